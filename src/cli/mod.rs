@@ -1,0 +1,110 @@
+//! Turns arguments and `UNWEDGE_*` variables into a request, and the settings of its policy.
+
+mod flags;
+mod grammar;
+mod settings;
+
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+
+pub use settings::{Settings, is_ours};
+
+use crate::policy::PolicyError;
+use crate::report::Format;
+use crate::sys::Invocation;
+
+/// A program and its arguments. Never empty.
+pub type CommandLine<'a> = &'a [&'static CStr];
+
+pub enum Request<'a> {
+    Run(CommandLine<'a>),
+    /// `UNWEDGE_DISABLE`: exec at once.
+    Bypass(CommandLine<'a>),
+    Check(CheckOptions),
+    Print(String),
+}
+
+pub struct CheckOptions {
+    pub env_file: Option<PathBuf>,
+    pub format: Format,
+}
+
+/// A mistake in our own flags or policy.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl From<PolicyError> for Usage {
+    fn from(PolicyError(message): PolicyError) -> Self {
+        Self(message)
+    }
+}
+
+/// The settings come back even with a mistake, since they say where to report it.
+pub fn parse(invocation: &Invocation) -> (Result<Request<'_>, Usage>, Settings) {
+    let mut settings = Settings::from_environment(&invocation.env);
+    let args = invocation.args.as_slice();
+    let request = match request(args, &mut settings) {
+        Ok(Request::Run(command)) if settings.is_disabled => Ok(Request::Bypass(command)),
+        // The way out must work when the flags are what is broken.
+        Err(mistake) if settings.is_disabled => match args.iter().position(|arg| *arg == c"--") {
+            Some(at) if at + 1 < args.len() => Ok(Request::Bypass(&args[at + 1..])),
+            _ => Err(mistake),
+        },
+        other => other,
+    };
+    (request, settings)
+}
+
+fn request<'a>(args: &'a [&'static CStr], settings: &mut Settings) -> Result<Request<'a>, Usage> {
+    // The commonest command lines have no flag, and need not pay for building the parser.
+    match args {
+        [first, rest @ ..] if *first == c"--" && !rest.is_empty() => return Ok(Request::Run(rest)),
+        [first, ..] if !first.to_bytes().starts_with(b"-") && !is_subcommand(first) => return Ok(Request::Run(args)),
+        _ => {}
+    }
+    let matches =
+        match grammar::command().try_get_matches_from(args.iter().map(|arg| OsStr::from_bytes(arg.to_bytes()))) {
+            Ok(matches) => matches,
+            Err(help) if !help.use_stderr() => return Ok(Request::Print(help.to_string())),
+            Err(error) => return Err(on_one_line(&error)),
+        };
+    settings.add_flags(&matches);
+    if let Some((_, inner)) = matches.subcommand() {
+        settings.add_flags(inner);
+        return Ok(Request::Check(check_options(inner)));
+    }
+    let (options, command) = args.split_at(args.len() - matches.get_raw("command").map_or(0, |words| words.len()));
+    match command.first() {
+        None => {
+            Err(Usage("no command was given; write `unwedge [OPTIONS] -- COMMAND`, or see `unwedge --help`".to_owned()))
+        }
+        Some(word) if is_subcommand(word) && options.last() != Some(&c"--") => {
+            Err(Usage(format!("{word:?} is a reserved word; to run a program of that name, put `--` before it")))
+        }
+        Some(_) => Ok(Request::Run(command)),
+    }
+}
+
+fn is_subcommand(word: &CStr) -> bool {
+    grammar::SUBCOMMANDS.iter().any(|name| name.as_bytes() == word.to_bytes())
+}
+
+fn check_options(matches: &ArgMatches) -> CheckOptions {
+    let format = match matches.get_one::<String>("format").map(String::as_str) {
+        Some("json") => Format::Json,
+        _ => Format::Text,
+    };
+    CheckOptions { env_file: matches.get_one("env-file").cloned(), format }
+}
+
+/// clap's message and tips, less its usage block.
+fn on_one_line(error: &clap::Error) -> Usage {
+    let rendered = error.to_string();
+    let lines = rendered.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
+    let parts = lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("tip: "));
+    let parts: Vec<_> = parts.filter(|part| !part.is_empty() && !part.starts_with("to pass")).collect();
+    Usage(parts.join("; ").replace(":; ", ": "))
+}

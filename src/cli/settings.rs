@@ -1,0 +1,122 @@
+//! The settings that variables and flags give, and their way into a policy.
+
+use std::ffi::CStr;
+
+use clap::ArgMatches;
+use toml::Value;
+
+use super::Usage;
+use super::flags::{self, Flag, Kind, PREFIX};
+use crate::policy::{Layer, Layers, Output, PolicyError};
+use crate::preflight::types::truth;
+use crate::text;
+
+const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
+const DISABLE: &str = "UNWEDGE_DISABLE";
+
+struct Setting {
+    flag: &'static Flag,
+    /// The flag or variable, as the user would write it.
+    source: String,
+    values: Vec<String>,
+}
+
+/// Weakest first: variables, then flags.
+#[derive(Default)]
+pub struct Settings {
+    given: Vec<Setting>,
+    inline_policy: Option<String>,
+    pub is_disabled: bool,
+    /// About variables that look like misspelt settings.
+    pub warnings: Vec<String>,
+}
+
+/// Whether an environment entry is meant for us, and so not for the child.
+pub fn is_ours(entry: &CStr) -> bool {
+    entry.to_bytes().starts_with(PREFIX.as_bytes())
+}
+
+impl Settings {
+    pub fn from_environment(env: &[&CStr]) -> Self {
+        let mut settings = Self::default();
+        for entry in env.iter().filter(|entry| is_ours(entry)) {
+            // Charts render a setting that is not in use as an empty one.
+            if let Some((name, value)) = entry.to_string_lossy().split_once('=')
+                && !value.trim().is_empty()
+            {
+                settings.add_variable(name, value);
+            }
+        }
+        settings
+    }
+
+    fn add_variable(&mut self, name: &str, value: &str) {
+        match (name, flags::all().find(|flag| flag.variable() == name)) {
+            (INLINE_POLICY, _) => self.inline_policy = Some(value.to_owned()),
+            (DISABLE, _) => self.is_disabled = truth(value.trim(), None) == Some(true),
+            (_, Some(flag)) => {
+                let values = value.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
+                self.given.push(Setting { flag, source: name.to_owned(), values });
+            }
+            // Not an error: a Service called unwedge gives every pod UNWEDGE_PORT and its like.
+            (_, None) => {
+                let mut known = flags::all().map(Flag::variable).chain([INLINE_POLICY, DISABLE].map(str::to_owned));
+                if let Some(near) = known.find(|known| strsim::osa_distance(known, &name.to_uppercase()) <= 2)
+                    && !name.ends_with("_PORT")
+                {
+                    self.warnings.push(format!("{} is not a setting; did you mean {near}?", text::clip(name, 100)));
+                }
+            }
+        }
+    }
+
+    pub fn add_flags(&mut self, matches: &ArgMatches) {
+        for flag in flags::all() {
+            let values: Vec<String> = match flag.kind {
+                Kind::Switch if matches.try_get_one(flag.name).ok().flatten() == Some(&true) => vec!["true".to_owned()],
+                Kind::Switch => continue,
+                _ => matches.try_get_many(flag.name).ok().flatten().into_iter().flatten().cloned().collect(),
+            };
+            if !values.is_empty() {
+                self.given.push(Setting { flag, source: format!("--{}", flag.name), values });
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.given.is_empty() && self.inline_policy.is_none()
+    }
+
+    pub fn layers(&self) -> Result<Layers, Usage> {
+        let files = self.given.iter().rfind(|setting| setting.flag.key.is_empty());
+        let files = files.into_iter().flat_map(|setting| &setting.values).map(|path| Layer::from_file(path.as_ref()));
+        let inline = self.inline_policy.iter().map(|text| Layer::from_toml(INLINE_POLICY, text.clone()));
+        let keys = self.given.iter().filter(|setting| !setting.flag.key.is_empty()).map(Setting::layer);
+        Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
+    }
+
+    /// Where to tell of a mistake in the other settings.
+    pub fn output(&self) -> Output {
+        let about_output = self.given.iter().filter(|setting| setting.flag.key.starts_with("output."));
+        let layers = Layers::new(about_output.filter_map(|setting| setting.layer().ok()).collect());
+        layers.and_then(|layers| layers.resolve(|_| None)).map(|policy| policy.output).unwrap_or_default()
+    }
+}
+
+impl Setting {
+    fn layer(&self) -> Result<Layer, PolicyError> {
+        let whole = || self.values.join("\n");
+        let value: Value = match self.flag.kind {
+            Kind::Switch => truth(whole().trim(), None)
+                .ok_or_else(|| PolicyError(format!("{}: expected true or false, or 1 or 0", self.source)))?
+                .into(),
+            Kind::One(_) => whole().into(),
+            Kind::Many(_) => self.values.clone().into(),
+            Kind::List(_) => {
+                let items = self.values.iter().flat_map(|value| value.split(',')).map(str::trim);
+                items.filter(|item| !item.is_empty()).collect::<Vec<_>>().into()
+            }
+        };
+        Layer::from_setting(&self.source, self.flag.key, value)
+    }
+}

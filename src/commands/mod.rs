@@ -1,0 +1,39 @@
+//! What each request does, from its settings to its exit code.
+
+mod check;
+mod run;
+
+pub use check::check;
+pub use run::{bypass, run};
+
+use crate::cli::{Settings, Usage};
+use crate::report::sink::{self, Patience};
+use crate::report::{Report, Reporter};
+use crate::sys::Invocation;
+
+pub fn print(invocation: &Invocation, text: &str) -> u8 {
+    sink::STDOUT.push(text.as_bytes());
+    deliver(invocation, 0)
+}
+
+pub fn refuse_usage(settings: &Settings, Usage(mistake): Usage) -> u8 {
+    fail(&mut Reporter::new(settings.output()), &Report::usage(&mistake))
+}
+
+/// Tells of a failure that came before any child ran.
+fn fail(reporter: &mut Reporter, report: &Report) -> u8 {
+    reporter.announce(report);
+    sink::flush(Patience::AFTER_FAILURE);
+    report.code()
+}
+
+/// Waits for the reader of a command's output, who may be a person with a pager.
+fn deliver(invocation: &Invocation, code: u8) -> u8 {
+    invocation.signals.interruptible(|| sink::flush(Patience::ENDLESS));
+    match sink::STDOUT.failure() {
+        Some(error) if code == 0 => {
+            fail(&mut Reporter::new(Default::default()), &Report::usage(&format!("cannot write to stdout: {error}")))
+        }
+        _ => code,
+    }
+}

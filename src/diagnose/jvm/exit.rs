@@ -1,0 +1,148 @@
+//! Whether a JVM has begun to exit. The static field `ApplicationShutdownHooks.hooks` becomes null
+//! when the hooks start, and reading it needs no flag, signal, pause or writable /tmp.
+
+use std::time::Duration;
+
+use super::tables::Tables;
+use crate::sys::Pid;
+use crate::sys::memory::Mapping;
+use crate::sys::proc::{self, Task};
+
+const HOOKS_CLASS: &[u8] = b"java/lang/ApplicationShutdownHooks";
+const CLASS_CLASS: &[u8] = b"java/lang/Class";
+/// The JVM may be changing a list while we walk it.
+const MAX_LINKS: usize = 200_000;
+/// One reading is no proof: a collector may be half way through moving the object.
+const CONFIRMATIONS: usize = 2;
+const BETWEEN_READINGS: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ExitState {
+    Running,
+    Exiting {
+        on_signal: bool,
+    },
+    /// Normal during launch and collection.
+    Unknown,
+    /// The process has ended, or executed something else.
+    Gone,
+}
+
+pub struct Jvm {
+    pub pid: Pid,
+    tables: Tables,
+    library: u64,
+    /// The `java` launcher ends with its JVM. A program that embeds one may outlive it.
+    has_launcher: bool,
+    is_exiting: bool,
+    /// Boot classes never move or unload.
+    boot_loader: Option<u64>,
+    newest_searched: u64,
+    hooks_class: Option<u64>,
+    class_class: Option<u64>,
+}
+
+impl Jvm {
+    /// None unless the process has a HotSpot JVM that has loaded.
+    pub fn open(pid: Pid) -> Option<Self> {
+        let task = Task::main(pid);
+        let mappings = Mapping::all(task);
+        let library = mappings.iter().find(|mapping| mapping.file_name() == "libjvm.so" && mapping.offset == 0)?;
+        Some(Self {
+            pid,
+            tables: Tables::load(task, library)?,
+            library: library.range.start,
+            has_launcher: mappings.iter().any(|mapping| mapping.file_name() == "libjli.so"),
+            is_exiting: false,
+            boot_loader: None,
+            newest_searched: 0,
+            hooks_class: None,
+            class_class: None,
+        })
+    }
+
+    pub fn state(&mut self) -> ExitState {
+        let was_exiting = std::mem::take(&mut self.is_exiting);
+        for reading in 0..=if was_exiting { 0 } else { CONFIRMATIONS } {
+            if reading > 0 {
+                std::thread::sleep(BETWEEN_READINGS);
+            }
+            match self.hooks_have_started() {
+                Some(true) => {}
+                Some(false) => return ExitState::Running,
+                None if self.tables.memory.word(self.library).is_none() => return ExitState::Gone,
+                None => return ExitState::Unknown,
+            }
+        }
+        self.is_exiting = true;
+        let names: Vec<String> = proc::threads(self.pid).iter().filter_map(|task| Some(task.stat()?.name)).collect();
+        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        if !self.has_launcher && !has("VM Thread") {
+            return ExitState::Running;
+        }
+        ExitState::Exiting { on_signal: has("SIGTERM handler") || has("SIGINT handler") }
+    }
+
+    fn hooks_have_started(&mut self) -> Option<bool> {
+        if self.hooks_class.is_none() {
+            self.search_new_classes()?;
+        }
+        // The class loads with the first hook, and the field is also null until it is initialised.
+        let Some(class) = self.hooks_class else { return Some(false) };
+        let tables = &self.tables;
+        if tables.number(class, "InstanceKlass::_init_state", 1)?
+            != tables.constant("InstanceKlass::fully_initialized")?
+        {
+            return Some(false);
+        }
+        let statics = tables.number(self.class_class?, "Klass::_layout_helper", 4)? & !7;
+        let back_pointer = tables.number(0, "java_lang_Class::_klass_offset", 4)?;
+        let handle = tables.word(class, "Klass::_java_mirror")?;
+        // The mirror is a heap object, which a collector may move at any moment.
+        let mirror = || {
+            let mirror = tables.memory.word(handle)?;
+            (tables.memory.word(mirror.checked_add(back_pointer)?)? == class).then_some(mirror)
+        };
+        let before = mirror()?;
+        let hooks = tables.memory.word(before.checked_add(statics)?)?;
+        // After a 4-byte reference, JDK 21 and later keep the boolean `$assertionsDisabled`.
+        (mirror()? == before).then_some(hooks & !(1 << 32) == 0)
+    }
+
+    /// New classes go to the head of the boot loader's list, so each is read only once.
+    fn search_new_classes(&mut self) -> Option<()> {
+        let tables = &self.tables;
+        tables.place("Klass::_next_link")?;
+        // So do new loaders, which makes the boot loader the last.
+        let boot_loader = match self.boot_loader {
+            Some(known) => known,
+            None => *self.chain(tables.word(0, "ClassLoaderDataGraph::_head")?, "ClassLoaderData::_next", 0)?.last()?,
+        };
+        let newest = tables.word(boot_loader, "ClassLoaderData::_klasses")?;
+        for class in self.chain(newest, "Klass::_next_link", self.newest_searched)? {
+            // Of two with one name the older is real; an agent that redefines a class adds a copy.
+            match tables.symbol(tables.word(class, "Klass::_name")?)?.as_slice() {
+                HOOKS_CLASS => self.hooks_class = Some(class),
+                CLASS_CLASS => {
+                    self.class_class = self.class_class.filter(|_| self.newest_searched != 0).or(Some(class))
+                }
+                _ => {}
+            }
+        }
+        self.class_class?;
+        (self.boot_loader, self.newest_searched) = (Some(boot_loader), newest);
+        Some(())
+    }
+
+    fn chain(&self, first: u64, link: &str, until: u64) -> Option<Vec<u64>> {
+        let (mut nodes, mut node) = (Vec::new(), first);
+        while node != 0 && node != until {
+            if nodes.len() == MAX_LINKS {
+                return None;
+            }
+            nodes.push(node);
+            node = self.tables.word(node, link)?;
+        }
+        Some(nodes)
+    }
+}

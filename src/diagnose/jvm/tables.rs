@@ -1,0 +1,91 @@
+//! HotSpot describes its own structures in exported tables, for debuggers. Every offset comes from
+//! there by name, so a JVM that lacks a name is "unknown" rather than misread.
+
+use std::collections::HashMap;
+use std::fs::File;
+
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSymbol, ReadCache};
+
+use crate::sys::memory::{Mapping, Memory};
+use crate::sys::proc::Task;
+
+const MAX_ROWS: u64 = 10_000;
+
+pub struct Tables {
+    pub memory: Memory,
+    /// By "Type::field": an offset, or the address of a static field.
+    fields: HashMap<String, u64>,
+    constants: HashMap<String, u64>,
+}
+
+impl Tables {
+    pub fn load(task: Task, library: &Mapping) -> Option<Self> {
+        let symbols = exported(task, library)?;
+        let mut tables = Self { memory: Memory::open(task)?, fields: HashMap::new(), constants: HashMap::new() };
+        let memory = &tables.memory;
+        let text = |pointer| memory.string(memory.word(pointer)?);
+        for [owner, name, is_static, offset, address] in
+            rows(memory, &symbols, "Struct", ["TypeName", "FieldName", "IsStatic", "Offset", "Address"])?
+        {
+            let place = memory.word(if memory.number(is_static, 4)? == 0 { offset } else { address })?;
+            tables.fields.insert(format!("{}::{}", text(owner)?, text(name)?), place);
+        }
+        for [name, value] in rows(memory, &symbols, "IntConstant", ["Name", "Value"])? {
+            tables.constants.insert(text(name)?, memory.number(value, 4)?);
+        }
+        // Until libjvm's initialisers have run, the tables are empty.
+        (!tables.fields.is_empty() && !tables.constants.is_empty()).then_some(tables)
+    }
+
+    pub fn place(&self, name: &str) -> Option<u64> {
+        self.fields.get(name).copied()
+    }
+
+    pub fn constant(&self, name: &str) -> Option<u64> {
+        self.constants.get(name).copied()
+    }
+
+    /// A field of the object at `base`. A static field's base is 0.
+    pub fn number(&self, base: u64, name: &str, length: usize) -> Option<u64> {
+        self.memory.number(base.checked_add(self.place(name)?)?, length)
+    }
+
+    pub fn word(&self, base: u64, name: &str) -> Option<u64> {
+        self.number(base, name, 8)
+    }
+
+    /// The text of a `Symbol`.
+    pub fn symbol(&self, symbol: u64) -> Option<Vec<u8>> {
+        let length = self.number(symbol, "Symbol::_length", 2)?;
+        self.memory.bytes(symbol.checked_add(self.place("Symbol::_body")?)?, length as usize)
+    }
+}
+
+/// The run-time addresses of libjvm's `gHotSpotVM*` symbols.
+fn exported(task: Task, library: &Mapping) -> Option<HashMap<String, u64>> {
+    let cache = ReadCache::new(File::open(library.file(task)).ok()?);
+    let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
+    let ours = elf.dynamic_symbols().filter_map(|symbol| {
+        let name = symbol.name().ok()?.strip_prefix("gHotSpotVM")?;
+        Some((name.to_owned(), library.range.start.checked_add(symbol.address())?))
+    });
+    Some(ours.collect())
+}
+
+/// The address of each column in each row. A null first column ends a table.
+fn rows<const N: usize>(
+    memory: &Memory,
+    symbols: &HashMap<String, u64>,
+    table: &str,
+    columns: [&str; N],
+) -> Option<Vec<[u64; N]>> {
+    let read = |name: String| memory.word(*symbols.get(&name)?);
+    let (first, stride) = (read(format!("{table}s"))?, read(format!("{table}EntryArrayStride"))?);
+    let mut offsets = [0; N];
+    for (offset, column) in offsets.iter_mut().zip(columns) {
+        *offset = read(format!("{table}Entry{column}Offset"))?;
+    }
+    let row = |index: u64| offsets.map(|offset| first.wrapping_add(index.wrapping_mul(stride)).wrapping_add(offset));
+    Some((0..MAX_ROWS).map(row).take_while(|row| memory.word(row[0]).is_some_and(|first| first != 0)).collect())
+}

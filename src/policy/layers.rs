@@ -1,0 +1,198 @@
+//! Merges profiles, policy files, variables and flags into one [`Policy`].
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::error::{line_at, locate};
+use super::profile::{self, Extras};
+use super::{Fault, List, Policy, PolicyError, Type, from_table, validate};
+use crate::document;
+
+const MAX_POLICY_BYTES: u64 = 1 << 20;
+const MAX_PROFILES: usize = 32;
+
+/// The keys whose values add up across layers. Everywhere else the later layer wins.
+const ADDITIVE: [&str; 2] = ["compare", "allow"];
+
+/// One source of settings.
+#[derive(Clone)]
+pub struct Layer {
+    name: String,
+    /// The TOML that it was read from. A flag or variable has none.
+    text: Option<Cow<'static, str>>,
+    table: Table,
+    extras: Extras,
+    /// The release asked for with `NAME@VERSION`.
+    pin: Option<String>,
+    /// Built-in layers are validated by the test suite, not at every start.
+    is_built_in: bool,
+}
+
+impl Layer {
+    pub fn from_file(path: &Path) -> Result<Self, PolicyError> {
+        let name = path.display().to_string();
+        let text = document::read_text(path, MAX_POLICY_BYTES)
+            .map_err(|error| PolicyError(format!("cannot read the policy {name}: {error}")))?;
+        Self::from_toml(&name, text)
+    }
+
+    pub fn from_toml(name: &str, text: String) -> Result<Self, PolicyError> {
+        Self::parse(name, text.into())?.checked()
+    }
+
+    /// One flag or variable, which sets the key at a dotted `path`.
+    pub fn from_setting(name: &str, path: &str, value: Value) -> Result<Self, PolicyError> {
+        let mut steps = path.rsplit('.').map(str::to_owned);
+        let leaf = Table::from_iter(steps.next().map(|key| (key, value)));
+        let table = steps.fold(leaf, |inner, key| Table::from_iter([(key, inner.into())]));
+        Self::new(name, None, table)?.checked()
+    }
+
+    fn parse(name: &str, text: Cow<'static, str>) -> Result<Self, PolicyError> {
+        let table = text.parse().map_err(|error: toml::de::Error| {
+            let line = line_at(&text, error.span().map_or(0, |span| span.start));
+            PolicyError(format!("{name}, line {line}: not valid TOML: {}", error.message().trim()))
+        })?;
+        Self::new(name, Some(text), table)
+    }
+
+    fn new(name: &str, text: Option<Cow<'static, str>>, table: Table) -> Result<Self, PolicyError> {
+        let extras = Extras::default();
+        let mut layer = Self { name: name.to_owned(), text, table, extras, pin: None, is_built_in: false };
+        layer.extras = Extras::take(&mut layer.table).map_err(|fault| layer.blame(&fault))?;
+        Ok(layer)
+    }
+
+    /// A mistake counts even where a later layer overrides it, or its release is not in use.
+    fn checked(self) -> Result<Self, PolicyError> {
+        self.extras.check(&self.table).map_err(|fault| self.blame(&fault))?;
+        Ok(self)
+    }
+
+    /// `NAME[@VERSION]`, where NAME is built in or the path of a file.
+    fn from_profile(given: &str, asker: &Layer) -> Result<Self, PolicyError> {
+        let (name, pin) = match given.rsplit_once('@') {
+            Some((name, pin)) if !pin.contains('/') => (name, Some(pin.to_owned())),
+            _ => (given, None),
+        };
+        if name.contains('/') || name.ends_with(".toml") {
+            return Ok(Self { pin, ..Self::from_file(name.as_ref())? });
+        }
+        let text = profile::built_in(name).map_err(|message| asker.blame(&Fault::new(&["profile"], message)))?;
+        Ok(Self { pin, is_built_in: true, ..Self::parse(&format!("profile {name}"), text.into())? })
+    }
+
+    fn blame(&self, fault: &Fault) -> PolicyError {
+        let Some(text) = &self.text else { return PolicyError(format!("{}: {}", self.name, fault.message)) };
+        let line = line_at(text, locate(text, &fault.path).1);
+        PolicyError(format!("{}, line {line}: {}: {}", self.name, fault.path.join("."), fault.message))
+    }
+
+    /// How many steps of `path` this layer sets.
+    fn depth_of(&self, path: &[String]) -> usize {
+        let mut table = Some(&self.table);
+        let holds = |step: &&String| {
+            let value = table.and_then(|table| table.get(*step));
+            table = value.and_then(Value::as_table);
+            value.is_some()
+        };
+        path.iter().take_while(holds).count()
+    }
+}
+
+/// Every layer, weakest first.
+pub struct Layers(Vec<Layer>);
+
+impl Layers {
+    /// Puts the profiles that `own` layers name beneath them all.
+    pub fn new(own: Vec<Layer>) -> Result<Self, PolicyError> {
+        let mut layers = Vec::new();
+        let mut budget = MAX_PROFILES;
+        for layer in &own {
+            add_profiles(layer, &mut layers, &mut budget)?;
+        }
+        layers.extend(own);
+        Ok(Self(layers))
+    }
+
+    /// The policy for one program. `variable` reads its environment, where a release may be named.
+    pub fn resolve(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Policy, PolicyError> {
+        let mut merged = Table::new();
+        for layer in &self.0 {
+            let table = layer.extras.apply(layer.table.clone(), layer.pin.as_deref(), &variable);
+            merge(&mut merged, table.map_err(|fault| layer.blame(&fault))?);
+        }
+        let policy: Policy = from_table(merged).map_err(|fault| self.blame(&fault))?;
+        let own = || self.0.iter().filter(|layer| !layer.is_built_in);
+        validate::policy(&policy, |name| own().any(|layer| layer.extras.declares(&layer.table, name)))
+            .map_err(|fault| self.blame(&fault))?;
+        Ok(policy)
+    }
+
+    fn blame(&self, fault: &Fault) -> PolicyError {
+        match self.0.iter().max_by_key(|layer| layer.depth_of(&fault.path)) {
+            Some(layer) => layer.blame(fault),
+            None => PolicyError(fault.message.clone()),
+        }
+    }
+}
+
+fn add_profiles(asker: &Layer, layers: &mut Vec<Layer>, budget: &mut usize) -> Result<(), PolicyError> {
+    for given in asker.extras.profile.iter() {
+        let too_many = || format!("more than {MAX_PROFILES} profiles; does one name itself?");
+        *budget = budget.checked_sub(1).ok_or_else(|| asker.blame(&Fault::new(&["profile"], too_many())))?;
+        let layer = Layer::from_profile(given, asker)?;
+        add_profiles(&layer, layers, budget)?;
+        // Naming a profile again changes its release: two releases' rules never mix.
+        layers.retain(|earlier| earlier.name != layer.name);
+        layers.push(layer);
+    }
+    Ok(())
+}
+
+pub(super) fn merge(base: &mut Table, over: Table) {
+    let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(inner)), Value::Table(more)) => merge(inner, more),
+            (Some(old), more) if ADDITIVE.contains(&key.as_str()) => {
+                *old = [items(old.clone()), items(more)].concat().into();
+            }
+            (_, value) => _ = base.insert(key, value),
+        }
+    }
+}
+
+/// `VAR[:TYPE]`: shorthand for a required variable.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Require(Table);
+
+impl TryFrom<String> for Require {
+    type Error = String;
+
+    fn try_from(given: String) -> Result<Self, String> {
+        let (name, kind) = given.split_once(':').map_or((&*given, None), |(name, kind)| (name, Some(kind)));
+        if name.is_empty() || name.contains(['=', ' ']) {
+            return Err("expected a variable's name, and perhaps a type: VAR or VAR:TYPE".to_owned());
+        }
+        let mut rule = Table::from_iter([("required".to_owned(), true.into())]);
+        if let Some(kind) = kind {
+            from_table::<Type>(kind).map_err(|fault| fault.message.replace("unknown value", "unknown type"))?;
+            rule.insert("type".to_owned(), kind.into());
+        }
+        Ok(Self(Table::from_iter([(name.to_owned(), rule.into())])))
+    }
+}
+
+impl Require {
+    /// Adds the rules to a layer's `env` table.
+    pub(super) fn expand(all: &List<Self>, table: &mut Table) {
+        for Self(rule) in all.iter() {
+            merge(table, Table::from_iter([("env".to_owned(), rule.clone().into())]));
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The built-in profiles, and the keys that shape a layer rather than set something:
+//! `profile`, `require`, `about`, `release` and `define`.
+
+use serde::Deserialize;
+use toml::{Table, Value};
+
+use super::layers::{Require, merge};
+use super::{Fault, List, Policy, Rule, from_table, validate};
+use crate::text;
+
+pub(super) const BUILT_IN: &[(&str, &str)] = &[("strimzi", include_str!("profiles/strimzi.toml"))];
+
+const EXTRA_KEYS: [&str; 4] = ["profile", "require", "about", "release"];
+
+pub fn built_in(name: &str) -> Result<&'static str, String> {
+    let found = BUILT_IN.iter().find(|(known, _)| *known == name);
+    found.map(|(_, text)| *text).ok_or_else(|| {
+        let known: Vec<_> = BUILT_IN.iter().map(|(known, _)| *known).collect();
+        format!("no profile is called `{name}`; {}", text::suggest(name, &known))
+    })
+}
+
+#[derive(Default, Clone, Deserialize)]
+#[serde(default)]
+pub(super) struct Extras {
+    pub profile: List<String>,
+    require: List<Require>,
+    about: About,
+    release: Vec<Release>,
+}
+
+#[derive(Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct About {
+    /// The variable in which the program's image names its release.
+    version_from: Option<String>,
+}
+
+/// Settings that hold for some releases only.
+#[derive(Clone, Deserialize)]
+struct Release {
+    versions: List<String>,
+    #[serde(flatten)]
+    settings: Table,
+}
+
+impl Extras {
+    /// Moves the extra keys out of `table`.
+    pub fn take(table: &mut Table) -> Result<Self, Fault> {
+        let own: Table = EXTRA_KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
+        let extras: Self = from_table(own)?;
+        Require::expand(&extras.require, table);
+        Ok(extras)
+    }
+
+    /// Whether the layer has a rule for this variable, in any release.
+    pub fn declares(&self, table: &Table, variable: &str) -> bool {
+        let mut tables = self.release.iter().map(|release| &release.settings).chain([table]);
+        tables.any(|table| table.get("env").is_some_and(|env| env.get(variable).is_some()))
+    }
+
+    /// Checks each part of the layer on its own.
+    pub fn check(&self, table: &Table) -> Result<(), Fault> {
+        check_part(table)?;
+        self.release.iter().enumerate().try_for_each(|(index, release)| {
+            check_part(&release.settings).map_err(|fault| fault.under(&["release", &index.to_string()]))
+        })
+    }
+
+    /// The layer's settings for the release in use, with every `use` replaced by its definition.
+    pub fn apply(
+        &self,
+        mut table: Table,
+        pin: Option<&str>,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Table, Fault> {
+        let running = self.about.version_from.as_deref().and_then(variable);
+        let candidates = self.candidates(pin, running.as_deref());
+        for release in &self.release {
+            if !candidates.is_empty() && candidates.iter().all(|version| release.versions.contains(version)) {
+                merge(&mut table, release.settings.clone());
+            }
+        }
+        let definitions = table.remove("define");
+        for_each_rule(&mut table, |rule| {
+            let Some(name) = rule.remove("use") else { return Ok(()) };
+            let mut base = definition(definitions.as_ref(), &name)?.clone();
+            merge(&mut base, std::mem::take(rule));
+            *rule = base;
+            Ok(())
+        })?;
+        Ok(table)
+    }
+
+    /// The known releases that the program may be. "0.45" covers 0.45.0 to 0.45.2, unless the
+    /// image says which.
+    fn candidates(&self, pin: Option<&str>, running: Option<&str>) -> Vec<&String> {
+        let matching = |wanted: &str| -> Vec<&String> {
+            let wanted = wanted.trim().trim_start_matches('v');
+            let covers = |version: &&String| {
+                version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            };
+            self.release.iter().flat_map(|release| release.versions.iter()).filter(covers).collect()
+        };
+        match (pin.map(matching), running.map(matching).unwrap_or_default()) {
+            (Some(pinned), running) if running.is_empty() || running.iter().any(|one| !pinned.contains(one)) => pinned,
+            (_, running) => running,
+        }
+    }
+}
+
+fn definition<'a>(definitions: Option<&'a Value>, name: &Value) -> Result<&'a Table, Fault> {
+    let (all, name) = (definitions.and_then(Value::as_table), name.as_str().unwrap_or_default());
+    all.and_then(|all| all.get(name)?.as_table()).ok_or_else(|| {
+        let near = text::nearest(name, all.into_iter().flatten().map(|(known, _)| known.as_str()));
+        let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
+        Fault::new(&["use"], format!("this file has no [define.{name}]{hint}"))
+    })
+}
+
+fn for_each_rule(table: &mut Table, mut visit: impl FnMut(&mut Table) -> Result<(), Fault>) -> Result<(), Fault> {
+    for (name, rule) in table.get_mut("env").and_then(Value::as_table_mut).into_iter().flatten() {
+        if let Value::Table(rule) = rule {
+            visit(rule).map_err(|fault| fault.under(&["env", name]))?;
+        }
+    }
+    Ok(())
+}
+
+fn check_part(part: &Table) -> Result<(), Fault> {
+    let mut part = part.clone();
+    if let Some(definitions) = part.remove("define") {
+        from_table::<indexmap::IndexMap<String, Rule>>(definitions).map_err(|fault| fault.under(&["define"]))?;
+    }
+    for_each_rule(&mut part, |rule| {
+        rule.remove("use");
+        Ok(())
+    })?;
+    let policy = from_table::<Policy>(part).map_err(|mut fault| {
+        // The extra keys were taken out above, so serde could not suggest them.
+        if let [key] = fault.path.as_slice()
+            && fault.message.starts_with("unknown key")
+            && let Some(near) = text::nearest(key, EXTRA_KEYS.into_iter().chain(["define"]))
+        {
+            fault.message = format!("unknown key `{key}`; did you mean `{near}`?");
+        }
+        fault
+    })?;
+    validate::markers(&policy)
+}

@@ -1,0 +1,193 @@
+//! A rule: what one value must look like.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{List, Pattern, Scalar};
+
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rule {
+    #[serde(rename = "type")]
+    pub kind: Type,
+    pub dialect: Option<Dialect>,
+    pub min: Option<Scalar>,
+    pub max: Option<Scalar>,
+    /// Must match the whole value. If it has a group named `value`, the type checks only that.
+    pub pattern: Option<Pattern>,
+    /// What a matching value is, in words: "a namespace name".
+    pub description: Option<String>,
+    pub values: List<Scalar>,
+    pub ignore_case: bool,
+    pub schemes: List<String>,
+    pub trim: Option<bool>,
+    pub empty: Empty,
+    /// Other rules, any of which also accepts the value.
+    pub or: List<Rule>,
+
+    pub separators: Option<String>,
+    pub item: Option<Box<Rule>>,
+    pub empty_items: EmptyItems,
+    pub unique: bool,
+    pub key: Option<Box<Rule>>,
+    pub value: Option<Box<Rule>>,
+    pub fields: IndexMap<String, Rule>,
+    pub required_keys: List<String>,
+    pub other_keys: Option<bool>,
+
+    pub required: bool,
+    pub required_if: Option<Condition>,
+    pub conflicts_with: List<String>,
+    pub deprecated: Option<Scalar>,
+    /// What the program uses when the variable is unset. It is never put in the environment.
+    pub default: Option<Scalar>,
+    pub public: bool,
+    pub severity: Severity,
+    pub cause: Option<String>,
+    pub fix: Option<String>,
+    pub rewrite: List<Rewrite>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Type {
+    #[default]
+    String,
+    Token,
+    Int,
+    Float,
+    Bool,
+    Enum,
+    Port,
+    Host,
+    Url,
+    Ip,
+    Cidr,
+    Duration,
+    Quantity,
+    Name,
+    Selector,
+    Semver,
+    Image,
+    Date,
+    Json,
+    Base64,
+    Regex,
+    List,
+    Map,
+}
+
+/// Whose spelling of a type counts. With none, every common spelling does.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Dialect {
+    Go,
+    Java,
+    Python,
+    Rust,
+    Json,
+    Yaml,
+    Humantime,
+    Iso8601,
+    Millis,
+    Rfc3339,
+    Label,
+    Standard,
+    Url,
+    Strict,
+    V4,
+    V6,
+}
+
+impl Type {
+    pub fn dialects(self) -> &'static [Dialect] {
+        use Dialect::*;
+        match self {
+            Self::Bool => &[Go, Java, Python, Rust, Json, Yaml],
+            Self::Duration => &[Go, Humantime, Iso8601, Millis],
+            Self::Int | Self::Regex => &[Java],
+            Self::Date => &[Rfc3339],
+            Self::Name => &[Label],
+            Self::Base64 => &[Standard, Url],
+            Self::Semver => &[Strict],
+            Self::Ip | Self::Cidr => &[V4, V6],
+            _ => &[],
+        }
+    }
+
+    pub fn is_ordered(self) -> bool {
+        matches!(self, Self::Int | Self::Float | Self::Port | Self::Duration | Self::Quantity)
+    }
+}
+
+/// What a value that is set but empty means.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Empty {
+    /// It is checked like any other.
+    #[default]
+    Check,
+    Allow,
+    Unset,
+    Reject,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EmptyItems {
+    Check,
+    Skip,
+    #[default]
+    SkipTrailing,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    #[default]
+    Error,
+    Warning,
+}
+
+/// Derives the right value from a wrong one.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rewrite {
+    pub from: Pattern,
+    /// With `${1}` or `${name}` for the groups of `from`.
+    pub to: String,
+}
+
+/// `VAR` (set and not empty) or `VAR=VALUE`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "String")]
+pub struct Condition {
+    pub var: String,
+    pub value: Option<String>,
+}
+
+impl From<String> for Condition {
+    fn from(given: String) -> Self {
+        match given.split_once('=') {
+            Some((var, value)) => Self { var: var.trim().to_owned(), value: Some(value.trim().to_owned()) },
+            None => Self { var: given, value: None },
+        }
+    }
+}
+
+impl std::fmt::Display for Condition {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} is {}", self.var, self.value.as_deref().unwrap_or("set"))
+    }
+}
+
+/// `var` must be greater than `factor` times `above`, which is a variable or a number.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Comparison {
+    pub var: String,
+    pub above: Scalar,
+    pub factor: Option<f64>,
+    pub when: Option<Condition>,
+    pub cause: Option<String>,
+}

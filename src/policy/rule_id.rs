@@ -1,0 +1,69 @@
+//! The ids that findings carry, and `--allow`, which names them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::text;
+
+macro_rules! rule_ids {
+    ($($variant:ident = $id:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+        pub enum RuleId {
+            $(#[serde(rename = $id)] $variant,)*
+        }
+
+        impl RuleId {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $id,)*
+                }
+            }
+        }
+    };
+}
+
+rule_ids! {
+    EnvType = "env-type",
+    EnvRequired = "env-required",
+    EnvConflict = "env-conflict",
+    EnvCompare = "env-compare",
+    EnvDeprecated = "env-deprecated",
+    EnvNearMiss = "env-near-miss",
+    MarkersHidden = "markers-hidden",
+    FileSyntax = "file-syntax",
+}
+
+impl std::str::FromStr for RuleId {
+    type Err = String;
+
+    fn from_str(given: &str) -> Result<Self, String> {
+        Self::ALL.iter().copied().find(|id| id.name() == given).ok_or_else(|| {
+            let known: Vec<_> = Self::ALL.iter().map(|id| id.name()).collect();
+            format!("no rule is called `{given}`; {}", text::suggest(given, &known))
+        })
+    }
+}
+
+/// `RULE[:SUBJECT]`: findings to drop.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Allow {
+    rule: RuleId,
+    subject: Option<String>,
+}
+
+impl Allow {
+    pub fn covers(&self, rule: RuleId, subject: &str) -> bool {
+        self.rule == rule && self.subject.as_ref().is_none_or(|allowed| allowed == subject)
+    }
+}
+
+impl TryFrom<String> for Allow {
+    type Error = String;
+
+    fn try_from(given: String) -> Result<Self, String> {
+        let (rule, subject) = given.split_once(':').map_or((&*given, None), |(rule, subject)| (rule, Some(subject)));
+        Ok(Self { rule: rule.parse()?, subject: subject.map(str::to_owned) })
+    }
+}

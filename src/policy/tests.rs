@@ -1,0 +1,83 @@
+use super::*;
+
+fn resolve(layers: &[&str], running: Option<&str>) -> Result<Policy, PolicyError> {
+    let layers = layers.iter().map(|text| Layer::from_toml("p.toml", (*text).to_owned())).collect::<Result<_, _>>()?;
+    Layers::new(layers)?.resolve(|_| running.map(str::to_owned))
+}
+
+#[test]
+fn every_built_in_profile_is_valid_for_every_release_that_it_names() {
+    for (name, text) in profile::BUILT_IN {
+        let table: toml::Table = text.parse().unwrap();
+        let releases = table.get("release").and_then(|all| all.as_array()).into_iter().flatten();
+        let versions = releases.flat_map(|release| release["versions"].as_array().unwrap()).map(|v| v.as_str());
+        for version in versions.collect::<std::collections::BTreeSet<_>>().into_iter().chain([None]) {
+            assert_eq!(resolve(&[text], version).err(), None, "{name} {version:?}");
+        }
+    }
+}
+
+#[test]
+fn the_release_comes_from_the_pin_and_then_from_the_image() {
+    let kafka = |profile: &str, running| {
+        let policy = resolve(&[&format!("profile = '{profile}'")], running).unwrap();
+        policy.env["STRIMZI_KAFKA_IMAGES"].required_keys.join(" ")
+    };
+    assert_eq!(kafka("strimzi@0.46", None), "3.9.0 4.0.0");
+    assert_eq!(kafka("strimzi@0.46", Some("0.48.0")), "3.9.0 4.0.0");
+    assert_eq!(kafka("strimzi", Some("0.48.0")), "4.0.0 4.1.0");
+    assert_eq!(kafka("strimzi@0.45", Some("0.45.0")), "3.8.0 3.8.1 3.9.0");
+    for (profile, running) in
+        [("strimzi@0.45", None), ("strimzi", None), ("strimzi", Some("9.0.0")), ("strimzi@0.4", None)]
+    {
+        assert_eq!(kafka(profile, running), "", "{profile} {running:?}");
+    }
+}
+
+#[test]
+fn naming_a_profile_again_replaces_its_release() {
+    let policy = resolve(&["profile = 'strimzi@0.45.0'", "profile = 'strimzi@0.46'"], None).unwrap();
+    assert!(!policy.env.contains_key("STRIMZI_KAFKA_MIRROR_MAKER_IMAGES"));
+    assert_eq!(policy.compare.len(), 3);
+}
+
+#[test]
+fn a_later_layer_changes_only_the_keys_that_it_sets() {
+    let first =
+        "env.A = { type = 'int', min = 1 }\ncheck.allow = 'env-type'\n[stop]\ntimeout = '1s'\nstopping_log = 'a'";
+    let second = "require = 'A'\ncheck.allow = ['env-required']\n[stop]\ntimeout = 'never'\nstopping_log = 'b'";
+    let policy = resolve(&[first, second], None).unwrap();
+    assert_eq!((policy.env["A"].kind, policy.env["A"].required), (Type::Int, true));
+    assert_eq!(policy.check.allow.len(), 2);
+    assert_eq!(policy.limits().stop_from_inside, None);
+    assert_eq!(policy.stop.stopping_log.iter().map(Pattern::source).collect::<Vec<_>>(), ["b"]);
+}
+
+#[test]
+fn a_mistake_gets_its_line_and_a_suggestion() {
+    let mistakes = [
+        "[env.A]\ntyp = 'int'",
+        "[env.A]\n\ntype = 'integer'",
+        "[stop]\ntimeout = 25",
+        "[stop]\ntimeout = '0'",
+        "\n[startpu]",
+        "profiles = ['strimzi']",
+        "\nprofile = ['strimzy@0.46']",
+        "[env.A]\ntype = 'string'\nmin = 1",
+        "[env.A]\ntype = 'int'\nmin = 5\nmax = 1",
+        "[env.A]\ntype = 'list'\nitem.pattern = '(a'",
+        "[env.A]\ntype = 'bool'\ndialect = 'millis'",
+        "[env.A]\nrequired = 'yes'",
+        "[define.text]\n[env.A]\nuse = 'txet'",
+        "[startup]\n\ntimeout = '1m'",
+        "[startup]\nready = ['tcp://localhost:1',\n  'localhost:2']",
+        "[fatal]\nlog = '(?!a)'",
+        "[check]\nallow = 'env-typ'",
+        "[[release]]\nversions = '1'\nstop.timout = '1s'",
+        "[[compare]]\nvar = 'A'\nabove = 1",
+        "env.A = 'int'",
+        "a = 1\nb = \n",
+    ];
+    let messages = mistakes.map(|text| resolve(&[text], None).unwrap_err().0);
+    insta::assert_snapshot!(messages.join("\n"));
+}

@@ -1,0 +1,127 @@
+//! Mistakes that are well-typed TOML: a range on a string, a timeout that nothing could meet.
+
+use std::cmp::Ordering;
+
+use super::{Fault, Pattern, Policy, Rule, Type};
+use crate::preflight::types::{self, Number};
+use crate::text;
+
+/// Checks the merged policy. Only the rules that `is_own` names can hold a user's mistake.
+pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {
+    let startup = &policy.startup;
+    if policy.limits().startup.is_some() && startup.ready.is_empty() && startup.ready_log.is_empty() {
+        let message = "nothing could meet this start-up timeout; add --ready-log RE or --ready PROBE";
+        return Err(Fault::new(&["startup", "timeout"], message));
+    }
+    for (name, own) in policy.env.iter().filter(|(name, _)| is_own(name)) {
+        rule(own).map_err(|fault| fault.under(&["env", name]))?;
+    }
+    for (index, comparison) in policy.compare.iter().enumerate() {
+        let fault = |key, message| Err(Fault::new(&["compare", &index.to_string(), key], message));
+        let ordered = |name: &str| policy.env.get(name).filter(|rule| rule.kind.is_ordered());
+        let Some(left) = ordered(&comparison.var) else {
+            return fault("var", format!("{} needs an [env] rule with a numeric type", comparison.var));
+        };
+        let above = &comparison.above.0;
+        if ordered(above).is_none() && types::bound(left, above).is_none() {
+            return fault("above", format!("{above} is neither a number nor a variable with a numeric type"));
+        }
+    }
+    Ok(())
+}
+
+pub fn markers(policy: &Policy) -> Result<(), Fault> {
+    let all = [
+        (["startup", "ready_log"], &policy.startup.ready_log),
+        (["startup", "standby_log"], &policy.startup.standby_log),
+        (["startup", "active_log"], &policy.startup.active_log),
+        (["fatal", "log"], &policy.fatal.log),
+        (["fatal", "recovered_log"], &policy.fatal.recovered_log),
+        (["stop", "stopping_log"], &policy.stop.stopping_log),
+    ];
+    for (path, patterns) in all {
+        for pattern in patterns.iter() {
+            if pattern.source().is_empty() {
+                return Err(Fault::new(&path, "an empty pattern would match every line"));
+            }
+            pattern.anywhere().map_err(|error| Fault::new(&path, regex_problem(error)))?;
+        }
+    }
+    Ok(())
+}
+
+/// The regex crate's message draws the pattern over several lines, and ends with the reason.
+fn regex_problem(error: &regex::Error) -> String {
+    let message = error.to_string();
+    let reason = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+    format!("not a valid regular expression: {reason}")
+}
+
+fn whole_pattern(pattern: &Pattern, key: &str) -> Result<(), Fault> {
+    // On its own first: "a)(b" would compile inside the anchoring group.
+    pattern.anywhere().and(pattern.whole()).map(drop).map_err(|error| Fault::new(&[key], regex_problem(error)))
+}
+
+pub fn rule(own: &Rule) -> Result<(), Fault> {
+    keys_fit_type(own)?;
+    bounds(own)?;
+    if own.kind == Type::Enum && own.values.is_empty() {
+        return Err(Fault::new(&["type"], "an enum needs its values; add values = [\"a\", \"b\"] in a policy"));
+    }
+    if own.dialect.is_some_and(|dialect| !own.kind.dialects().contains(&dialect)) {
+        let known = own.kind.dialects().iter().map(|dialect| format!("{dialect:?}").to_lowercase());
+        let message = match text::list(known, "or") {
+            none if none.is_empty() => "this type has no dialects".to_owned(),
+            known => format!("this type's dialect is {known}"),
+        };
+        return Err(Fault::new(&["dialect"], message));
+    }
+    own.pattern.iter().try_for_each(|pattern| whole_pattern(pattern, "pattern"))?;
+    own.rewrite.iter().try_for_each(|rewrite| whole_pattern(&rewrite.from, "rewrite"))?;
+
+    for (key, inner) in [("item", &own.item), ("key", &own.key), ("value", &own.value)] {
+        inner.iter().try_for_each(|inner| rule(inner)).map_err(|fault| fault.under(&[key]))?;
+    }
+    for (name, inner) in &own.fields {
+        rule(inner).map_err(|fault| fault.under(&["fields", name]))?;
+    }
+    own.or.iter().try_for_each(rule).map_err(|fault| fault.under(&["or"]))
+}
+
+/// A key that its type ignores would be a check that silently never runs.
+fn keys_fit_type(rule: &Rule) -> Result<(), Fault> {
+    let (is_list, is_map) = (rule.kind == Type::List, rule.kind == Type::Map);
+    let ordered = "int, float, port, duration or quantity";
+    let keys = [
+        ("min", rule.min.is_some(), rule.kind.is_ordered(), ordered),
+        ("max", rule.max.is_some(), rule.kind.is_ordered(), ordered),
+        ("values", !rule.values.is_empty(), rule.kind == Type::Enum, "enum"),
+        ("ignore_case", rule.ignore_case, rule.kind == Type::Enum, "enum"),
+        ("schemes", !rule.schemes.is_empty(), rule.kind == Type::Url, "url"),
+        ("separators", rule.separators.is_some(), is_list || is_map, "list or map"),
+        ("unique", rule.unique, is_list || is_map, "list or map"),
+        ("item", rule.item.is_some(), is_list, "list"),
+        ("key", rule.key.is_some(), is_map, "map"),
+        ("value", rule.value.is_some(), is_map, "map"),
+        ("fields", !rule.fields.is_empty(), is_map, "map"),
+        ("required_keys", !rule.required_keys.is_empty(), is_map, "map"),
+        ("other_keys", rule.other_keys.is_some(), is_map, "map"),
+    ];
+    match keys.into_iter().find(|&(_, is_set, fits, _)| is_set && !fits) {
+        Some((key, .., needs)) => Err(Fault::new(&[key], format!("`{key}` needs the type {needs}"))),
+        None => Ok(()),
+    }
+}
+
+fn bounds(rule: &Rule) -> Result<(), Fault> {
+    let read = |key: &str, given: &Option<super::Scalar>| -> Result<Option<Number>, Fault> {
+        let unreadable = |text: &str| Fault::new(&[key], format!("{} is not of the rule's type", text::quote(text)));
+        given.as_ref().map(|given| types::bound(rule, &given.0).ok_or_else(|| unreadable(&given.0))).transpose()
+    };
+    match (read("min", &rule.min)?, read("max", &rule.max)?) {
+        (Some(min), Some(max)) if min.compare(max) == Some(Ordering::Greater) => {
+            Err(Fault::new(&["min"], "min is above max, so no value could pass"))
+        }
+        _ => Ok(()),
+    }
+}

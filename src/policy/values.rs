@@ -1,0 +1,162 @@
+//! The small types that settings are made of. Each reads the same from TOML, a flag or a variable.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use regex::bytes::Regex;
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{self, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::text;
+
+/// A TOML string, number or boolean, as text.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Value")]
+pub struct Scalar(pub String);
+
+impl TryFrom<toml::Value> for Scalar {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        match value {
+            toml::Value::String(text) => Ok(Self(text)),
+            toml::Value::Array(_) | toml::Value::Table(_) => {
+                Err(format!("expected one value, found {}", value.type_str()))
+            }
+            other => Ok(Self(other.to_string())),
+        }
+    }
+}
+
+/// One value, or an array of them.
+#[derive(Debug, Clone)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct OneOrMany<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de>> Visitor<'de> for OneOrMany<T> {
+            type Value = Vec<T>;
+
+            fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.write_str("one value or an array")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(text.into_deserializer())?])
+            }
+
+            fn visit_i64<E: de::Error>(self, number: i64) -> Result<Vec<T>, E> {
+                Ok(vec![T::deserialize(number.into_deserializer())?])
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Vec<T>, A::Error> {
+                Ok(vec![T::deserialize(MapAccessDeserializer::new(table))?])
+            }
+
+            fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<Vec<T>, A::Error> {
+                Vec::deserialize(SeqAccessDeserializer::new(items))
+            }
+        }
+
+        deserializer.deserialize_any(OneOrMany(PhantomData)).map(Self)
+    }
+}
+
+/// A duration, or `never`.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(try_from = "Scalar")]
+pub struct Timeout(pub Option<Duration>);
+
+impl TryFrom<Scalar> for Timeout {
+    type Error = String;
+
+    fn try_from(Scalar(given): Scalar) -> Result<Self, String> {
+        let given = given.trim();
+        if given.eq_ignore_ascii_case("never") {
+            return Ok(Self(None));
+        }
+        match humantime::parse_duration(given) {
+            // Elsewhere 0 often means "no limit". Here it would kill a healthy child at once.
+            Ok(_) if given == "0" => Err("0 is ambiguous; write \"0s\" for at once, or \"never\"".to_owned()),
+            Ok(span) => Ok(Self(Some(span))),
+            Err(_) if given.parse::<u32>().is_ok() => Err(format!("{given} has no unit; did you mean \"{given}s\"?")),
+            Err(_) => Err(format!("{} is not a duration such as \"25s\", \"2m\" or \"never\"", text::quote(given))),
+        }
+    }
+}
+
+/// A regular expression, compiled when first used.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(from = "String")]
+pub struct Pattern {
+    source: String,
+    anywhere: OnceLock<Result<Regex, regex::Error>>,
+    whole: OnceLock<Result<Regex, regex::Error>>,
+}
+
+impl From<String> for Pattern {
+    fn from(source: String) -> Self {
+        Self { source, anywhere: OnceLock::new(), whole: OnceLock::new() }
+    }
+}
+
+impl Pattern {
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Matches any part of a line.
+    pub fn anywhere(&self) -> Result<&Regex, &regex::Error> {
+        self.anywhere.get_or_init(|| Regex::new(&self.source)).as_ref()
+    }
+
+    /// Matches a whole value.
+    pub fn whole(&self) -> Result<&Regex, &regex::Error> {
+        self.whole.get_or_init(|| Regex::new(&format!(r"\A(?:{})\z", self.source))).as_ref()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "Scalar")]
+pub struct ExitCode(pub u8);
+
+impl TryFrom<Scalar> for ExitCode {
+    type Error = String;
+
+    fn try_from(Scalar(given): Scalar) -> Result<Self, String> {
+        given.parse().map(Self).map_err(|_| format!("{} is not an exit code from 0 to 255", text::quote(&given)))
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct SignalName(pub nix::sys::signal::Signal);
+
+impl TryFrom<String> for SignalName {
+    type Error = String;
+
+    fn try_from(given: String) -> Result<Self, String> {
+        let name = format!("SIG{}", given.to_uppercase().trim_start_matches("SIG"));
+        name.parse().map(Self).map_err(|_| format!("{} is not a signal name such as SIGTERM", text::quote(&given)))
+    }
+}

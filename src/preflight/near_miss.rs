@@ -1,0 +1,32 @@
+//! Finds a variable whose name is a slip of the keyboard away from a declared one.
+
+use super::Environment;
+use super::environment::Variable;
+use crate::policy::Policy;
+
+/// Below this length, one letter makes another word: HOST and POST.
+const SHORTEST_WITH_TYPOS: usize = 6;
+
+pub fn find<'a>(declared: &str, policy: &Policy, env: &'a Environment) -> Option<(&'a str, &'a Variable)> {
+    env.iter().find(|(name, _)| is_near(declared, name) && !policy.env.contains_key(*name) && !is_link(name, env))
+}
+
+fn is_near(declared: &str, given: &str) -> bool {
+    if declared.len().abs_diff(given.len()) > 1 {
+        return false;
+    }
+    let plain = |name: &str| name.to_uppercase().replace(['-', '.'], "_");
+    let (declared, given) = (plain(declared), plain(given));
+    // DB1_URL and DB2_URL, or HTTP_PORT and HTTPS_PORT, are siblings.
+    let family = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "").replace("HTTPS", "HTTP");
+    declared == given
+        || declared.len() >= SHORTEST_WITH_TYPOS
+            && strsim::osa_distance(&declared, &given) == 1
+            && family(&declared) != family(&given)
+}
+
+/// The kubelet sets NAME_PORT and NAME_SERVICE_* for every Service in the namespace.
+fn is_link(name: &str, env: &Environment) -> bool {
+    let services = ["_SERVICE_", "_PORT"].into_iter().filter_map(|mark| Some(name.rsplit_once(mark)?.0));
+    services.into_iter().any(|service| env.get(&format!("{service}_SERVICE_HOST")).is_some())
+}

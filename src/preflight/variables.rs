@@ -1,0 +1,107 @@
+//! Holds each variable against its rule.
+
+use super::environment::Variable;
+use super::{Environment, Finding, near_miss, types};
+use crate::policy::{Condition, Empty, Policy, Rule, RuleId, Severity, Type};
+use crate::text;
+
+pub fn check(policy: &Policy, env: &Environment) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (name, rule) in &policy.env {
+        match present(name, policy, env) {
+            None => findings.extend(absence(name, rule, policy, env)),
+            Some(variable) => {
+                let found =
+                    [mismatch(name, rule, variable), conflict(name, rule, policy, env), deprecation(name, rule)];
+                findings.extend(found.into_iter().flatten().map(|finding| finding.at(variable.location.clone())));
+            }
+        }
+    }
+    findings
+}
+
+/// The variable, unless it is unset, or empty under a rule for which that means unset.
+pub fn present<'a>(name: &str, policy: &Policy, env: &'a Environment) -> Option<&'a Variable> {
+    let empty_is_unset = policy.env.get(name).is_some_and(|rule| rule.empty == Empty::Unset);
+    env.get(name).filter(|variable| !(empty_is_unset && variable.value.as_deref() == Some("")))
+}
+
+/// The value that the program will use, if it can be known.
+pub fn effective<'a>(name: &str, policy: &'a Policy, env: &'a Environment) -> Option<&'a str> {
+    match present(name, policy, env) {
+        Some(variable) => variable.value.as_deref(),
+        None => Some(&policy.env.get(name)?.default.as_ref()?.0),
+    }
+}
+
+pub fn holds(condition: &Condition, policy: &Policy, env: &Environment) -> bool {
+    let Some(actual) = effective(&condition.var, policy, env) else { return false };
+    match (&condition.value, policy.env.get(&condition.var)) {
+        (None, _) => !actual.is_empty(),
+        (Some(wanted), Some(rule)) if rule.kind == Type::Bool => {
+            types::truth(actual, rule.dialect).is_some_and(|truth| Some(truth) == types::truth(wanted, None))
+        }
+        (Some(wanted), _) => wanted.eq_ignore_ascii_case(actual),
+    }
+}
+
+fn absence(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Option<Finding> {
+    let state = if env.get(name).is_some() { "is empty" } else { "is not set" };
+    let near = near_miss::find(name, policy, env);
+    let rename = |wrong: &str| format!("rename {wrong} to {name}");
+    let message = match &rule.required_if {
+        _ if rule.required => format!("is required, and {state}"),
+        Some(condition) if holds(condition, policy, env) => format!("is required when {condition}, and {state}"),
+        _ => {
+            let (wrong, variable) = near.filter(|_| rule.deprecated.is_none())?;
+            let finding =
+                Finding::new(RuleId::EnvNearMiss, wrong, format!("looks like a misspelling of {name}, which {state}"));
+            return Some(finding.suspicion().at(variable.location.clone()).fix(rename(wrong)));
+        }
+    };
+    let finding = Finding::new(RuleId::EnvRequired, name, message).severity(rule.severity);
+    Some(match near {
+        Some((wrong, variable)) => finding
+            .at(variable.location.clone())
+            .cause(format!("{wrong} is set, which is nearly that name"))
+            .fix(rename(wrong)),
+        None => finding.or_advice(&rule.cause, &rule.fix),
+    })
+}
+
+fn mismatch(name: &str, rule: &Rule, variable: &Variable) -> Option<Finding> {
+    let value = variable.value.as_deref()?;
+    let mismatch = types::check(rule, value).err()?;
+    let mut finding = Finding::new(RuleId::EnvType, name, mismatch.describe(rule.public)).severity(rule.severity);
+    if rule.public
+        && let Some(right) = types::correction(rule, value)
+    {
+        finding = finding.fix(format!("{name}={}", text::quote(&right)));
+    }
+    Some(finding.or_advice(&rule.cause, &rule.fix).or_advice(&None, &mismatch.hint(rule.public)))
+}
+
+fn conflict(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Option<Finding> {
+    // Charts render a setting that is not in use as an empty one.
+    let is_in_use = |name: &str| env.value(name).is_some_and(|value| !value.is_empty());
+    // Where both name each other, the first of the two speaks.
+    let has_spoken = |other: &str| {
+        policy.env.get_index_of(other) < policy.env.get_index_of(name)
+            && policy.env.get(other).is_some_and(|theirs| theirs.conflicts_with.iter().any(|named| named == name))
+    };
+    let others = rule.conflicts_with.iter().filter(|other| *other != name && is_in_use(other) && !has_spoken(other));
+    let others = text::list(others, "and");
+    (is_in_use(name) && !others.is_empty()).then(|| {
+        let finding = Finding::new(RuleId::EnvConflict, name, format!("cannot be set together with {others}"));
+        finding.severity(rule.severity).fix("set only one of them")
+    })
+}
+
+fn deprecation(name: &str, rule: &Rule) -> Option<Finding> {
+    let message = match rule.deprecated.as_ref()?.0.as_str() {
+        "false" => return None,
+        "true" => "is deprecated".to_owned(),
+        reason => format!("is deprecated: {reason}"),
+    };
+    Some(Finding::new(RuleId::EnvDeprecated, name, message).severity(Severity::Warning).or_advice(&None, &rule.fix))
+}

@@ -1,0 +1,197 @@
+//! How a run ended: its outcome, exit code and summary.
+
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::findings;
+use crate::diagnose::{ExecFailure, Process};
+use crate::lifecycle::{Stop, Verdict};
+use crate::preflight::Finding;
+use crate::sys::signal;
+use crate::text::{self, clip, duration, escape};
+
+const MAX_CAUSE_BYTES: usize = 600;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Exited,
+    Rejected,
+    StartupStall,
+    StuckShutdown,
+    FatalLog,
+    Usage,
+    ExecFailed,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Exited => "exited",
+            Self::Rejected => "rejected",
+            Self::StartupStall => "startup-stall",
+            Self::StuckShutdown => "stuck-shutdown",
+            Self::FatalLog => "fatal-log",
+            Self::Usage => "usage",
+            Self::ExecFailed => "exec-failed",
+        }
+    }
+
+    /// With the exit code that the verdict gives.
+    pub fn of(verdict: Verdict) -> (Self, u8) {
+        match verdict {
+            Verdict::StartupStall(_) => (Self::StartupStall, 121),
+            Verdict::StuckShutdown(..) => (Self::StuckShutdown, 122),
+            Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess => (Self::FatalLog, 123),
+        }
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub outcome: Outcome,
+    /// None in a report on a child that is left running.
+    pub exit_code: Option<u8>,
+    pub summary: String,
+    pub cause: String,
+    pub findings: Vec<Finding>,
+    pub processes: Vec<Process>,
+    pub last_output: Vec<String>,
+}
+
+impl Report {
+    fn new(outcome: Outcome, exit_code: Option<u8>, summary: &str, cause: &str) -> Self {
+        let report = Self {
+            outcome,
+            exit_code,
+            summary: escape(summary),
+            cause: String::new(),
+            findings: Vec::new(),
+            processes: Vec::new(),
+            last_output: Vec::new(),
+        };
+        report.because(cause)
+    }
+
+    pub fn because(self, cause: &str) -> Self {
+        Self { cause: clip(&escape(cause), MAX_CAUSE_BYTES), ..self }
+    }
+
+    pub fn code(&self) -> u8 {
+        self.exit_code.unwrap_or_default()
+    }
+
+    pub fn usage(mistake: &str) -> Self {
+        Self::new(Outcome::Usage, Some(125), mistake, mistake)
+    }
+
+    pub fn exec_failed(program: &str, failure: &ExecFailure) -> Self {
+        let code = if failure.is_missing { 127 } else { 126 };
+        Self::new(
+            Outcome::ExecFailed,
+            Some(code),
+            &format!("cannot execute {program}, exit code {code}"),
+            &failure.reason,
+        )
+    }
+
+    pub fn rejected(program: &str, found: Vec<Finding>) -> Self {
+        let summary = format!("preflight found {}; not starting {program}, exit code 78", findings::tally(&found));
+        Self::of_findings(Outcome::Rejected, 78, &summary, found)
+    }
+
+    pub fn of_check(found: Vec<Finding>, observes: bool) -> Self {
+        let summary = format!("preflight found {}", findings::tally(&found));
+        match found.iter().any(Finding::is_error) && !observes {
+            true => Self::of_findings(Outcome::Rejected, 78, &summary, found),
+            false => Self::of_findings(Outcome::Exited, 0, &summary, found),
+        }
+    }
+
+    fn of_findings(outcome: Outcome, code: u8, summary: &str, found: Vec<Finding>) -> Self {
+        let with_fix = |error: &Finding| match &error.fix {
+            Some(fix) => format!("{} (fix: {fix})", findings::headline(error)),
+            None => findings::headline(error),
+        };
+        let errors: Vec<_> = found.iter().filter(|finding| finding.is_error()).take(10).map(with_fix).collect();
+        Self { findings: found, ..Self::new(outcome, Some(code), summary, &errors.join("; ")) }
+    }
+
+    /// `how` is "exited with code 3" or the like.
+    pub fn exited(who: &str, how: &str, code: u8) -> Self {
+        let summary = format!("{who} {how}");
+        Self::new(Outcome::Exited, Some(code), &summary, &summary)
+    }
+
+    pub fn condemned(who: &str, verdict: Verdict) -> Self {
+        let (outcome, code) = Outcome::of(verdict);
+        let deed = match verdict {
+            Verdict::StuckShutdown(..) => "killing it, ",
+            Verdict::FatalThenSuccess => "",
+            _ => "stopping it, ",
+        };
+        Self::new(outcome, Some(code), &format!("{}; {deed}exit code {code}", charge(who, verdict)), "unknown")
+    }
+
+    pub fn observed(who: &str, verdict: Verdict) -> Self {
+        let (outcome, code) = Outcome::of(verdict);
+        let summary = format!("observing: {}; would end it with exit code {code}", charge(who, verdict));
+        Self::new(outcome, None, &summary, "unknown")
+    }
+
+    pub fn slow_stop(who: &str, stop: Stop, waited: Duration) -> Self {
+        let summary =
+            format!("slow shutdown: {}; still waiting, as no --stop-timeout is set", stopping(who, stop, waited));
+        Self::new(Outcome::StuckShutdown, None, &summary, "unknown")
+    }
+
+    /// The summary and the cause, unless findings or the summary already give it.
+    fn heading(&self) -> Vec<String> {
+        let is_told = matches!(self.outcome, Outcome::Exited | Outcome::Rejected | Outcome::Usage);
+        let cause = (!is_told).then(|| format!("  cause: {}", self.cause));
+        [format!("unwedge: {}", self.summary)].into_iter().chain(cause).collect()
+    }
+
+    pub(super) fn log_text(&self) -> String {
+        let mut lines = self.heading();
+        lines.extend(super::threads::text(&self.processes));
+        lines.extend((!self.last_output.is_empty()).then(|| "  last output:".to_owned()));
+        lines.extend(self.last_output.iter().map(|line| format!("    | {line}")));
+        lines.join("\n")
+    }
+
+    /// Holds none of the child's output, since more people can read a pod's status than its log.
+    pub(super) fn termination_text(&self, limit: usize) -> String {
+        let mut lines = self.heading();
+        lines.extend(self.findings.iter().filter(|finding| finding.is_error()).take(20).map(findings::text));
+        lines.extend(super::threads::text(&self.processes));
+        text::clip(&lines.join("\n"), limit - 1) + "\n"
+    }
+}
+
+fn charge(who: &str, verdict: Verdict) -> String {
+    match verdict {
+        Verdict::StartupStall(limit) => format!("start-up stall: {who} is not ready after {}", duration(limit)),
+        Verdict::StuckShutdown(stop, limit) => format!("stuck shutdown: {}", stopping(who, stop, limit)),
+        Verdict::FatalButAlive(limit) => {
+            format!("fatal line: {who} logged one {} ago and has not exited", duration(limit))
+        }
+        Verdict::FatalThenSuccess => format!("fatal line: {who} logged one and then exited with 0"),
+    }
+}
+
+fn stopping(who: &str, stop: Stop, waited: Duration) -> String {
+    let how = match stop {
+        Stop::Requested(number) => format!("was sent {}", signal::name(number)),
+        Stop::JvmSignalled(_) => "began to exit on a signal".to_owned(),
+        Stop::JvmExiting(_) => "began to exit".to_owned(),
+        Stop::Logged => "logged a stopping line".to_owned(),
+    };
+    format!("{who} {how} {} ago", duration(waited))
+}

@@ -1,0 +1,161 @@
+//! Carries the child's output to ours, byte for byte, and reads it on the way.
+
+mod lines;
+mod markers;
+mod tail;
+
+use std::future::pending;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, OwnedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::sys::stat::{Mode, fchmod, fstat};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use self::lines::{Lines, Piece};
+use self::markers::Markers;
+use self::tail::Tail;
+use crate::lifecycle::Event;
+use crate::policy::Policy;
+use crate::report::sink::{self, Sink};
+use crate::sys::terminal;
+
+const READ_BYTES: usize = 64 * 1024;
+/// The most that a pipe can be made to hold without privilege. A drain reads no further, since
+/// the writer may never pause.
+const DRAIN_BYTES: usize = 1 << 20;
+
+pub struct Relay<'a> {
+    streams: Vec<Stream>,
+    markers: Markers<'a>,
+    tail: Tail,
+    buffer: Vec<u8>,
+    /// Whose turn it is, so that a flood on one stream cannot starve the other.
+    turn: usize,
+}
+
+struct Stream {
+    /// None once it has ended.
+    source: Option<AsyncFd<OwnedFd>>,
+    sink: &'static Sink,
+    lines: Lines,
+}
+
+impl<'a> Relay<'a> {
+    /// With the descriptors for the child's stdout and stderr. None if no setting reads output.
+    pub fn open(policy: &'a Policy) -> io::Result<(Self, Option<[OwnedFd; 2]>)> {
+        let mut relay = Self {
+            streams: Vec::new(),
+            markers: Markers::of(policy),
+            tail: Tail::default(),
+            buffer: Vec::new(),
+            turn: 0,
+        };
+        if relay.markers.is_empty() && !policy.output.capture {
+            return Ok((relay, None));
+        }
+        relay.buffer = vec![0; READ_BYTES];
+        let stderr = relay.add(&sink::STDERR)?;
+        // Only one pipe keeps the order of lines that were bound for one place.
+        let identity = |fd| fstat(terminal::standard(fd)).map(|file| (file.st_dev, file.st_ino)).ok();
+        let stdout = if identity(1) == identity(2) { stderr.try_clone()? } else { relay.add(&sink::STDOUT)? };
+        relay.copy_window_size();
+        Ok((relay, Some([stdout, stderr])))
+    }
+
+    fn add(&mut self, sink: &'static Sink) -> io::Result<OwnedFd> {
+        // A program that writes to a terminal keeps its colours and line buffering.
+        let pty = terminal::standard(sink.fd()).is_terminal().then(terminal::open_raw).and_then(Result::ok);
+        let (source, child_end) = pty.map_or_else(|| nix::unistd::pipe2(OFlag::O_CLOEXEC), Ok)?;
+        fcntl(&source, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        if !child_end.is_terminal() {
+            // Or a child that changes user cannot reopen /dev/stdout.
+            let _ = fchmod(&child_end, Mode::from_bits_truncate(0o666));
+        }
+        let source = Some(AsyncFd::with_interest(source, Interest::READABLE)?);
+        self.streams.push(Stream { source, sink, lines: Lines::default() });
+        Ok(child_end)
+    }
+
+    /// True if the child writes to a terminal of ours.
+    pub fn copy_window_size(&self) -> bool {
+        let copy = |stream: &Stream| {
+            stream
+                .source
+                .as_ref()
+                .is_some_and(|source| terminal::copy_size(terminal::standard(stream.sink.fd()), source.as_fd()))
+        };
+        self.streams.iter().filter(|stream| copy(stream)).count() > 0
+    }
+
+    /// Waits for output and passes one chunk on. Cancel-safe.
+    pub async fn pump(&mut self) -> Vec<Event> {
+        let (first, second) = (self.turn, 1 - self.turn);
+        let index = tokio::select! {
+            biased;
+            () = ready(self.streams.get(first)) => first,
+            () = ready(self.streams.get(second)) => second,
+        };
+        self.turn = 1 - index;
+        let mut events = Vec::new();
+        if self.carry(index, &mut events) == 0
+            && let Some(source) = &self.streams[index].source
+        {
+            let _ = source.try_io(Interest::READABLE, |_| io::Result::<()>::Err(io::ErrorKind::WouldBlock.into()));
+        }
+        events
+    }
+
+    /// Reads what the child has written so far, whether or not our own reader keeps up.
+    pub fn drain(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for index in 0..self.streams.len() {
+            let mut total = 0;
+            while let carried @ 1.. = self.carry(index, &mut events)
+                && total < DRAIN_BYTES
+            {
+                total += carried;
+            }
+            self.markers.scan(Piece::Fragment(self.streams[index].lines.unfinished()), &mut events);
+        }
+        events
+    }
+
+    fn carry(&mut self, index: usize, events: &mut Vec<Event>) -> usize {
+        let Self { streams, markers, tail, buffer, .. } = self;
+        let Stream { source, sink, lines } = &mut streams[index];
+        let length = match source.as_ref().map(|source| nix::unistd::read(source, buffer)) {
+            None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
+            Some(result) => result.unwrap_or(0),
+        };
+        sink.push(&buffer[..length]);
+        let take = |piece: Piece| {
+            markers.scan(piece, events);
+            if let Piece::Lines(text) = piece {
+                tail.push(text);
+            }
+        };
+        // A fault in reading the output must not take the child down, or cost a byte of it.
+        let _ = catch_unwind(AssertUnwindSafe(|| {
+            if length == 0 { lines.finish(take) } else { lines.feed(&buffer[..length], take) }
+        }));
+        // With our reader gone, closing the pipe gives the child the SIGPIPE that it would have had.
+        if length == 0 || sink.is_closed() {
+            *source = None;
+        }
+        length
+    }
+
+    pub fn last_lines(&self, mask: impl Fn(&str) -> String) -> Vec<String> {
+        let unfinished: Vec<_> = self.streams.iter().map(|stream| stream.lines.unfinished()).collect();
+        self.tail.quote(&unfinished, self.markers.fatal_line.as_deref(), mask)
+    }
+}
+
+async fn ready(stream: Option<&Stream>) {
+    let Some(Stream { source: Some(source), sink, .. }) = stream else { return pending().await };
+    sink.room().await;
+    let _ = source.readable().await;
+}

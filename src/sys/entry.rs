@@ -1,0 +1,51 @@
+//! The process entry point.
+//!
+//! Rust's own start-up code ignores SIGPIPE and opens /dev/null on closed standard descriptors.
+//! The child would inherit both, so the C runtime calls us directly.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::os::fd::IntoRawFd;
+
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+
+use super::signal::Inherited;
+
+/// What the process was started with, byte for byte and in order.
+pub struct Invocation {
+    /// The arguments, less the program's name.
+    pub args: Vec<&'static CStr>,
+    pub env: Vec<&'static CStr>,
+    pub signals: Inherited,
+}
+
+#[cfg_attr(not(test), unsafe(no_mangle))]
+#[cfg_attr(test, allow(dead_code))]
+extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_char) -> c_int {
+    // First of all: the kernel drops a signal that PID 1 neither blocks nor handles.
+    let signals = Inherited::block_all();
+    reserve_standard_descriptors();
+    // SAFETY: the C runtime passes null-terminated arrays, and nothing here changes the environment.
+    let (args, env) = unsafe { (strings(argv).skip(1).collect(), strings(envp).collect()) };
+    crate::run(Invocation { args, env, signals }).into()
+}
+
+/// # Safety
+/// `array` is a null-terminated array of C strings that live as long as the process.
+unsafe fn strings(array: *const *const c_char) -> impl Iterator<Item = &'static CStr> {
+    (0..).map_while(move |index| {
+        // SAFETY: the iteration ends at the terminating null, so every index is in bounds.
+        unsafe { (*array.add(index)).as_ref().map(|start| CStr::from_ptr(start)) }
+    })
+}
+
+/// Keeps our own files off 0, 1 and 2. The placeholders close on exec, so the child finds those
+/// descriptors as closed as we did.
+fn reserve_standard_descriptors() {
+    for fd in 0..3 {
+        // SAFETY: F_GETFD takes no pointer and changes nothing.
+        if unsafe { libc::fcntl(fd, libc::F_GETFD) } == -1 {
+            let _ = open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).map(|fd| fd.into_raw_fd());
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! System calls and /proc. The only `unsafe` in the crate is in this directory.
+#![allow(unsafe_code)]
+
+mod entry;
+pub mod memory;
+pub mod proc;
+pub mod signal;
+pub mod spawn;
+pub mod syscall;
+pub mod terminal;
+
+pub use entry::Invocation;
+pub use nix::unistd::Pid;

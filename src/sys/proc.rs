@@ -1,0 +1,213 @@
+//! Reading /proc. Any process may end at any moment, so every answer is optional.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use super::Pid;
+
+/// Whether /proc is mounted and speaks of our PID namespace. Another namespace's numbers would
+/// name strangers.
+pub fn is_usable() -> bool {
+    static USABLE: OnceLock<bool> = OnceLock::new();
+    *USABLE.get_or_init(|| fs::read_link("/proc/self").is_ok_and(|us| us == Path::new(&Pid::this().to_string())))
+}
+
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn numbered_entries(directory: &str) -> Vec<Pid> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+}
+
+/// The threads of a process, the main one first.
+pub fn threads(pid: Pid) -> Vec<Task> {
+    numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
+}
+
+/// Answers "who are this process's children?" for one walk of the tree.
+pub struct Family {
+    /// Every (parent, child) pair, sorted, on kernels built without the `children` file.
+    scanned: Option<Vec<(Pid, Pid)>>,
+}
+
+impl Family {
+    pub fn now() -> Self {
+        if !is_usable() {
+            Self { scanned: Some(Vec::new()) }
+        } else if Task::main(Pid::this()).path("children").exists() {
+            Self { scanned: None }
+        } else {
+            Self::scan()
+        }
+    }
+
+    fn scan() -> Self {
+        let pair = |pid| Some((Task::main(pid).stat()?.parent, pid));
+        let mut pairs: Vec<_> = numbered_entries("/proc").into_iter().filter_map(pair).collect();
+        pairs.sort_unstable();
+        Self { scanned: Some(pairs) }
+    }
+
+    pub fn children(&self, pid: Pid) -> Vec<Pid> {
+        if let Some(pairs) = &self.scanned {
+            let from = &pairs[pairs.partition_point(|pair| pair.0 < pid)..];
+            return from.iter().take_while(|pair| pair.0 == pid).map(|pair| pair.1).collect();
+        }
+        let lists: Vec<String> = threads(pid).iter().filter_map(|task| read(task.path("children"))).collect();
+        let numbers = lists.iter().flat_map(|list| list.split_whitespace());
+        numbers.filter_map(|number| number.parse().ok()).map(Pid::from_raw).collect()
+    }
+}
+
+/// Our descendants: what the child started, wherever it has been re-parented to.
+#[derive(Clone, Default)]
+pub struct Descendants {
+    /// Children that this process had before it became unwedge, such as a `tee` on its output.
+    pub strangers: Vec<Pid>,
+}
+
+impl Descendants {
+    /// The topmost ones: the child, and the orphans that we adopted.
+    pub fn roots(&self, family: &Family) -> Vec<Pid> {
+        let mut roots = family.children(Pid::this());
+        roots.retain(|pid| !self.strangers.contains(pid));
+        roots
+    }
+
+    /// All of them, parents before their children. Reads no file that can block.
+    pub fn all(&self) -> Vec<Pid> {
+        self.first(usize::MAX)
+    }
+
+    /// The `limit` that are nearest to us.
+    pub fn first(&self, limit: usize) -> Vec<Pid> {
+        let family = Family::now();
+        let mut found: indexmap::IndexSet<Pid> = self.roots(&family).into_iter().collect();
+        let mut next = 0;
+        while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
+            found.extend(family.children(pid));
+            next += 1;
+        }
+        found.into_iter().take(limit).collect()
+    }
+}
+
+/// One thread.
+#[derive(Debug, Clone, Copy)]
+pub struct Task {
+    pub pid: Pid,
+    pub tid: Pid,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stat {
+    pub name: String,
+    pub state: char,
+    pub parent: Pid,
+    pub group: i32,
+    pub cpu_ticks: u64,
+    pub threads: u64,
+    pub started: u64,
+    /// The ignored signals, up to number 31.
+    pub ignored: u64,
+}
+
+/// The system call that a thread is blocked in.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Syscall {
+    pub number: libc::c_long,
+    pub args: [u64; 6],
+}
+
+impl Task {
+    pub fn main(pid: Pid) -> Self {
+        Self { pid, tid: pid }
+    }
+
+    pub fn path(self, file: &str) -> PathBuf {
+        format!("/proc/{}/task/{}/{file}", self.pid, self.tid).into()
+    }
+
+    pub fn text(self, file: &str) -> Option<String> {
+        read(self.path(file))
+    }
+
+    pub fn stat(self) -> Option<Stat> {
+        parse_stat(&self.text("stat")?)
+    }
+
+    /// None while the thread runs, or where we may not trace it.
+    pub fn syscall(self) -> Option<Syscall> {
+        parse_syscall(&self.text("syscall")?)
+    }
+
+    /// The kernel function that the thread sleeps in.
+    pub fn wchan(self) -> Option<String> {
+        self.text("wchan").filter(|name| !name.is_empty() && name != "0")
+    }
+
+    /// What a descriptor refers to: a path, or "pipe:[N]" and the like.
+    pub fn descriptor(self, fd: u64) -> Option<String> {
+        Some(fs::read_link(self.path(&format!("fd/{fd}"))).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+fn parse_stat(text: &str) -> Option<Stat> {
+    // The name may itself hold spaces and parentheses.
+    let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
+    let fields: Vec<&str> = rest.split_whitespace().collect();
+    // Numbered as in proc_pid_stat(5).
+    let field = |number: usize| fields.get(number - 3);
+    let count = |number| field(number)?.parse::<u64>().ok();
+    Some(Stat {
+        name: name.to_owned(),
+        state: field(3)?.chars().next()?,
+        parent: Pid::from_raw(field(4)?.parse().ok()?),
+        group: field(5)?.parse().ok()?,
+        cpu_ticks: count(14)?.saturating_add(count(15)?),
+        threads: count(20)?,
+        started: count(22)?,
+        ignored: count(33)?,
+    })
+}
+
+fn parse_syscall(text: &str) -> Option<Syscall> {
+    let mut words = text.split_whitespace();
+    let number = words.next()?.parse().ok()?;
+    let args: Vec<u64> = words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+    Some(Syscall { number, args: *args.first_chunk()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_parentheses_does_not_shift_the_fields() {
+        let line = "7 (a) R 9 (b) S 1 7 7 0 -1 0 0 0 0 0 30 12 0 0 20 0 3 0 555 0 0 0 0 0 0 0 0 0 0 6 0 0";
+        let stat = parse_stat(line).unwrap();
+        assert_eq!((stat.name.as_str(), stat.state, stat.parent.as_raw()), ("a) R 9 (b", 'S', 1));
+        assert_eq!((stat.cpu_ticks, stat.threads, stat.started, stat.ignored), (42, 3, 555, 6));
+    }
+
+    #[test]
+    fn a_thread_outside_any_system_call_has_none() {
+        assert_eq!(parse_syscall("running\n"), None);
+        assert_eq!(parse_syscall("-1 0x7ffc 0x55d0\n"), None);
+        let call = parse_syscall("0 0x3 0x10 0x1 0x0 0x0 0x0 0x7ffc 0x55d0\n");
+        assert_eq!(call, Some(Syscall { number: 0, args: [3, 16, 1, 0, 0, 0] }));
+    }
+
+    #[test]
+    fn both_ways_of_listing_children_find_a_real_child() {
+        let mut child = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+        let pid = Pid::from_raw(child.id() as i32);
+        let found = [Family::now(), Family::scan()].map(|family| family.children(Pid::this()).contains(&pid));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(found, [true, true]);
+    }
+}

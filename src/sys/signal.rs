@@ -1,0 +1,161 @@
+//! Signals by number, real-time ones included, and the reaping of children.
+//!
+//! Masks go to the kernel directly: libc's wrappers leave out the numbers that libc reserves, and
+//! musl reserves the one that a glibc child calls SIGRTMIN.
+
+use std::ffi::c_int;
+use std::io;
+use std::os::fd::{FromRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use nix::errno::Errno;
+use nix::sys::signalfd::SignalFd;
+
+use super::Pid;
+
+const ALL: u64 = !0;
+
+/// The bit for `signal` in a kernel mask.
+pub const fn bit(signal: c_int) -> u64 {
+    1 << (signal - 1)
+}
+
+/// "SIGTERM", or "signal 37" for one without a name.
+pub fn name(signal: c_int) -> String {
+    signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
+}
+
+/// The signal state that we were started with, and owe to the child.
+#[derive(Clone, Copy)]
+pub struct Inherited {
+    mask: u64,
+    ignores_child: bool,
+}
+
+impl Inherited {
+    /// Blocks every signal, so that each waits for [`open`]'s descriptor.
+    pub fn block_all() -> Self {
+        let mask = set_mask(ALL);
+        // With SIGCHLD ignored the kernel reaps children itself, and their status is lost.
+        let ignores_child = set_disposition(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN;
+        Self { mask, ignores_child }
+    }
+
+    /// Puts the state back, ahead of an exec. Async-signal-safe.
+    pub(super) fn restore(self) {
+        // An ignored SIGTERM survives exec, and a JVM then never runs its shutdown hooks.
+        set_disposition(libc::SIGTERM, libc::SIG_DFL);
+        if self.ignores_child {
+            set_disposition(libc::SIGCHLD, libc::SIG_IGN);
+        }
+        set_mask(self.mask);
+    }
+
+    /// Runs `work`, which may block on a file, so that SIGTERM or SIGINT ends us even as PID 1.
+    pub fn interruptible<T>(self, work: impl FnOnce() -> T) -> T {
+        for signal in [libc::SIGTERM, libc::SIGINT] {
+            if is_stop_request(signal) {
+                let always = Arc::new(AtomicBool::new(true));
+                let _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, always);
+            }
+        }
+        set_mask(self.mask & !bit(libc::SIGTERM) | bit(libc::SIGPIPE));
+        let result = work();
+        set_mask(ALL);
+        result
+    }
+}
+
+/// Whether `signal` asks us to stop. A shell starts its background jobs with SIGINT ignored, so
+/// that Ctrl-C is not meant for them.
+pub fn is_stop_request(signal: c_int) -> bool {
+    signal == libc::SIGTERM || signal == libc::SIGINT && !is_ignored(signal)
+}
+
+/// Starts a thread that takes no signal, whatever the caller's mask.
+pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mask = set_mask(ALL);
+    let started = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    set_mask(mask);
+    started.map(drop)
+}
+
+pub(super) fn block_again() {
+    set_mask(ALL);
+}
+
+fn set_mask(mask: u64) -> u64 {
+    let mut old = 0_u64;
+    // SAFETY: both pointers are to 8-byte masks, the size that is passed.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &raw const mask, &raw mut old, 8_usize) };
+    old
+}
+
+fn set_disposition(signal: c_int, disposition: libc::sighandler_t) -> libc::sighandler_t {
+    // SAFETY: callers pass SIG_DFL or SIG_IGN, so no handler is installed.
+    unsafe { libc::signal(signal, disposition) }
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: all zeroes is a valid sigaction, and a null new action only reads the current one.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// A non-blocking descriptor that yields every signal sent to us.
+pub fn open() -> io::Result<SignalFd> {
+    let (mask, flags) = (ALL, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+    // SAFETY: the pointer is to an 8-byte mask, the size that is passed.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const mask, 8_usize, flags) })?;
+    // SAFETY: the call made a new signalfd, which nothing else owns.
+    Ok(unsafe { SignalFd::from_owned_fd(OwnedFd::from_raw_fd(fd as c_int)) })
+}
+
+/// Signals one process.
+pub fn send(pid: Pid, signal: c_int) -> nix::Result<()> {
+    kill(pid.as_raw(), pid.as_raw() > 0, signal)
+}
+
+/// Signals the process group that `leader` made.
+pub fn send_group(leader: Pid, signal: c_int) -> nix::Result<()> {
+    kill(-leader.as_raw(), leader.as_raw() > 1, signal)
+}
+
+fn kill(target: c_int, is_specific: bool, signal: c_int) -> nix::Result<()> {
+    // To kill(2), 0 and -1 mean "our own group" and "everyone".
+    if !is_specific {
+        return Err(Errno::ESRCH);
+    }
+    // SAFETY: kill takes no pointer.
+    Errno::result(unsafe { libc::kill(target, signal) }).map(drop)
+}
+
+/// Stops us as `signal` would have, until SIGCONT. The kernel spares PID 1 and an orphaned group.
+pub fn suspend(signal: c_int) {
+    let _ = send(Pid::this(), signal);
+    set_mask(set_mask(ALL & !bit(signal)));
+}
+
+/// What became of one of our children.
+pub enum Reaped {
+    Changed(Pid, std::process::ExitStatus),
+    NothingYet,
+    NoChildren,
+}
+
+/// Collects one exit, stop or continuation without waiting. nix's `waitpid` is no use here: it
+/// loses the status of a child that a real-time signal killed.
+pub fn reap() -> Reaped {
+    use std::os::unix::process::ExitStatusExt;
+    let mut status = 0;
+    // SAFETY: the pointer is to a live int.
+    match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED) } {
+        0 => Reaped::NothingYet,
+        -1 => Reaped::NoChildren,
+        pid => Reaped::Changed(Pid::from_raw(pid), std::process::ExitStatus::from_raw(status)),
+    }
+}

@@ -1,0 +1,119 @@
+//! Executing a program, in a new child or in place of ourselves.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+
+use super::Pid;
+use super::signal::{self, Inherited};
+
+const STACK_BYTES: usize = 64 * 1024;
+
+/// What to execute.
+pub struct Image<'a> {
+    /// The files to try, in order.
+    pub paths: &'a [CString],
+    pub args: &'a [&'a CStr],
+    pub env: &'a [&'a CStr],
+    pub signals: Inherited,
+}
+
+/// How a child differs from us.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub own_group: bool,
+    /// Replacements for stdout and stderr.
+    pub output: Option<[BorrowedFd<'a>; 2]>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Failure {
+    /// No process could be made.
+    Fork(Errno),
+    /// The error that says most, and the index of the path that gave it.
+    Exec(Errno, usize),
+}
+
+/// An [`Image`] with its pointer arrays built, so that the child need not allocate.
+struct Prepared<'a> {
+    image: &'a Image<'a>,
+    args: Vec<*const c_char>,
+    env: Vec<*const c_char>,
+}
+
+impl<'a> Prepared<'a> {
+    fn new(image: &'a Image<'a>) -> Self {
+        let pointers = |strings: &[&CStr]| strings.iter().map(|s| s.as_ptr()).chain([std::ptr::null()]).collect();
+        Self { image, args: pointers(image.args), env: pointers(image.env) }
+    }
+
+    /// Searches as execvp does. Returns only on failure. Async-signal-safe.
+    fn exec(&self) -> (Errno, usize) {
+        self.image.signals.restore();
+        let mut failure = (Errno::ENOENT, 0);
+        for (index, path) in self.image.paths.iter().enumerate() {
+            // SAFETY: the arrays are null-terminated and point into strings that `image` borrows.
+            unsafe { libc::execve(path.as_ptr(), self.args.as_ptr(), self.env.as_ptr()) };
+            match Errno::last() {
+                Errno::EACCES if failure.0 != Errno::EACCES => failure = (Errno::EACCES, index),
+                Errno::EACCES | Errno::ENOENT | Errno::ENOTDIR | Errno::ESTALE => {}
+                errno => return (errno, index),
+            }
+        }
+        failure
+    }
+}
+
+/// Replaces this process. Returns only on failure.
+pub fn exec(image: &Image) -> Failure {
+    let (errno, index) = Prepared::new(image).exec();
+    signal::block_again();
+    Failure::Exec(errno, index)
+}
+
+struct Handover<'a> {
+    prepared: Prepared<'a>,
+    setup: Setup<'a>,
+    report: BorrowedFd<'a>,
+}
+
+extern "C" fn become_child(handover: *mut c_void) -> c_int {
+    // SAFETY: `spawn` passes a Handover, and is suspended until we exec or exit.
+    let Handover { prepared, setup, report } = unsafe { &*handover.cast::<Handover>() };
+    if setup.own_group {
+        let _ = nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0));
+    }
+    for (fd, target) in setup.output.iter().flatten().zip(1..) {
+        // SAFETY: dup2 takes no pointer, and the child has its own descriptor table.
+        unsafe { libc::dup2(fd.as_raw_fd(), target) };
+    }
+    let (errno, index) = prepared.exec();
+    let _ = nix::unistd::write(report, &((index as u64) << 32 | errno as u64).to_ne_bytes());
+    127
+}
+
+/// Starts `image` as a child, and returns once it has been executed.
+pub fn spawn(image: &Image, setup: Setup) -> Result<Pid, Failure> {
+    // The failure comes back by pipe, not by shared memory: emulators turn vfork into fork.
+    let (failures, report) = nix::unistd::pipe2(OFlag::O_CLOEXEC).map_err(Failure::Fork)?;
+    let mut handover = Handover { prepared: Prepared::new(image), setup, report: report.as_fd() };
+    let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
+    let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+    // SAFETY: the child runs on its own aligned stack and makes only async-signal-safe calls.
+    // CLONE_VFORK suspends this thread, and so keeps `handover` and `stack` alive, until it is done.
+    let pid = unsafe { libc::clone(become_child, top.cast(), flags, (&raw mut handover).cast()) };
+    let pid = Pid::from_raw(Errno::result(pid).map_err(Failure::Fork)?);
+    drop(handover);
+    drop(report);
+
+    let mut word = [0; 8];
+    if nix::unistd::read(&failures, &mut word) != Ok(word.len()) {
+        return Ok(pid);
+    }
+    let _ = nix::sys::wait::waitpid(pid, None);
+    let word = u64::from_ne_bytes(word);
+    Err(Failure::Exec(Errno::from_raw(word as i32), (word >> 32) as usize))
+}
