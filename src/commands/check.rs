@@ -38,7 +38,7 @@ fn examine(
         Some(path) => {
             let name = path.display().to_string();
             let text = document::read_text(path, MAX_ENV_FILE_BYTES)
-                .map_err(|error| Usage(format!("cannot read {name}: {error}")))?;
+                .map_err(|error| Usage(format!("cannot read {name}: {}", crate::text::reason(&error))))?;
             Environment::from_dotenv(&name, &text, &own)
         }
     };

@@ -27,9 +27,14 @@ pub struct ExecFailure {
 impl ExecFailure {
     /// `paths` are the files that were tried, and `blamed` is the one that gave `errno`.
     pub fn explain(errno: Errno, paths: &[PathBuf], blamed: usize) -> Self {
-        let path = match errno {
-            Errno::ENOENT => paths.iter().find(|path| path.symlink_metadata().is_ok()),
-            _ => paths.get(blamed),
+        let is_visible = |path: &&PathBuf| path.symlink_metadata().is_ok();
+        // A directory on PATH that we may not enter says nothing about the program.
+        let is_noise = errno == Errno::EACCES && paths.len() > 1 && !paths.get(blamed).iter().any(is_visible);
+        let path = if errno == Errno::ENOENT || is_noise { paths.iter().find(is_visible) } else { paths.get(blamed) };
+        let errno = match path {
+            _ if !is_noise => errno,
+            Some(path) if access(path, AccessFlags::X_OK) == Err(Errno::EACCES) => Errno::EACCES,
+            _ => Errno::ENOENT,
         };
         let reason = match (path, paths) {
             (Some(path), _) => fault(path, MAX_INTERPRETERS).map_or_else(

@@ -9,7 +9,7 @@ use toml::{Table, Value};
 use super::error::{line_at, locate};
 use super::profile::{self, Extras};
 use super::{Fault, List, Policy, PolicyError, Type, from_table, validate};
-use crate::document;
+use crate::{document, text};
 
 const MAX_POLICY_BYTES: u64 = 1 << 20;
 const MAX_PROFILES: usize = 32;
@@ -35,7 +35,7 @@ impl Layer {
     pub fn from_file(path: &Path) -> Result<Self, PolicyError> {
         let name = path.display().to_string();
         let text = document::read_text(path, MAX_POLICY_BYTES)
-            .map_err(|error| PolicyError(format!("cannot read the policy {name}: {error}")))?;
+            .map_err(|error| PolicyError(format!("cannot read the policy {name}: {}", text::reason(&error))))?;
         Self::from_toml(&name, text)
     }
 

@@ -16,7 +16,6 @@ use std::time::{Duration, Instant};
 
 use nix::sys::prctl;
 use nix::sys::signalfd::SignalFd;
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -31,7 +30,7 @@ use crate::policy::Policy;
 use crate::preflight::Finding;
 use crate::report::{Report, Reporter, log};
 use crate::sys::spawn::Setup;
-use crate::sys::{Pid, signal, terminal};
+use crate::sys::{Pid, reactor, signal, terminal};
 
 /// How long a deadline may wait for a last look at the child.
 const LAST_LOOK: Duration = Duration::from_millis(500);
@@ -100,7 +99,7 @@ impl<'a> Supervisor<'a> {
         findings: &'a [Finding],
         reporter: &'a mut Reporter,
     ) -> Result<Self, ExecFailure> {
-        let signals = signal::open().and_then(|signals| AsyncFd::with_interest(signals, Interest::READABLE));
+        let signals = signal::open().and_then(reactor::readable);
         let signals = signals.map_err(|error| ExecFailure::of_setup("listen for signals", error))?;
         let (relay, output) = Relay::open(policy).map_err(|error| ExecFailure::of_setup("relay its output", error))?;
         // Emulators refuse these, and the child is still worth running.

@@ -4,6 +4,7 @@
 mod entry;
 pub mod memory;
 pub mod proc;
+pub mod reactor;
 pub mod signal;
 pub mod spawn;
 pub mod syscall;

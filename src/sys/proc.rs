@@ -148,11 +148,6 @@ impl Task {
     pub fn wchan(self) -> Option<String> {
         self.text("wchan").filter(|name| !name.is_empty() && name != "0")
     }
-
-    /// What a descriptor refers to: a path, or "pipe:[N]" and the like.
-    pub fn descriptor(self, fd: u64) -> Option<String> {
-        Some(fs::read_link(self.path(&format!("fd/{fd}"))).ok()?.to_string_lossy().into_owned())
-    }
 }
 
 fn parse_stat(text: &str) -> Option<Stat> {

@@ -20,7 +20,7 @@ use self::tail::Tail;
 use crate::lifecycle::Event;
 use crate::policy::Policy;
 use crate::report::sink::{self, Sink};
-use crate::sys::terminal;
+use crate::sys::{reactor, terminal};
 
 const READ_BYTES: usize = 64 * 1024;
 /// The most that a pipe can be made to hold without privilege. A drain reads no further, since
@@ -74,7 +74,7 @@ impl<'a> Relay<'a> {
             // Or a child that changes user cannot reopen /dev/stdout.
             let _ = fchmod(&child_end, Mode::from_bits_truncate(0o666));
         }
-        let source = Some(AsyncFd::with_interest(source, Interest::READABLE)?);
+        let source = Some(reactor::readable(source)?);
         self.streams.push(Stream { source, sink, lines: Lines::default() });
         Ok(child_end)
     }

@@ -1,0 +1,14 @@
+//! The real binary on real processes, each test in a PID namespace of its own and unprivileged.
+#![allow(clippy::unwrap_used)]
+
+mod harness;
+
+mod docs;
+mod environment;
+mod exec;
+mod init;
+mod jvm;
+mod relay;
+mod specimens;
+mod terminal;
+mod watchdog;
