@@ -144,8 +144,8 @@ impl<'a> Supervisor<'a> {
 
     /// Any one success meets the start-up deadline.
     fn start_probes(&mut self) {
-        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()).cloned() {
-            let mailbox = self.mailbox.clone();
+        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()) {
+            let (probe, mailbox) = (probe.clone(), self.mailbox.clone());
             self.probes.spawn(async move {
                 probe::until_up(&probe, |failure| _ = mailbox.send(Message::ProbeFailed(failure))).await;
                 let _ = mailbox.send(Message::Event(Event::Ready));
@@ -230,8 +230,8 @@ impl<'a> Supervisor<'a> {
         }
         let mut looks = JoinSet::new();
         looks.spawn(self.jvm.look_now());
-        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()).cloned() {
-            let mailbox = self.mailbox.clone();
+        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()) {
+            let (probe, mailbox) = (probe.clone(), self.mailbox.clone());
             looks.spawn(async move {
                 let _ = mailbox.send(
                     probe::attempt(&probe).await.map_or_else(Message::ProbeFailed, |()| Message::Event(Event::Ready)),
