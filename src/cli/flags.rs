@@ -38,6 +38,8 @@ const GROUPS: &[(&str, &[Flag])] = &[
         flag("allow", List("RULE[:SUBJECT]"), "check.allow", "Drop a finding"),
         flag("strict", Switch, "check.strict", "Make warnings errors"),
         flag("no-check", Switch, "check.skip", "Skip preflight"),
+        flag("wait-for", Many("PROBE"), "wait.for", "Start only once PROBE succeeds"),
+        flag("wait-timeout", One("D"), "wait.timeout", "Give up waiting, with exit code 69 [default: 5m]"),
         flag("exec", Switch, "process.exec", "Check, then exec COMMAND with no supervisor left"),
     ]),
     ("Watchdog", &[

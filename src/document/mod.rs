@@ -1,25 +1,56 @@
-//! Reading the files that users give us.
+//! Reading the files that users give us, each format into one tree with source spans.
 
 pub mod dotenv;
+pub mod hocon;
+pub mod pem;
+mod problem;
+pub mod properties;
+mod read;
+mod source;
+mod tree;
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+pub use problem::{Flaw, Problem};
+pub use read::{open_regular, read_all, read_regular, read_text};
+pub use source::Source;
+pub use tree::{Entry, Map, Node, Span, Value};
 
-/// A UTF-8 file of at most `limit` bytes, less its byte order mark.
-pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", limit >> 20)));
+/// Of one document. A YAML stream may hold any number of them.
+pub const MAX_BYTES: u64 = 64 << 20;
+pub const MAX_DEPTH: usize = 200;
+/// The bytes that aliases, substitutions and includes may add to one document.
+pub const MAX_EXPANSION: usize = 64 << 20;
+
+#[derive(Debug)]
+pub struct Document {
+    /// Its own text, and then what it includes.
+    pub sources: Vec<Source>,
+    /// None where it could not be read.
+    pub root: Option<Node>,
+    pub problems: Vec<Problem>,
+    /// It includes something that is out of reach here, so a key that seems absent may not be.
+    pub is_partial: bool,
+}
+
+impl Document {
+    pub fn new(source: Source, root: Option<Node>, problems: Vec<Problem>) -> Self {
+        Self { sources: vec![source], root, problems, is_partial: false }
     }
-    let mut text = String::from_utf8(bytes).map_err(|error| {
-        io::Error::other(format!(
-            "it is not UTF-8 text (at byte {}); save it as UTF-8",
-            error.utf8_error().valid_up_to()
-        ))
-    })?;
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
-    }
-    Ok(text)
+}
+
+/// What is known of one variable in the reading program's environment.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lookup<'a> {
+    Set(&'a str),
+    Unset,
+    Unknown,
+}
+
+/// What a document's meaning depends on, besides its text.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub variable: &'a dyn Fn(&str) -> Lookup<'a>,
+    /// False for a document inside a manifest: its neighbours are not on this machine.
+    pub reads_files: bool,
+    /// False where the program never resolves substitutions. Each is then an unknown value.
+    pub resolves: bool,
 }

@@ -2,6 +2,7 @@
 //! table, and [`Policy`] is that table once they are merged.
 
 mod error;
+pub mod host;
 mod layers;
 mod probe;
 mod profile;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use error::{Fault, PolicyError, from_table};
@@ -28,12 +30,14 @@ pub use values::{List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::Limits;
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
     pub env: IndexMap<String, Rule>,
     pub compare: Vec<Comparison>,
+    pub host: host::Host,
     pub check: Check,
+    pub wait: Wait,
     pub startup: Startup,
     pub fatal: Fatal,
     pub stop: Stop,
@@ -42,7 +46,7 @@ pub struct Policy {
     pub observe: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Check {
     pub allow: List<Allow>,
@@ -50,7 +54,16 @@ pub struct Check {
     pub skip: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+/// Dependencies that must be up before the child starts.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wait {
+    #[serde(rename = "for")]
+    pub probes: List<Probe>,
+    pub timeout: Option<Timeout>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Startup {
     pub timeout: Option<Timeout>,
@@ -62,14 +75,14 @@ pub struct Startup {
 }
 
 /// The variable that sets the child's log level, and the levels at which the markers are logged.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogLevel {
     pub var: String,
     pub shows: Vec<String>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fatal {
     pub log: List<Pattern>,
@@ -77,7 +90,7 @@ pub struct Fatal {
     pub timeout: Option<Timeout>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
     pub timeout: Option<Timeout>,
@@ -85,7 +98,7 @@ pub struct Stop {
     pub stopping_log: List<Pattern>,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Process {
     pub exec: bool,
@@ -97,7 +110,7 @@ pub struct Process {
     pub parent_death_signal: Option<SignalName>,
 }
 
-#[derive(Debug, Default, Clone, Deserialize)]
+#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
     pub capture: bool,
@@ -107,7 +120,7 @@ pub struct Output {
     pub verbose: bool,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]

@@ -1,11 +1,12 @@
 //! A rule: what one value must look like.
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{List, Pattern, Scalar};
 
-#[derive(Debug, Default, Clone, Deserialize)]
+#[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rule {
     #[serde(rename = "type")]
@@ -48,7 +49,7 @@ pub struct Rule {
     pub rewrite: List<Rewrite>,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     #[default]
@@ -78,7 +79,7 @@ pub enum Type {
 }
 
 /// Whose spelling of a type counts. With none, every common spelling does.
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     Go,
@@ -121,7 +122,7 @@ impl Type {
 }
 
 /// What a value that is set but empty means.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Empty {
     /// It is checked like any other.
@@ -132,7 +133,7 @@ pub enum Empty {
     Reject,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EmptyItems {
     Check,
@@ -141,7 +142,7 @@ pub enum EmptyItems {
     SkipTrailing,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     #[default]
@@ -150,7 +151,7 @@ pub enum Severity {
 }
 
 /// Derives the right value from a wrong one.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Rewrite {
     pub from: Pattern,
@@ -159,8 +160,9 @@ pub struct Rewrite {
 }
 
 /// `VAR` (set and not empty) or `VAR=VALUE`.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(from = "String")]
+#[schemars(with = "String")]
 pub struct Condition {
     pub var: String,
     pub value: Option<String>,
@@ -182,7 +184,7 @@ impl std::fmt::Display for Condition {
 }
 
 /// `var` must be greater than `factor` times `above`, which is a variable or a number.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Comparison {
     pub var: String,

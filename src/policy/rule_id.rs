@@ -1,5 +1,6 @@
 //! The ids that findings carry, and `--allow`, which names them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text;
@@ -32,6 +33,19 @@ rule_ids! {
     EnvNearMiss = "env-near-miss",
     MarkersHidden = "markers-hidden",
     FileSyntax = "file-syntax",
+    ValueNewline = "value-newline",
+    ValueExponent = "value-exponent",
+    ValueUnrendered = "value-unrendered",
+    ValueUnexpanded = "value-unexpanded",
+    ValueQuoted = "value-quoted",
+    ServiceLink = "service-link",
+    JvmHeap = "jvm-heap",
+    ProxyApi = "proxy-api",
+    OpenFiles = "open-files",
+    HostPath = "host-path",
+    HostCertificate = "host-certificate",
+    HostPort = "host-port",
+    HostCommand = "host-command",
 }
 
 impl std::str::FromStr for RuleId {
@@ -46,8 +60,9 @@ impl std::str::FromStr for RuleId {
 }
 
 /// `RULE[:SUBJECT]`: findings to drop.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Allow {
     rule: RuleId,
     subject: Option<String>,

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::types::{self, Number};
-use super::variables::{effective, holds, present};
+use super::variables::{effective, holds, is_public, present};
 use super::{Environment, Finding};
 use crate::policy::{Comparison, Policy, RuleId};
 
@@ -24,7 +24,8 @@ fn violation(comparison: &Comparison, policy: &Policy, env: &Environment) -> Opt
     let side = |name: &str| -> Option<(Number, String)> {
         let (rule, value) = (policy.env.get(name)?, effective(name, policy, env)?);
         let number = types::check(rule, value).ok()??;
-        Some((number, if rule.public { format!("{name} ({value})") } else { name.to_owned() }))
+        let is_public = env.get(name).map_or(rule.public, |variable| is_public(rule, variable));
+        Some((number, if is_public { format!("{name} ({value})") } else { name.to_owned() }))
     };
     let (left, left_name) = side(&comparison.var)?;
     let above = &comparison.above.0;

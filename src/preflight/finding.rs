@@ -2,15 +2,8 @@
 
 use serde::Serialize;
 
+use super::Location;
 use crate::policy::{RuleId, Severity};
-
-/// A place in a file that the user gave.
-#[derive(Debug, Default, Clone, PartialEq, Serialize)]
-pub struct Location {
-    pub file: Option<String>,
-    pub line: Option<usize>,
-    pub column: Option<usize>,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Finding {

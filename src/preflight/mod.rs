@@ -3,15 +3,19 @@
 mod compare;
 mod environment;
 mod finding;
+pub mod host;
+mod location;
 mod near_miss;
+pub mod suspicions;
 pub mod types;
 mod variables;
 
 #[cfg(test)]
 mod tests;
 
-pub use environment::Environment;
-pub use finding::{Finding, Location};
+pub use environment::{Environment, Variable};
+pub use finding::Finding;
+pub use location::Location;
 
 use crate::policy::{Policy, RuleId, Severity};
 use crate::text;

@@ -2,6 +2,7 @@
 
 use super::environment::Variable;
 use super::{Environment, Finding, near_miss, types};
+use crate::document::Lookup;
 use crate::policy::{Condition, Empty, Policy, Rule, RuleId, Severity, Type};
 use crate::text;
 
@@ -9,15 +10,21 @@ pub fn check(policy: &Policy, env: &Environment) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, rule) in &policy.env {
         match present(name, policy, env) {
+            None if env.lookup(name) == Lookup::Unknown => {}
             None => findings.extend(absence(name, rule, policy, env)),
             Some(variable) => {
                 let found =
                     [mismatch(name, rule, variable), conflict(name, rule, policy, env), deprecation(name, rule)];
-                findings.extend(found.into_iter().flatten().map(|finding| finding.at(variable.location.clone())));
+                let place = || variable.location.clone().public(is_public(rule, variable));
+                findings.extend(found.into_iter().flatten().map(|finding| finding.at(place())));
             }
         }
     }
     findings
+}
+
+pub fn is_public(rule: &Rule, variable: &Variable) -> bool {
+    rule.public && !variable.is_secret
 }
 
 /// The variable, unless it is unset, or empty under a rule for which that means unset.
@@ -30,6 +37,7 @@ pub fn present<'a>(name: &str, policy: &Policy, env: &'a Environment) -> Option<
 pub fn effective<'a>(name: &str, policy: &'a Policy, env: &'a Environment) -> Option<&'a str> {
     match present(name, policy, env) {
         Some(variable) => variable.value.as_deref(),
+        None if env.lookup(name) == Lookup::Unknown => None,
         None => Some(&policy.env.get(name)?.default.as_ref()?.0),
     }
 }
@@ -72,13 +80,12 @@ fn absence(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Optio
 fn mismatch(name: &str, rule: &Rule, variable: &Variable) -> Option<Finding> {
     let value = variable.value.as_deref()?;
     let mismatch = types::check(rule, value).err()?;
-    let mut finding = Finding::new(RuleId::EnvType, name, mismatch.describe(rule.public)).severity(rule.severity);
-    if rule.public
-        && let Some(right) = types::correction(rule, value)
-    {
+    let is_public = is_public(rule, variable);
+    let mut finding = Finding::new(RuleId::EnvType, name, mismatch.describe(is_public)).severity(rule.severity);
+    if is_public && let Some(right) = types::correction(rule, value) {
         finding = finding.fix(format!("{name}={}", text::quote(&right)));
     }
-    Some(finding.or_advice(&rule.cause, &rule.fix).or_advice(&None, &mismatch.hint(rule.public)))
+    Some(finding.or_advice(&rule.cause, &rule.fix).or_advice(&None, &mismatch.hint(is_public)))
 }
 
 fn conflict(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Option<Finding> {

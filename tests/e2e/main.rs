@@ -6,6 +6,8 @@ mod harness;
 mod docs;
 mod environment;
 mod exec;
+mod field;
+mod host;
 mod init;
 mod jvm;
 mod relay;

@@ -1,0 +1,1 @@
+//! PEM certificates and keys.

@@ -1,0 +1,33 @@
+//! The text that a document was read from, and the way from an offset to a line.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::path::PathBuf;
+
+#[derive(Debug, Default)]
+pub struct Source {
+    /// As the user would name it.
+    pub name: String,
+    /// Where it is on this machine, if it is a file. Includes are looked for beside it.
+    pub path: Option<PathBuf>,
+    pub text: String,
+    /// How many lines of its file come before it, for one document of a stream.
+    pub lines_before: usize,
+    line_ends: OnceCell<Vec<u32>>,
+}
+
+impl Source {
+    pub fn new(name: &str, path: Option<PathBuf>, text: String) -> Self {
+        Self { name: name.to_owned(), path, text, ..Self::default() }
+    }
+
+    /// The number of the line that holds `offset`, from 1, and its bytes less the line ending.
+    pub fn line_at(&self, offset: usize) -> (usize, Range<usize>) {
+        let bytes = self.text.as_bytes();
+        let ends = self.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', bytes).map(|at| at as u32).collect());
+        let index = ends.partition_point(|&end| (end as usize) < offset);
+        let start = index.checked_sub(1).map_or(0, |before| ends[before] as usize + 1);
+        let end = ends.get(index).map_or(bytes.len(), |&end| end as usize);
+        (self.lines_before + index + 1, start..end - usize::from(bytes[start..end].ends_with(b"\r")))
+    }
+}

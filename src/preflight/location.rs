@@ -1,0 +1,85 @@
+//! A place in a file that the user gave, with as much of its line as may be shown.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use crate::document::{Source, Span};
+use crate::text;
+
+const MASK: &str = "***";
+/// How much of a line is looked at on either side, so that a minified file costs no more.
+const REACH: usize = 200;
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize)]
+pub struct Location {
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    pub column: Option<usize>,
+    #[serde(skip)]
+    pub excerpt: Option<Arc<Excerpt>>,
+    /// Whether the text at the place itself may be printed.
+    #[serde(skip)]
+    pub is_public: bool,
+}
+
+/// One line in three parts. The outer two are already masked.
+#[derive(Debug, PartialEq)]
+pub struct Excerpt {
+    before: String,
+    focus: String,
+    after: String,
+}
+
+impl Location {
+    pub fn of_file(name: &str) -> Self {
+        Self { file: Some(name.to_owned()), ..Self::default() }
+    }
+
+    /// The start of `span`. `key` is shown where it shares the line, and all else is masked.
+    pub fn new(source: &Source, span: Span, key: Option<Span>) -> Self {
+        let text = source.text.as_str();
+        let start = text.floor_char_boundary(span.start as usize);
+        let (line, whole) = source.line_at(start);
+        let start = start.min(whole.end);
+        let first = text.floor_char_boundary(start.saturating_sub(REACH)).max(whole.start);
+        let end = text.floor_char_boundary((span.end as usize).min(start + REACH)).clamp(start, whole.end);
+        let last = text.floor_char_boundary(end + REACH).min(whole.end);
+
+        let named = key.filter(|key| key.source == span.source && key.start as usize >= first && key.end <= span.start);
+        let parts = named.and_then(|key| {
+            Some((text.get(first..key.start as usize)?, text.get(key.range())?, text.get(key.end as usize..start)?))
+        });
+        let before = parts.map_or_else(|| mask(&text[first..start]), |(lead, key, gap)| mask(lead) + key + &mask(gap));
+        let excerpt = Excerpt { before, focus: text[start..end].to_owned(), after: mask(&text[end..last]) };
+        let column = if first == whole.start { text[first..start].chars().count() } else { start - whole.start };
+        Self {
+            file: Some(source.name.clone()),
+            line: Some(line),
+            column: Some(column + 1),
+            excerpt: Some(Arc::new(excerpt)),
+            is_public: key == Some(span),
+        }
+    }
+
+    pub fn public(self, is_public: bool) -> Self {
+        Self { is_public: self.is_public || is_public, ..self }
+    }
+
+    /// The line as it may be printed, and the carets that go under it.
+    pub fn quoted(&self) -> Option<(String, String)> {
+        let Excerpt { before, focus, after } = self.excerpt.as_deref()?;
+        let focus = if self.is_public || focus.is_empty() { text::clip(focus, 100) } else { MASK.to_owned() };
+        let [before, focus, after] = [before, &focus, after].map(|part| text::escape(&part.replace('\t', " ")));
+        let carets = " ".repeat(before.chars().count()) + &"^".repeat(focus.chars().count().max(1));
+        Some((format!("{before}{focus}{after}").trim_end().to_owned(), carets))
+    }
+}
+
+/// Keeps the indentation and the punctuation at either end, and hides what lies between.
+fn mask(part: &str) -> String {
+    let is_frame = |c: char| c.is_whitespace() || "-:={}[],".contains(c);
+    let inner = part.trim_start_matches(is_frame);
+    let (lead, tail) = (&part[..part.len() - inner.len()], &inner[inner.trim_end_matches(is_frame).len()..]);
+    if inner.is_empty() { part.to_owned() } else { format!("{lead}{MASK}{tail}") }
+}

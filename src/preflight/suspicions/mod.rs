@@ -1,0 +1,1 @@
+//! Checks that need no policy: values that merely look wrong.

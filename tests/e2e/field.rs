@@ -1,0 +1,1 @@
+//! The configuration rows of the field cases, and their healthy look-alikes.

@@ -1,0 +1,1 @@
+//! Host rules and `--wait-for`.
