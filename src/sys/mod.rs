@@ -9,6 +9,7 @@ pub mod signal;
 pub mod spawn;
 pub mod syscall;
 pub mod terminal;
+pub mod user;
 
 pub use entry::Invocation;
 pub use nix::unistd::Pid;

@@ -1,1 +1,25 @@
-//! Rules about the machine: paths, certificates, ports and commands.
+//! Holds this machine against a policy's `[host]` rules.
+
+mod certificate;
+mod paths;
+mod ports;
+
+pub use certificate::{check_certificates, key_matches};
+pub use paths::DEFAULT_PATH;
+
+use self::paths::Need;
+use super::{Environment, Finding};
+use crate::policy::host::Host;
+
+pub fn check(host: &Host, env: &Environment) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (paths, need) in
+        [(&host.readable, Need::Read), (&host.writable, Need::Write), (&host.executable, Need::Execute)]
+    {
+        findings.extend(paths.iter().filter_map(|path| paths::check(path, need)));
+    }
+    findings.extend(host.commands.iter().filter_map(|command| paths::command(command, env)));
+    findings.extend(host.free_ports.iter().copied().filter_map(ports::check));
+    findings.extend(host.certificate.iter().flat_map(certificate::check));
+    findings
+}
