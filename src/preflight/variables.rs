@@ -1,7 +1,7 @@
 //! Holds each variable against its rule.
 
 use super::environment::Variable;
-use super::{Environment, Finding, near_miss, types};
+use super::{Environment, Finding, near_miss, suspicions, types};
 use crate::document::Lookup;
 use crate::policy::{Condition, Empty, Policy, Rule, RuleId, Severity, Type};
 use crate::text;
@@ -14,7 +14,7 @@ pub fn check(policy: &Policy, env: &Environment) -> Vec<Finding> {
             None => findings.extend(absence(name, rule, policy, env)),
             Some(variable) => {
                 let found =
-                    [mismatch(name, rule, variable), conflict(name, rule, policy, env), deprecation(name, rule)];
+                    [mismatch(name, rule, policy, env), conflict(name, rule, policy, env), deprecation(name, rule)];
                 let place = || variable.location.clone().public(is_public(rule, variable));
                 findings.extend(found.into_iter().flatten().map(|finding| finding.at(place())));
             }
@@ -77,13 +77,23 @@ fn absence(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Optio
     })
 }
 
-fn mismatch(name: &str, rule: &Rule, variable: &Variable) -> Option<Finding> {
+fn mismatch(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Option<Finding> {
+    let variable = env.get(name)?;
     let value = variable.value.as_deref()?;
     let mismatch = types::check(rule, value).err()?;
     let is_public = is_public(rule, variable);
     let mut finding = Finding::new(RuleId::EnvType, name, mismatch.describe(is_public)).severity(rule.severity);
-    if is_public && let Some(right) = types::correction(rule, value) {
-        finding = finding.fix(format!("{name}={}", text::quote(&right)));
+    let right = types::correction(rule, value);
+    if is_public && let Some(right) = &right {
+        finding = finding.fix(format!("{name}={}", text::quote(right)));
+        finding.cause = value.ends_with('\n').then(|| "the value has a trailing newline".to_owned());
+    }
+    // Quotes or an exponent are not the reason where the value would fail without them too.
+    let is_the_reason =
+        |damage: &Finding| right.is_some() || !matches!(damage.rule, RuleId::ValueQuoted | RuleId::ValueExponent);
+    if let Some(damage) = suspicions::explain(name, policy, env).filter(is_the_reason) {
+        finding.fix = finding.fix.filter(|_| damage.rule == RuleId::ValueQuoted).or(damage.fix);
+        finding.cause = Some(damage.message);
     }
     Some(finding.or_advice(&rule.cause, &rule.fix).or_advice(&None, &mismatch.hint(is_public)))
 }

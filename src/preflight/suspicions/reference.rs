@@ -1,0 +1,46 @@
+//! A `$(NAME)` that the kubelet did not expand.
+
+use super::Suspect;
+use crate::document::Lookup;
+use crate::policy::RuleId;
+use crate::preflight::{Environment, Finding};
+
+/// Shorter names are mostly make's: `$(CC)`, `$(PWD)`.
+const SHORTEST: usize = 4;
+
+pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<Finding> {
+    if suspect.value.trim().contains('\n') || suspect.is_named(&["FLAGS"]) {
+        return None;
+    }
+    let is_one_word = !suspect.value.trim().contains(char::is_whitespace);
+    let name = references(suspect.value).find(|name| match env.get(name) {
+        _ if is_manifest && may_come_from_kubelet(name) && env.get(name).is_none() => false,
+        Some(_) => true,
+        // In a password it may be chance, and to name it would give part of the password away.
+        None => env.lookup(name) == Lookup::Unset && is_one_word && !suspect.seems_secret,
+    })?;
+    let fix = match env.get(name) {
+        _ if name == suspect.name => "write the whole value; the kubelet cannot see what the image sets".to_owned(),
+        Some(_) => format!("{name} is set, but must come earlier in the env list than {}", suspect.name),
+        None => format!("{name} is not set; define it earlier in the env list"),
+    };
+    let message = format!("the value holds $({name}), which was not expanded");
+    Some(Finding::new(RuleId::ValueUnexpanded, suspect.name, message).fix(fix))
+}
+
+/// A shell's `$(command)` is in lower case, or has arguments. `$$(NAME)` is escaped on purpose.
+fn references(value: &str) -> impl Iterator<Item = &str> {
+    value.match_indices("$(").filter(|(at, _)| !value[..*at].ends_with(['$', '\\'])).filter_map(|(at, _)| {
+        let rest = &value[at + 2..];
+        let (name, after) = rest.split_at(rest.find(|c| !matches!(c, 'A'..='Z' | '0'..='9' | '_'))?);
+        (after.starts_with(')') && name.len() >= SHORTEST && name.starts_with(char::is_alphabetic)).then_some(name)
+    })
+}
+
+/// Service links are in no manifest.
+fn may_come_from_kubelet(name: &str) -> bool {
+    name.starts_with("KUBERNETES_")
+        || name.ends_with("_SERVICE_HOST")
+        || name.ends_with("_PORT")
+        || name.contains("_PORT_")
+}
