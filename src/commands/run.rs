@@ -5,7 +5,8 @@ use std::cell::LazyCell;
 use super::fail;
 use crate::cli::{CommandLine, Settings, Usage};
 use crate::policy::Policy;
-use crate::preflight::{self, Environment};
+use crate::preflight::suspicions::{self, Setting};
+use crate::preflight::{self, Environment, Finding, host};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter, log};
 use crate::supervise::{self, Launch};
@@ -23,19 +24,10 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
     settings.warnings.iter().for_each(|warning| log::warn(warning));
 
     let launch = Launch::new(invocation, command);
-    let mut findings = Vec::new();
-    if preflight::has_rules(&policy) {
-        findings = preflight::settle(&policy, preflight::check_environment(&policy, &env));
-    }
-    if findings.iter().any(|finding| finding.is_error()) {
-        findings.iter().for_each(log::finding);
-        if !policy.observe {
-            return Ok(fail(&mut reporter, &Report::rejected(&launch.name(), findings)));
-        }
-        log::warn(&format!("observing: would not start {}", launch.name()));
-    } else {
-        findings.iter().filter(|finding| !finding.is_quiet()).for_each(log::finding);
-    }
+    let findings = match prepare(invocation, &policy, &launch, &env) {
+        Ok(findings) => findings,
+        Err(report) => return Ok(fail(&mut reporter, &report)),
+    };
 
     let failure = if policy.process.exec {
         sink::flush(Patience::AFTER_FAILURE);
@@ -47,6 +39,54 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
         }
     };
     Ok(fail(&mut reporter, &Report { findings, ..Report::exec_failed(&launch.name(), &failure) }))
+}
+
+/// All that comes before the start. Returns the findings that did not prevent it.
+fn prepare(
+    invocation: &Invocation,
+    policy: &Policy,
+    launch: &Launch,
+    env: &LazyCell<Environment, impl FnOnce() -> Environment>,
+) -> Result<Vec<Finding>, Box<Report>> {
+    let (mut told, mut found) = (Vec::new(), Vec::new());
+    if preflight::has_rules(policy) {
+        found = preflight::check_environment(policy, env);
+    }
+    // Otherwise they are looked for only once the child has failed.
+    if policy.check.strict && !policy.check.skip {
+        let setting = invocation.signals.interruptible(|| Setting::here(launch.words()));
+        found.extend(suspicions::check(policy, env, &setting));
+    }
+    // No wait would mend the environment, but it may bring what the rules below look for.
+    if !policy.wait.probes.is_empty() {
+        told = judge(policy, launch, told, std::mem::take(&mut found))?;
+        supervise::wait_for(policy, invocation.signals)
+            .map_err(|report| Report { findings: told.clone(), ..*report })?;
+    }
+    if !policy.host.is_empty() && !policy.check.skip {
+        found.extend(invocation.signals.interruptible(|| host::check(&policy.host, env)));
+    }
+    judge(policy, launch, told, found)
+}
+
+/// Logs what was `found`, and adds it to what was `told` before. An error among it refuses the start.
+fn judge(
+    policy: &Policy,
+    launch: &Launch,
+    mut told: Vec<Finding>,
+    found: Vec<Finding>,
+) -> Result<Vec<Finding>, Box<Report>> {
+    let found = preflight::settle(policy, found);
+    let refuses = found.iter().any(Finding::is_error);
+    found.iter().filter(|finding| refuses || !finding.is_quiet()).for_each(log::finding);
+    told.extend(found);
+    if refuses && !policy.observe {
+        return Err(Box::new(Report::rejected(&launch.name(), told)));
+    }
+    if refuses {
+        log::warn(&format!("observing: would not start {}", launch.name()));
+    }
+    Ok(told)
 }
 
 /// Execs the command with no check and no supervisor.

@@ -16,6 +16,7 @@ const MAX_CAUSE_BYTES: usize = 600;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
     Exited,
+    DependencyTimeout,
     Rejected,
     StartupStall,
     StuckShutdown,
@@ -28,6 +29,7 @@ impl Outcome {
     pub fn name(self) -> &'static str {
         match self {
             Self::Exited => "exited",
+            Self::DependencyTimeout => "dependency-timeout",
             Self::Rejected => "rejected",
             Self::StartupStall => "startup-stall",
             Self::StuckShutdown => "stuck-shutdown",
@@ -99,6 +101,20 @@ impl Report {
             &format!("cannot execute {program}, exit code {code}"),
             &failure.reason,
         )
+    }
+
+    /// `failures` has the last one of each probe that never succeeded.
+    pub fn dependency_timeout(failures: &[String], limit: Duration, observes: bool) -> Self {
+        let charge = format!(
+            "dependency timeout: {} did not succeed in {}",
+            text::count(failures.len(), "probe"),
+            duration(limit)
+        );
+        let (code, summary) = match observes {
+            true => (None, format!("observing: {charge}; would give up with exit code 69")),
+            false => (Some(69), format!("{charge}; giving up, exit code 69")),
+        };
+        Self::new(Outcome::DependencyTimeout, code, &summary, &failures.join("; "))
     }
 
     pub fn rejected(program: &str, found: Vec<Finding>) -> Self {

@@ -1,6 +1,8 @@
 //! The reporting half of the loop: gathering evidence, and telling how the run ended.
 
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
@@ -8,7 +10,8 @@ use tokio::sync::oneshot;
 use super::{Message, Supervisor};
 use crate::diagnose::{self, Diagnosis};
 use crate::lifecycle::{Ending, Stop, Verdict};
-use crate::preflight::Environment;
+use crate::preflight::suspicions::{self, Setting};
+use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Outcome, Report, Secrets, log};
 use crate::sys::proc::Task;
@@ -18,6 +21,8 @@ use crate::text;
 const EVIDENCE_LIMIT: Duration = Duration::from_secs(2);
 /// A child that fails within this time may have failed on its configuration.
 const EARLY: Duration = Duration::from_secs(60);
+/// How long the limits of our cgroup may take to read.
+const SETTING_LIMIT: Duration = Duration::from_millis(500);
 /// How often a wait for our own reader looks out for SIGTERM.
 const FLUSH_SLICE: Duration = Duration::from_millis(100);
 const STALLED_READER: Duration = Duration::from_millis(250);
@@ -73,7 +78,7 @@ impl Supervisor<'_> {
             stalled.into_iter().chain([own]).chain(probe.map(|failure| format!("last probe: {failure}"))).collect();
         let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.launch.env));
         Report {
-            findings: self.findings.to_vec(),
+            findings: self.findings.clone(),
             processes: diagnosis.processes,
             last_output: self.relay.last_lines(|line| secrets.mask(line)),
             ..report.because(&parts.join("; "))
@@ -110,8 +115,25 @@ impl Supervisor<'_> {
     }
 
     /// The findings that were kept quiet while the child seemed well.
-    fn mention_suspicions(&self) {
+    fn mention_suspicions(&mut self) {
+        if std::mem::replace(&mut self.has_mentioned_suspicions, true) {
+            return;
+        }
+        // Under --strict they were looked for before the start.
+        if !self.policy.check.strict && !self.policy.check.skip {
+            self.findings.extend(self.suspicions());
+        }
         self.findings.iter().filter(|finding| finding.is_quiet()).for_each(log::finding);
+    }
+
+    /// Neither a read that hangs nor a panic may hold up a verdict, or change the exit code.
+    fn suspicions(&self) -> Vec<Finding> {
+        let (command, (sender, answer)) = (self.launch.words(), mpsc::channel());
+        let _ = signal::spawn_thread("setting", move || _ = sender.send(Setting::here(command)));
+        let setting = answer.recv_timeout(SETTING_LIMIT).unwrap_or_default();
+        let env = Environment::from_entries(&self.launch.env);
+        let found = catch_unwind(AssertUnwindSafe(|| suspicions::check(self.policy, &env, &setting)));
+        preflight::settle(self.policy, found.unwrap_or_default())
     }
 
     /// Returns the exit code.
@@ -145,7 +167,7 @@ impl Supervisor<'_> {
                 None => format!("exited with code {code}"),
             };
             self.reporter.record(&Report {
-                findings: self.findings.to_vec(),
+                findings: self.findings.clone(),
                 ..Report::exited(&self.child_name(), &how, passed_on)
             });
         }

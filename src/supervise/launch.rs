@@ -8,12 +8,12 @@ use nix::errno::Errno;
 
 use crate::cli::{self, CommandLine};
 use crate::diagnose::{self, ExecFailure};
+use crate::preflight::host::DEFAULT_PATH;
 use crate::sys::signal::Inherited;
 use crate::sys::spawn::{self, Failure, Image, Setup};
 use crate::sys::{Invocation, Pid};
 use crate::text;
 
-const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const SHELL: &CStr = c"/bin/sh";
 
 pub struct Launch<'a> {
@@ -30,7 +30,8 @@ impl<'a> Launch<'a> {
         let paths = if program.contains(&b'/') || program.is_empty() {
             vec![command[0].to_owned()]
         } else {
-            let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH=")).unwrap_or(DEFAULT_PATH);
+            let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH="));
+            let path = path.unwrap_or(DEFAULT_PATH.as_bytes());
             let directories = path.split(|&byte| byte == b':').map(|name| if name.is_empty() { b"." } else { name });
             directories.filter_map(|directory| CString::new([directory, b"/", program].concat()).ok()).collect()
         };
@@ -46,6 +47,10 @@ impl<'a> Launch<'a> {
             _ => program.into_owned(),
         };
         text::clip(&name, 200)
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect()
     }
 
     /// The first file on PATH with the program's name.

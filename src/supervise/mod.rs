@@ -7,6 +7,7 @@ mod probe;
 mod relay;
 mod signals;
 mod tree;
+mod wait;
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -24,6 +25,7 @@ use self::jvm_watch::JvmWatch;
 pub use self::launch::Launch;
 use self::relay::Relay;
 use self::tree::Tree;
+pub use self::wait::wait_for;
 use crate::diagnose::{Diagnosis, ExecFailure};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle};
 use crate::policy::Policy;
@@ -49,7 +51,8 @@ type Mailbox = mpsc::UnboundedSender<Message>;
 struct Supervisor<'a> {
     policy: &'a Policy,
     launch: &'a Launch<'a>,
-    findings: &'a [Finding],
+    findings: Vec<Finding>,
+    has_mentioned_suspicions: bool,
     reporter: &'a mut Reporter,
 
     lifecycle: Lifecycle,
@@ -96,7 +99,7 @@ impl<'a> Supervisor<'a> {
     fn start(
         policy: &'a Policy,
         launch: &'a Launch,
-        findings: &'a [Finding],
+        findings: &[Finding],
         reporter: &'a mut Reporter,
     ) -> Result<Self, ExecFailure> {
         let signals = signal::open().and_then(reactor::readable);
@@ -117,7 +120,8 @@ impl<'a> Supervisor<'a> {
         let mut supervisor = Self {
             policy,
             launch,
-            findings,
+            findings: findings.to_vec(),
+            has_mentioned_suspicions: false,
             reporter,
             lifecycle: Lifecycle::new(policy.limits(), started),
             pending: VecDeque::new(),
