@@ -1,0 +1,66 @@
+//! Keys as numbers, and the paths by which a problem names them.
+
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+
+use crate::document::{Problem, Span};
+use crate::text::clip;
+
+pub type Key = u32;
+
+#[derive(Default)]
+pub struct Keys(IndexSet<String>);
+
+/// The field that a value is written in.
+pub struct Owner {
+    pub parent: Option<Rc<Owner>>,
+    pub keys: Vec<Key>,
+    pub span: Span,
+    /// Set where this key may be the tail of an earlier field's value, and so must not be printed.
+    pub stand_in: Option<Rc<Owner>>,
+}
+
+impl Owner {
+    pub fn path(&self) -> Vec<Key> {
+        let mut path = self.parent.as_deref().map(Self::path).unwrap_or_default();
+        path.extend(&self.keys);
+        path
+    }
+}
+
+impl Keys {
+    pub fn add(&mut self, name: String) -> Key {
+        self.0.insert_full(name).0 as Key
+    }
+
+    pub fn name(&self, key: Key) -> &str {
+        &self.0[key as usize]
+    }
+
+    /// The path as it could be written in a document.
+    pub fn spell(&self, path: &[Key]) -> String {
+        let spell = |&key| {
+            let name = clip(self.name(key), 200);
+            let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '-' || c == '_');
+            if is_plain { name } else { format!("{name:?}") }
+        };
+        clip(&path.iter().map(spell).collect::<Vec<_>>().join("."), 400)
+    }
+
+    pub fn about(&self, mut problem: Box<Problem>, owner: Option<&Owner>) -> Box<Problem> {
+        if let Some(owner) = owner {
+            let owner = owner.stand_in.as_deref().unwrap_or(owner);
+            *problem = problem.about(self.spell(&owner.path()), owner.span);
+        }
+        problem
+    }
+
+    /// The items of an object that is joined to a list: those whose keys are numbers, in that order.
+    pub fn numbered<T>(&self, fields: impl IntoIterator<Item = (Key, T)>) -> Option<Vec<T>> {
+        let number = |key| self.name(key).parse::<i32>().ok().filter(|number| *number >= 0);
+        let items: std::collections::BTreeMap<i32, T> =
+            fields.into_iter().filter_map(|(key, item)| Some((number(key)?, item))).collect();
+        (!items.is_empty()).then(|| items.into_values().collect())
+    }
+}

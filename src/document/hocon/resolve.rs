@@ -1,0 +1,381 @@
+//! Resolving substitutions. While a key's definition is resolved, that definition and the later
+//! ones are out of sight, which is how a key can refer to its own earlier value.
+
+use std::collections::{HashMap, HashSet};
+use std::mem;
+
+use super::expr::{Expr, Form, Object, Style, Substitution};
+use super::keys::{Key, Keys, Owner};
+use super::values::{Member, Resolved, Shape, Store};
+use super::{Fallible, blame};
+use crate::document::{Context, Lookup, Problem, Span};
+
+/// With more definitions than this to look back through, they are resolved earliest first, since
+/// each may need the one before it and the recursion would be as deep as they are many.
+const LONG_HISTORY: usize = 32;
+
+enum Stop {
+    /// The substitution at this place in `Resolver::active` needs its own value.
+    Cycle(usize),
+    Fault(Box<Problem>),
+}
+
+impl From<Box<Problem>> for Stop {
+    fn from(problem: Box<Problem>) -> Self {
+        Self::Fault(problem)
+    }
+}
+
+/// None is what an optional substitution gives when nothing defines it.
+type Outcome<'a> = Result<Option<Resolved<'a>>, Stop>;
+
+/// One of the definitions that a path leads to.
+#[derive(Clone, Copy)]
+enum Found<'a> {
+    Written(&'a Expr),
+    Ready(Resolved<'a>),
+}
+
+pub struct Resolver<'a, 'c> {
+    pub store: Store<'a>,
+    /// By place, since a substitution may be tried more than once.
+    pub unresolved: HashMap<Span, Problem>,
+    context: &'a Context<'c>,
+    root: Option<&'a Expr>,
+    /// By expression, and by how many of its layers were in sight.
+    known: HashMap<(*const Expr, usize), Option<Resolved<'a>>>,
+    /// How many layers are in sight, for the expressions that have some out of sight.
+    in_sight: HashMap<*const Expr, usize>,
+    replayed: HashSet<*const Expr>,
+    active: Vec<&'a Expr>,
+    /// Part of the object being resolved was out of sight, so the result is not its lasting value.
+    saw_part: bool,
+    broken_cycles: usize,
+}
+
+fn layers(expr: &Expr) -> &[Expr] {
+    if let Form::Layers(layers) = &expr.form { layers } else { std::slice::from_ref(expr) }
+}
+
+impl<'a, 'c: 'a> Resolver<'a, 'c> {
+    pub fn new(keys: &'a Keys, context: &'a Context<'c>, values: usize) -> Self {
+        Self {
+            store: Store::new(keys, values),
+            unresolved: HashMap::new(),
+            context,
+            root: None,
+            known: HashMap::new(),
+            in_sight: HashMap::new(),
+            replayed: HashSet::new(),
+            active: Vec::new(),
+            saw_part: false,
+            broken_cycles: 0,
+        }
+    }
+
+    pub fn root(&mut self, root: &'a Expr) -> Fallible<Option<Resolved<'a>>> {
+        self.root = Some(root);
+        match self.field(root) {
+            Ok(value) => Ok(value),
+            Err(Stop::Fault(problem)) => Err(problem),
+            Err(Stop::Cycle(from)) => Err(self.cycle(from)),
+        }
+    }
+
+    fn visible(&self, expr: &Expr) -> usize {
+        self.in_sight.get(&(expr as *const Expr)).copied().unwrap_or(layers(expr).len())
+    }
+
+    /// Does `work` with only the first `count` layers of `expr` in sight.
+    fn looking_back<T>(&mut self, expr: &'a Expr, count: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = self.in_sight.insert(expr, count);
+        let result = work(self);
+        match before {
+            Some(count) => self.in_sight.insert(expr, count),
+            None => self.in_sight.remove(&(expr as *const Expr)),
+        };
+        result
+    }
+
+    /// The value of as much of `expr` as is in sight.
+    fn field(&mut self, expr: &'a Expr) -> Outcome<'a> {
+        let count = self.visible(expr);
+        self.saw_part |= count < layers(expr).len();
+        if count == 0 { Ok(None) } else { self.value(expr, count) }
+    }
+
+    fn value(&mut self, expr: &'a Expr, count: usize) -> Outcome<'a> {
+        self.store.spend(1, expr.span)?;
+        if let Form::Scalar(text, style) = &expr.form {
+            return Ok(Some(Resolved { shape: Shape::Scalar(text, *style), span: expr.span }));
+        } else if let Some(value) = self.known.get(&(expr as *const Expr, count)) {
+            return Ok(*value);
+        }
+        self.store.enter(expr.span)?;
+        let (saw_part, broken_cycles) = (mem::take(&mut self.saw_part), self.broken_cycles);
+        let outcome = match &expr.form {
+            Form::List(items) => self.list(items, expr.span),
+            Form::Object(object) => self.object(object, expr.span),
+            Form::Substitution(substitution) => self.substitute(expr, substitution),
+            Form::Concatenation(pieces, owner) => self.concatenate(pieces, owner.as_deref(), expr.span),
+            _ => self.merge_layers(expr, count),
+        };
+        self.store.leave();
+        self.saw_part &= !matches!(expr.form, Form::Substitution(_) | Form::Concatenation(..));
+        if let Ok(value) = &outcome
+            && !self.saw_part
+            && (value.is_some() || broken_cycles == self.broken_cycles)
+        {
+            self.known.insert((expr, count), *value);
+        }
+        self.saw_part |= saw_part;
+        outcome
+    }
+
+    fn list(&mut self, items: &'a [Expr], span: Span) -> Outcome<'a> {
+        let mut values = Vec::with_capacity(items.len());
+        for item in items {
+            values.extend(self.field(item)?);
+        }
+        Ok(Some(Resolved { shape: self.store.list(values), span }))
+    }
+
+    fn object(&mut self, object: &'a Object, span: Span) -> Outcome<'a> {
+        let mut members = Vec::with_capacity(object.fields.len());
+        for (&name, field) in &object.fields {
+            if let Some(value) = self.field(&field.expr)? {
+                members.push(Member { name, key: field.key, order: field.order, value });
+            }
+        }
+        let shape = Shape::Object { fields: self.store.trie(&mut members, 0), is_sealed: object.is_sealed };
+        Ok(Some(Resolved { shape, span }))
+    }
+
+    fn concatenate(&mut self, pieces: &'a [Expr], owner: Option<&Owner>, span: Span) -> Outcome<'a> {
+        let mut values = Vec::with_capacity(pieces.len());
+        for piece in pieces {
+            values.extend(self.value(piece, 1)?);
+        }
+        self.join_all(values, owner, span)
+    }
+
+    fn join_all(&mut self, values: Vec<Resolved<'a>>, owner: Option<&Owner>, span: Span) -> Outcome<'a> {
+        let mut values = values.into_iter();
+        let Some(first) = values.next() else { return Ok(None) };
+        let joined = values.try_fold(first, |left, right| self.store.join(left, right));
+        Ok(Some(Resolved { span, ..joined.map_err(|problem| self.store.keys.about(problem, owner))? }))
+    }
+
+    fn merge_layers(&mut self, expr: &'a Expr, count: usize) -> Outcome<'a> {
+        let layers = layers(expr);
+        if (LONG_HISTORY..layers.len()).contains(&count) && self.replayed.insert(expr) {
+            for earlier in (1..count).filter(|&index| layers[index].is_deferred()) {
+                self.looking_back(expr, earlier, |this| this.value(expr, earlier))?;
+            }
+        }
+        let mut values = Vec::new();
+        for (index, layer) in layers[..count].iter().enumerate().rev() {
+            let value = if layer.is_deferred() {
+                self.looking_back(expr, index, |this| this.value(layer, 1))
+            } else {
+                self.value(layer, 1)
+            };
+            values.extend(value?);
+            if let Some(earlier) = self.known.get(&(expr as *const Expr, index)) {
+                values.extend(*earlier);
+                break;
+            }
+        }
+        self.merge_all(values)
+    }
+
+    /// `values` has the latest first.
+    fn merge_all(&mut self, mut values: Vec<Resolved<'a>>) -> Outcome<'a> {
+        let Some(first) = values.pop() else { return Ok(None) };
+        Ok(Some(values.into_iter().try_rfold(first, |earlier, later| self.store.merge(earlier, later))?))
+    }
+
+    fn substitute(&mut self, expr: &'a Expr, substitution: &'a Substitution) -> Outcome<'a> {
+        self.activate(expr)?;
+        let outcome = match self.targets(substitution, expr.span) {
+            Ok(found) => self.merge_found(&found),
+            Err(stop) => Err(stop),
+        };
+        self.conclude(expr, substitution, outcome)
+    }
+
+    fn activate(&mut self, expr: &'a Expr) -> Result<(), Stop> {
+        if let Some(from) = self.active.iter().position(|active| std::ptr::eq(*active, expr)) {
+            return Err(Stop::Cycle(from));
+        }
+        self.active.push(expr);
+        Ok(())
+    }
+
+    /// Ends what `activate` began. A cycle stops at the innermost substitution, which fails unless
+    /// it is optional.
+    fn conclude(&mut self, expr: &'a Expr, substitution: &Substitution, outcome: Outcome<'a>) -> Outcome<'a> {
+        let value = match outcome {
+            Ok(None) if !substitution.is_optional => Some(self.undefined(expr.span, substitution)),
+            Ok(value) => value,
+            Err(Stop::Cycle(_)) if substitution.is_optional => {
+                self.broken_cycles += 1;
+                None
+            }
+            Err(Stop::Cycle(from)) if substitution.looks_back && from + 1 == self.active.len() => {
+                Some(self.undefined(expr.span, substitution))
+            }
+            Err(Stop::Cycle(from)) => return Err(self.cycle(from).into()),
+            Err(fault) => return Err(fault),
+        };
+        self.active.pop();
+        Ok(value.map(|value| Resolved { span: expr.span, ..value }))
+    }
+
+    fn merge_found(&mut self, found: &[Found<'a>]) -> Outcome<'a> {
+        let mut values = Vec::new();
+        for (index, &definition) in found.iter().enumerate() {
+            let is_last = index + 1 == found.len();
+            let value = match definition {
+                Found::Ready(value) => Some(value),
+                Found::Written(expr) if found.len() > 1 && expr.is_deferred() && layers(expr).len() == 1 => {
+                    self.looking_back(expr, 0, |this| this.value(expr, 1))?
+                }
+                Found::Written(expr) => self.field(expr)?,
+            };
+            values.extend(value);
+            if !is_last && value.is_some_and(|value| !matches!(value.shape, Shape::Object { is_sealed: false, .. })) {
+                break;
+            }
+        }
+        self.merge_all(values)
+    }
+
+    /// The definitions that a substitution names, latest first.
+    fn targets(&mut self, substitution: &Substitution, span: Span) -> Result<Vec<Found<'a>>, Stop> {
+        let ready = |shape| vec![Found::Ready(Resolved { shape, span })];
+        let Some(root) = self.root.filter(|_| self.context.resolves) else { return Ok(ready(Shape::Unknown)) };
+        let written = &substitution.path[substitution.prefix..];
+        let mut found = Vec::new();
+        self.find(Found::Written(root), &substitution.path, &mut found)?;
+        if found.is_empty() && substitution.prefix > 0 {
+            self.find(Found::Written(root), written, &mut found)?;
+        }
+        Ok(if found.is_empty() { self.variable(written).map(ready).unwrap_or_default() } else { found })
+    }
+
+    fn variable(&self, path: &[Key]) -> Option<Shape<'a>> {
+        let names: Vec<&str> = path.iter().map(|&key| self.store.keys.name(key)).collect();
+        // The library splits a variable's name at its dots, so a key that holds one matches none.
+        if names.iter().any(|name| name.contains('.')) {
+            return None;
+        }
+        match (self.context.variable)(&names.join(".")) {
+            Lookup::Set(text) => Some(Shape::Scalar(text, Style::Quoted)),
+            Lookup::Unset => None,
+            Lookup::Unknown => Some(Shape::Unknown),
+        }
+    }
+
+    /// Adds the definitions at `path` inside `within`, resolving only what is on the way there.
+    /// True if nothing earlier than `within` can show through it.
+    fn find(&mut self, within: Found<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> Result<bool, Stop> {
+        let expr = match within {
+            Found::Ready(value) => return Ok(self.find_in_value(value, path, found)),
+            Found::Written(expr) => expr,
+        };
+        let count = self.visible(expr);
+        if count == 0 {
+            return Ok(false);
+        } else if path.is_empty() {
+            found.push(within);
+            return Ok(false);
+        }
+        self.store.enter(expr.span)?;
+        let hides = self.find_inside(expr, count, path, found);
+        self.store.leave();
+        hides
+    }
+
+    fn find_inside(
+        &mut self,
+        expr: &'a Expr,
+        count: usize,
+        path: &[Key],
+        found: &mut Vec<Found<'a>>,
+    ) -> Result<bool, Stop> {
+        let value = match &expr.form {
+            Form::Scalar(..) | Form::List(_) => return Ok(true),
+            Form::Object(object) => {
+                let Some(field) = object.fields.get(&path[0]) else { return Ok(object.is_sealed) };
+                return Ok(self.find(Found::Written(&field.expr), &path[1..], found)? || object.is_sealed);
+            }
+            _ if self.known.contains_key(&(expr as *const Expr, count)) => self.value(expr, count)?,
+            Form::Concatenation(..) => self.value(expr, count)?,
+            Form::Layers(layers) => {
+                for (index, layer) in layers[..count].iter().enumerate().rev() {
+                    let sight = if layer.is_deferred() { index } else { count };
+                    if self.looking_back(expr, sight, |this| this.find(Found::Written(layer), path, found))? {
+                        return Ok(true);
+                    }
+                }
+                None
+            }
+            Form::Substitution(substitution) => return self.find_through(expr, substitution, path, found),
+        };
+        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
+    }
+
+    fn find_through(
+        &mut self,
+        expr: &'a Expr,
+        substitution: &Substitution,
+        path: &[Key],
+        found: &mut Vec<Found<'a>>,
+    ) -> Result<bool, Stop> {
+        self.activate(expr)?;
+        let before = found.len();
+        let outcome = self.targets(substitution, expr.span).and_then(|targets| {
+            let is_defined = !targets.is_empty();
+            for target in targets {
+                if self.find(target, path, found)? {
+                    return Ok(Some(true));
+                }
+            }
+            Ok(is_defined.then_some(false))
+        });
+        if let Ok(Some(hides)) = outcome {
+            self.active.pop();
+            return Ok(hides);
+        }
+        found.truncate(before);
+        let value = self.conclude(expr, substitution, outcome.map(|_| None))?;
+        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
+    }
+
+    fn find_in_value(&self, mut value: Resolved<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> bool {
+        let mut hides = false;
+        for &name in path {
+            match value.shape {
+                Shape::Object { fields, is_sealed } => {
+                    hides |= is_sealed;
+                    let Some(inner) = self.store.get(fields, name) else { return hides };
+                    value = inner;
+                }
+                Shape::Unknown => break,
+                _ => return true,
+            }
+        }
+        found.push(Found::Ready(value));
+        hides
+    }
+
+    fn undefined(&mut self, span: Span, substitution: &Substitution) -> Resolved<'a> {
+        self.unresolved.entry(span).or_insert_with(|| blame::undefined(span, substitution, self.store.keys));
+        Resolved { shape: Shape::Unknown, span }
+    }
+
+    fn cycle(&self, from: usize) -> Box<Problem> {
+        blame::cycle(self.active.get(from..).unwrap_or_default(), self.store.keys)
+    }
+}
