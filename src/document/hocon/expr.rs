@@ -69,6 +69,17 @@ impl Object {
         }
     }
 
+    /// Where optional substitutions form a cycle, the result depends on which field comes first, and
+    /// the library goes by its hash table. A large object goes as written, which keeps a long chain
+    /// of substitutions from recursing.
+    pub fn in_resolving_order(&self, keys: &Keys) -> Vec<(Key, &Field)> {
+        let mut fields: Vec<_> = self.fields.iter().map(|(&key, field)| (key, field)).collect();
+        if let Some(buckets) = [16, 32, 64].into_iter().find(|buckets| fields.len() <= buckets * 3 / 4) {
+            fields.sort_by_key(|&(key, _)| keys.java_hash(key) as usize % buckets);
+        }
+        fields
+    }
+
     pub fn absorb(&mut self, later: Self) {
         for (key, field) in later.fields {
             self.define(key, field);

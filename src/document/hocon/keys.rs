@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use crate::document::{Problem, Span};
 use crate::text::clip;
@@ -10,7 +10,7 @@ use crate::text::clip;
 pub type Key = u32;
 
 #[derive(Default)]
-pub struct Keys(IndexSet<String>);
+pub struct Keys(IndexMap<String, u32>);
 
 /// The field that a value is written in.
 pub struct Owner {
@@ -31,11 +31,17 @@ impl Owner {
 
 impl Keys {
     pub fn add(&mut self, name: String) -> Key {
-        self.0.insert_full(name).0 as Key
+        let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        self.0.insert_full(name, hash ^ (hash >> 16)).0 as Key
+    }
+
+    /// What `java.util.HashMap` files it under.
+    pub fn java_hash(&self, key: Key) -> u32 {
+        self.0[key as usize]
     }
 
     pub fn name(&self, key: Key) -> &str {
-        &self.0[key as usize]
+        self.0.get_index(key as usize).map_or("", |(name, _)| name)
     }
 
     /// The path as it could be written in a document.

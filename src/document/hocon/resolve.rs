@@ -142,7 +142,7 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
 
     fn object(&mut self, object: &'a Object, span: Span) -> Outcome<'a> {
         let mut members = Vec::with_capacity(object.fields.len());
-        for (&name, field) in &object.fields {
+        for (name, field) in object.in_resolving_order(self.store.keys) {
             if let Some(value) = self.field(&field.expr)? {
                 members.push(Member { name, key: field.key, order: field.order, value });
             }

@@ -127,3 +127,9 @@ fn a_substituted_value_has_the_span_of_its_use() {
     let entry = root.get("a").unwrap().entry("b").unwrap();
     assert_eq!((&text[entry.key.range()], &text[entry.node.span.range()]), ("a.b", "${x}"));
 }
+
+#[test]
+fn a_cycle_breaks_where_the_library_breaks_it() {
+    let document = read("c = ${?a}\na.c = q\na.c = ${c}");
+    assert_eq!(json!(document.root), json!({"a": {"c": {"c": "q"}}, "c": {"c": "q"}}));
+}
