@@ -1,5 +1,5 @@
 //! HOCON, as Lightbend Config 1.4.3 reads it. Text becomes an expression (`lexer`, `parser`,
-//! `includes`), which is resolved (`resolve`, `values`) and then written out as a tree (`output`).
+//! `includes`), which is resolved (`resolve`, `lookup`) and written out as a tree (`output`).
 
 mod blame;
 mod expr;
@@ -7,6 +7,7 @@ mod fields;
 mod includes;
 mod keys;
 mod lexer;
+mod lookup;
 mod output;
 mod parser;
 mod resolve;

@@ -4,17 +4,18 @@
 use std::collections::{HashMap, HashSet};
 use std::mem;
 
-use super::expr::{Expr, Form, Object, Style, Substitution};
-use super::keys::{Key, Keys, Owner};
+use super::expr::{Expr, Form, Object, Substitution};
+use super::keys::{Keys, Owner};
+use super::lookup::Found;
 use super::values::{Member, Resolved, Shape, Store};
 use super::{Fallible, blame};
-use crate::document::{Context, Lookup, Problem, Span};
+use crate::document::{Context, Problem, Span};
 
 /// With more definitions than this to look back through, they are resolved earliest first, since
 /// each may need the one before it and the recursion would be as deep as they are many.
 const LONG_HISTORY: usize = 32;
 
-enum Stop {
+pub enum Stop {
     /// The substitution at this place in `Resolver::active` needs its own value.
     Cycle(usize),
     Fault(Box<Problem>),
@@ -29,25 +30,18 @@ impl From<Box<Problem>> for Stop {
 /// None is what an optional substitution gives when nothing defines it.
 type Outcome<'a> = Result<Option<Resolved<'a>>, Stop>;
 
-/// One of the definitions that a path leads to.
-#[derive(Clone, Copy)]
-enum Found<'a> {
-    Written(&'a Expr),
-    Ready(Resolved<'a>),
-}
-
 pub struct Resolver<'a, 'c> {
     pub store: Store<'a>,
     /// By place, since a substitution may be tried more than once.
     pub unresolved: HashMap<Span, Problem>,
-    context: &'a Context<'c>,
-    root: Option<&'a Expr>,
+    pub context: &'a Context<'c>,
+    pub root: Option<&'a Expr>,
     /// By expression, and by how many of its layers were in sight.
-    known: HashMap<(*const Expr, usize), Option<Resolved<'a>>>,
+    pub known: HashMap<(*const Expr, usize), Option<Resolved<'a>>>,
     /// How many layers are in sight, for the expressions that have some out of sight.
     in_sight: HashMap<*const Expr, usize>,
     replayed: HashSet<*const Expr>,
-    active: Vec<&'a Expr>,
+    pub active: Vec<&'a Expr>,
     /// Part of the object being resolved was out of sight, so the result is not its lasting value.
     saw_part: bool,
     broken_cycles: usize,
@@ -82,12 +76,12 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
         }
     }
 
-    fn visible(&self, expr: &Expr) -> usize {
+    pub fn visible(&self, expr: &Expr) -> usize {
         self.in_sight.get(&(expr as *const Expr)).copied().unwrap_or(layers(expr).len())
     }
 
     /// Does `work` with only the first `count` layers of `expr` in sight.
-    fn looking_back<T>(&mut self, expr: &'a Expr, count: usize, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn looking_back<T>(&mut self, expr: &'a Expr, count: usize, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = self.in_sight.insert(expr, count);
         let result = work(self);
         match before {
@@ -104,7 +98,7 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
         if count == 0 { Ok(None) } else { self.value(expr, count) }
     }
 
-    fn value(&mut self, expr: &'a Expr, count: usize) -> Outcome<'a> {
+    pub fn value(&mut self, expr: &'a Expr, count: usize) -> Outcome<'a> {
         self.store.spend(1, expr.span)?;
         if let Form::Scalar(text, style) = &expr.form {
             return Ok(Some(Resolved { shape: Shape::Scalar(text, *style), span: expr.span }));
@@ -204,7 +198,7 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
         self.conclude(expr, substitution, outcome)
     }
 
-    fn activate(&mut self, expr: &'a Expr) -> Result<(), Stop> {
+    pub fn activate(&mut self, expr: &'a Expr) -> Result<(), Stop> {
         if let Some(from) = self.active.iter().position(|active| std::ptr::eq(*active, expr)) {
             return Err(Stop::Cycle(from));
         }
@@ -214,7 +208,7 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
 
     /// Ends what `activate` began. A cycle stops at the innermost substitution, which fails unless
     /// it is optional.
-    fn conclude(&mut self, expr: &'a Expr, substitution: &Substitution, outcome: Outcome<'a>) -> Outcome<'a> {
+    pub fn conclude(&mut self, expr: &'a Expr, substitution: &Substitution, outcome: Outcome<'a>) -> Outcome<'a> {
         let value = match outcome {
             Ok(None) if !substitution.is_optional => Some(self.undefined(expr.span, substitution)),
             Ok(value) => value,
@@ -249,125 +243,6 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
             }
         }
         self.merge_all(values)
-    }
-
-    /// The definitions that a substitution names, latest first.
-    fn targets(&mut self, substitution: &Substitution, span: Span) -> Result<Vec<Found<'a>>, Stop> {
-        let ready = |shape| vec![Found::Ready(Resolved { shape, span })];
-        let Some(root) = self.root.filter(|_| self.context.resolves) else { return Ok(ready(Shape::Unknown)) };
-        let written = &substitution.path[substitution.prefix..];
-        let mut found = Vec::new();
-        self.find(Found::Written(root), &substitution.path, &mut found)?;
-        if found.is_empty() && substitution.prefix > 0 {
-            self.find(Found::Written(root), written, &mut found)?;
-        }
-        Ok(if found.is_empty() { self.variable(written).map(ready).unwrap_or_default() } else { found })
-    }
-
-    fn variable(&self, path: &[Key]) -> Option<Shape<'a>> {
-        let names: Vec<&str> = path.iter().map(|&key| self.store.keys.name(key)).collect();
-        // The library splits a variable's name at its dots, so a key that holds one matches none.
-        if names.iter().any(|name| name.contains('.')) {
-            return None;
-        }
-        match (self.context.variable)(&names.join(".")) {
-            Lookup::Set(text) => Some(Shape::Scalar(text, Style::Quoted)),
-            Lookup::Unset => None,
-            Lookup::Unknown => Some(Shape::Unknown),
-        }
-    }
-
-    /// Adds the definitions at `path` inside `within`, resolving only what is on the way there.
-    /// True if nothing earlier than `within` can show through it.
-    fn find(&mut self, within: Found<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> Result<bool, Stop> {
-        let expr = match within {
-            Found::Ready(value) => return Ok(self.find_in_value(value, path, found)),
-            Found::Written(expr) => expr,
-        };
-        let count = self.visible(expr);
-        if count == 0 {
-            return Ok(false);
-        } else if path.is_empty() {
-            found.push(within);
-            return Ok(false);
-        }
-        self.store.enter(expr.span)?;
-        let hides = self.find_inside(expr, count, path, found);
-        self.store.leave();
-        hides
-    }
-
-    fn find_inside(
-        &mut self,
-        expr: &'a Expr,
-        count: usize,
-        path: &[Key],
-        found: &mut Vec<Found<'a>>,
-    ) -> Result<bool, Stop> {
-        let value = match &expr.form {
-            Form::Scalar(..) | Form::List(_) => return Ok(true),
-            Form::Object(object) => {
-                let Some(field) = object.fields.get(&path[0]) else { return Ok(object.is_sealed) };
-                return Ok(self.find(Found::Written(&field.expr), &path[1..], found)? || object.is_sealed);
-            }
-            _ if self.known.contains_key(&(expr as *const Expr, count)) => self.value(expr, count)?,
-            Form::Concatenation(..) => self.value(expr, count)?,
-            Form::Layers(layers) => {
-                for (index, layer) in layers[..count].iter().enumerate().rev() {
-                    let sight = if layer.is_deferred() { index } else { count };
-                    if self.looking_back(expr, sight, |this| this.find(Found::Written(layer), path, found))? {
-                        return Ok(true);
-                    }
-                }
-                None
-            }
-            Form::Substitution(substitution) => return self.find_through(expr, substitution, path, found),
-        };
-        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
-    }
-
-    fn find_through(
-        &mut self,
-        expr: &'a Expr,
-        substitution: &Substitution,
-        path: &[Key],
-        found: &mut Vec<Found<'a>>,
-    ) -> Result<bool, Stop> {
-        self.activate(expr)?;
-        let before = found.len();
-        let outcome = self.targets(substitution, expr.span).and_then(|targets| {
-            let is_defined = !targets.is_empty();
-            for target in targets {
-                if self.find(target, path, found)? {
-                    return Ok(Some(true));
-                }
-            }
-            Ok(is_defined.then_some(false))
-        });
-        if let Ok(Some(hides)) = outcome {
-            self.active.pop();
-            return Ok(hides);
-        }
-        found.truncate(before);
-        let value = self.conclude(expr, substitution, outcome.map(|_| None))?;
-        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
-    }
-
-    fn find_in_value(&self, mut value: Resolved<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> bool {
-        let mut hides = false;
-        for &name in path {
-            match value.shape {
-                Shape::Object { fields, is_sealed } => {
-                    hides |= is_sealed;
-                    let Some(inner) = self.store.get(fields, name) else { return hides };
-                    value = inner;
-                }
-                Shape::Unknown => break,
-                _ => return true,
-            }
-        }
-        found.push(Found::Ready(value));
-        hides
     }
 
     fn undefined(&mut self, span: Span, substitution: &Substitution) -> Resolved<'a> {

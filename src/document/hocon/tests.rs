@@ -133,3 +133,11 @@ fn a_cycle_breaks_where_the_library_breaks_it() {
     let document = read("c = ${?a}\na.c = q\na.c = ${c}");
     assert_eq!(json!(document.root), json!({"a": {"c": {"c": "q"}}, "c": {"c": "q"}}));
 }
+
+#[test]
+fn an_object_that_replaced_a_plain_value_shows_only_plain_fields() {
+    let text = |port| format!("p = 1\nssl = off\nssl {{ port = {port}, x = ${{ssl.port}} }}");
+    assert_eq!(faults(&read(&text("1"))), []);
+    assert_eq!(faults(&read(&text("${p}"))), [(Flaw::Unresolved, 3, "ssl.x")]);
+    assert_eq!(json!(read("a = null\na { b = [1], b += 2 }").root), json!({"a": {"b": [1, 2]}}));
+}

@@ -9,7 +9,7 @@ use crate::document::Span;
 /// Of the calls that resolving may have under way. That many fit a 2 MiB stack in a debug build.
 const MAX_NESTING: usize = 1000;
 /// The work that any document may take, and what each key or value adds to that.
-const BASE_STEPS: usize = 1_000_000;
+const BASE_STEPS: usize = 4_000_000;
 const STEPS_PER_VALUE: usize = 16;
 const BITS: u32 = 3;
 const BRANCHES: usize = 1 << BITS;
