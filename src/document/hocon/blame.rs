@@ -170,3 +170,12 @@ pub fn cycle(members: &[&Expr], keys: &Keys) -> Box<Problem> {
     let message = format!("needs its own value, through {}", some_of(&paths, 5));
     keys.about(syntax(span, message, "replace a substitution in this cycle with a value"), owner)
 }
+
+/// The specification allows this, but the library throws `BugOrBroken` on it.
+pub fn redefined_in_piece(span: Span) -> Box<Problem> {
+    syntax(
+        span,
+        "redefines a field by substitution inside a joined value, which Lightbend Config 1.4.3 fails on",
+        "write `key = ${base}` and then `key { ... }` as two fields, or define the inner field only once",
+    )
+}

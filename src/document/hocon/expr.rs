@@ -115,6 +115,16 @@ impl Expr {
         }
     }
 
+    /// A field in here that is given more than once, and at least once by a substitution.
+    pub fn deferred_redefinition(&self) -> Option<Span> {
+        match &self.form {
+            Form::Layers(layers) if layers.iter().any(Self::is_deferred) => Some(self.span),
+            Form::Layers(items) | Form::List(items) => items.iter().find_map(Self::deferred_redefinition),
+            Form::Object(object) => object.fields.values().find_map(|field| field.expr.deferred_redefinition()),
+            _ => None,
+        }
+    }
+
     pub fn redefine(&mut self, mut later: Self) {
         if later.hides_earlier() {
             *self = later;

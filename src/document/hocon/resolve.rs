@@ -148,6 +148,9 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
     fn concatenate(&mut self, pieces: &'a [Expr], owner: Option<&Owner>, span: Span) -> Outcome<'a> {
         let mut values = Vec::with_capacity(pieces.len());
         for piece in pieces {
+            if let Some(span) = piece.deferred_redefinition().filter(|_| self.context.resolves) {
+                return Err(self.store.keys.about(blame::redefined_in_piece(span), owner).into());
+            }
             values.extend(self.value(piece, 1)?);
         }
         self.join_all(values, owner, span)

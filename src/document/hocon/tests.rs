@@ -141,3 +141,9 @@ fn an_object_that_replaced_a_plain_value_shows_only_plain_fields() {
     assert_eq!(faults(&read(&text("${p}"))), [(Flaw::Unresolved, 3, "ssl.x")]);
     assert_eq!(json!(read("a = null\na { b = [1], b += 2 }").root), json!({"a": {"b": [1, 2]}}));
 }
+
+#[test]
+fn an_override_inside_a_joined_object_fails_as_in_the_library() {
+    assert_eq!(faults(&read("b {}\na = ${b} {\n k = 1\n k = ${?K}\n}")), [(Flaw::Syntax, 4, "a")]);
+    assert_eq!(faults(&read("b {}\na = ${b}\na {\n k = 1\n k = ${?K}\n}")), []);
+}
