@@ -8,6 +8,7 @@ mod cli;
 mod commands;
 mod diagnose;
 mod document;
+mod kube;
 mod lifecycle;
 mod policy;
 mod preflight;
@@ -26,6 +27,9 @@ fn run(invocation: sys::Invocation) -> u8 {
         Request::Run(command) => commands::run(&invocation, &settings, command),
         Request::Bypass(command) => Ok(commands::bypass(&invocation, command)),
         Request::Check(options) => commands::check(&invocation, &settings, &options),
+        Request::Show(file) => commands::show(&invocation, &file),
+        Request::Draft(file) => commands::draft(&invocation, file.as_ref()),
+        Request::Manual(topic) => Ok(commands::print(&invocation, &commands::page(&topic)?)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),
     });
     done.unwrap_or_else(|mistake| commands::refuse_usage(&settings, mistake))

@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Arg, Command, value_parser};
+use clap::{Arg, ArgAction, Command, value_parser};
 
 use super::flags;
+use crate::document::Format;
 
 /// The words that are never taken for a program, unless `--` comes first.
 pub const SUBCOMMANDS: [&str; 12] = [
@@ -30,8 +31,9 @@ policy inline, and UNWEDGE_DISABLE=1 execs COMMAND at once.
 D is a duration (25s, 2m) or `never`. RE is matched against each line of stdout and stderr.
 PROBE is tcp://HOST:PORT, http://HOST:PORT/PATH, unix:///PATH or file:///PATH[?max-age=30s].
 
-Exit codes: the child's own; 78 rejected by preflight; 121 not ready in time; 122 stuck shutdown;
-123 fatal line; 125 wrong flags or policy; 126 cannot execute; 127 not found.";
+Exit codes: the child's own; 69 a dependency never came up; 78 rejected by preflight; 121 not ready
+in time; 122 stuck shutdown; 123 fatal line; 125 wrong flags or policy; 126 cannot execute;
+127 not found.";
 
 pub fn command() -> Command {
     let program = Arg::new("command").value_name("COMMAND").help("The program to run, and its arguments");
@@ -47,14 +49,56 @@ pub fn command() -> Command {
         .subcommand_help_heading("Subcommands")
         .arg(program.num_args(1..).trailing_var_arg(true).value_parser(value_parser!(OsString)))
         .args(flags::arguments())
-        .subcommand(Command::new("check").about("Check the environment, and run nothing").defer(check))
+        .subcommand(
+            Command::new("check").about("Check the environment, or files and manifests, and run nothing").defer(check),
+        )
+        .subcommand(Command::new("show").about("Print a config file as its program will read it, in JSON").defer(show))
+        .subcommand(Command::new("draft").about("Print a starter policy").defer(draft))
+        .subcommand(Command::new("profiles").about("List the built-in profiles, or print one").arg(name("NAME")))
+        .subcommand(Command::new("rules").about("List the rules, or explain one").arg(name("ID")))
+        .subcommand(Command::new("schema").about("Print the JSON Schema of a policy, for editors"))
+}
+
+fn name(value: &'static str) -> Arg {
+    Arg::new("name").value_name(value)
+}
+
+fn file(help: &'static str) -> Arg {
+    Arg::new("file").value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
+}
+
+fn option(name: &'static str, value: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).value_name(value).help(help)
+}
+
+fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+fn read_as() -> Arg {
+    option("as", "FORMAT", "Read FILE in this format, whatever its name").value_parser(Format::NAMES).ignore_case(true)
 }
 
 fn check(command: Command) -> Command {
-    let env_file = Arg::new("env-file").long("env-file").value_name("FILE").value_parser(value_parser!(PathBuf));
-    let format = Arg::new("format").long("format").value_name("FORMAT").value_parser(["text", "json"]);
+    let env_file = option("env-file", "FILE", "Take the variables from a .env file, in place of our own");
     command
-        .arg(env_file.help("Check the variables of a .env file, in place of our own"))
-        .arg(format.help("How to print the findings"))
+        .arg(
+            file("Files, directories, or - for stdin; with none, the environment and the policy's files")
+                .num_args(1..)
+                .action(ArgAction::Append),
+        )
+        .arg(read_as())
+        .arg(env_file.value_parser(value_parser!(PathBuf)))
+        .arg(option("format", "FORMAT", "How to print the findings").value_parser(["text", "json", "sarif", "github"]))
+        .arg(switch("fix", "Print FILE with the faults corrected that have one remedy").requires("file"))
+        .arg(switch("write", "With --fix, replace each file").requires("fix"))
         .args(flags::arguments())
+}
+
+fn show(command: Command) -> Command {
+    command.arg(file("A file, or - for stdin").required(true)).arg(read_as())
+}
+
+fn draft(command: Command) -> Command {
+    command.arg(file("A .env file, a manifest or a config file; with none, the environment")).arg(read_as())
 }

@@ -2,18 +2,16 @@
 
 mod flags;
 mod grammar;
+mod options;
 mod settings;
 
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 
-use clap::ArgMatches;
-
+pub use options::{CheckOptions, FileOption, Fix, Topic};
 pub use settings::{Settings, is_ours};
 
 use crate::policy::PolicyError;
-use crate::report::Format;
 use crate::sys::Invocation;
 
 /// A program and its arguments. Never empty.
@@ -24,12 +22,10 @@ pub enum Request<'a> {
     /// `UNWEDGE_DISABLE`: exec at once.
     Bypass(CommandLine<'a>),
     Check(CheckOptions),
+    Show(FileOption),
+    Draft(Option<FileOption>),
+    Manual(Topic),
     Print(String),
-}
-
-pub struct CheckOptions {
-    pub env_file: Option<PathBuf>,
-    pub format: Format,
 }
 
 /// A mistake in our own flags or policy.
@@ -72,9 +68,9 @@ fn request<'a>(args: &'a [&'static CStr], settings: &mut Settings) -> Result<Req
             Err(error) => return Err(on_one_line(&error)),
         };
     settings.add_flags(&matches);
-    if let Some((_, inner)) = matches.subcommand() {
+    if let Some((name, inner)) = matches.subcommand() {
         settings.add_flags(inner);
-        return Ok(Request::Check(check_options(inner)));
+        return options::request(name, inner, settings);
     }
     let (options, command) = args.split_at(args.len() - matches.get_raw("command").map_or(0, |words| words.len()));
     match command.first() {
@@ -90,14 +86,6 @@ fn request<'a>(args: &'a [&'static CStr], settings: &mut Settings) -> Result<Req
 
 fn is_subcommand(word: &CStr) -> bool {
     grammar::SUBCOMMANDS.iter().any(|name| name.as_bytes() == word.to_bytes())
-}
-
-fn check_options(matches: &ArgMatches) -> CheckOptions {
-    let format = match matches.get_one::<String>("format").map(String::as_str) {
-        Some("json") => Format::Json,
-        _ => Format::Text,
-    };
-    CheckOptions { env_file: matches.get_one("env-file").cloned(), format }
 }
 
 /// clap's message and tips, less its usage block.

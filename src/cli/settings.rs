@@ -26,6 +26,8 @@ struct Setting {
 pub struct Settings {
     given: Vec<Setting>,
     inline_policy: Option<String>,
+    /// The other variables, by the name of the subcommand's option that each may stand for.
+    options: Vec<(String, String)>,
     pub is_disabled: bool,
     /// About variables that look like misspelt settings.
     pub warnings: Vec<String>,
@@ -60,6 +62,7 @@ impl Settings {
             }
             // Not an error: a Service called unwedge gives every pod UNWEDGE_PORT and its like.
             (_, None) => {
+                self.options.push((name[PREFIX.len()..].to_lowercase().replace('_', "-"), value.trim().to_owned()));
                 let mut known = flags::all().map(Flag::variable).chain([INLINE_POLICY, DISABLE].map(str::to_owned));
                 if let Some(near) = known.find(|known| strsim::osa_distance(known, &name.to_uppercase()) <= 2)
                     && !name.ends_with("_PORT")
@@ -81,6 +84,10 @@ impl Settings {
                 self.given.push(Setting { flag, source: format!("--{}", flag.name), values });
             }
         }
+    }
+
+    pub fn option(&self, name: &str) -> Option<&str> {
+        self.options.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,49 +1,103 @@
 //! `unwedge check`: preflight with nothing run.
 
-use super::deliver;
-use crate::cli::{CheckOptions, Settings, Usage};
-use crate::document;
-use crate::policy::Policy;
+use std::path::Path;
+
+use super::{deliver, fail, files, fix};
+use crate::cli::{CheckOptions, Fix, Settings, Usage};
+use crate::document::{self, Format, MAX_BYTES, Source};
+use crate::policy::{Layers, Policy};
+use crate::preflight::files::{Origin, Reading};
+use crate::preflight::inputs::{Input, Inputs};
+use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
-use crate::report::{Format, Report, Reporter, findings, log, sink};
+use crate::report::{self, Report, Reporter, log, sink};
+use crate::supervise;
 use crate::sys::Invocation;
 
-const MAX_ENV_FILE_BYTES: u64 = 16 << 20;
+/// What files are checked against.
+pub(super) struct Ground {
+    pub layers: Layers,
+    pub policy: Policy,
+    pub env: Environment,
+}
 
 pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOptions) -> Result<u8, Usage> {
-    let (policy, found) = invocation.signals.interruptible(|| examine(invocation, settings, options))?;
+    let signals = invocation.signals;
+    let (ground, mut found) = signals.interruptible(|| ground(invocation, settings, options))?;
+    let policy = &ground.policy;
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
-    match options.format {
-        Format::Text => found.iter().for_each(log::finding),
-        Format::Json => sink::STDOUT.push(findings::json(&found).as_bytes()),
+
+    if options.files.is_empty() {
+        // As before a start: no wait would mend the environment.
+        if !preflight::settle(policy, found.clone()).iter().any(Finding::is_error)
+            && let Err(report) = supervise::wait_for(policy, signals)
+        {
+            return Ok(fail(&mut reporter, &report));
+        }
+        found.extend(signals.interruptible(|| preflight::check_machine(policy, &ground.env)));
+    } else {
+        found.extend(signals.interruptible(|| {
+            let inputs = files::list(&options.files, options.read_as, policy)?;
+            match options.fix {
+                Fix::No => ground.examine(&inputs),
+                Fix::Print => fix::print(&ground, &inputs),
+                Fix::Write => fix::write(&ground, &inputs),
+            }
+        })?);
+    }
+
+    let found = preflight::settle(policy, found);
+    match report::findings::for_machines(options.format, &found) {
+        Some(printed) => sink::STDOUT.push(printed.as_bytes()),
+        None => found.iter().for_each(log::finding),
     }
     let report = Report::of_check(found, policy.observe);
-    if options.format == Format::Text && !report.findings.is_empty() {
+    if options.format == report::Format::Text && !report.findings.is_empty() {
         log::report(&report);
     }
     reporter.record(&report);
     Ok(deliver(invocation, report.code()))
 }
 
-fn examine(
+/// With what is wrong in the environment, unless it is only that of whoever checks some files.
+fn ground(
     invocation: &Invocation,
     settings: &Settings,
     options: &CheckOptions,
-) -> Result<(Policy, Vec<Finding>), Usage> {
+) -> Result<(Ground, Vec<Finding>), Usage> {
     let layers = settings.layers()?;
     let own = Environment::from_entries(&invocation.env);
     let (env, mut found) = match &options.env_file {
+        Some(path) => read_env_file(path, &own)?,
         None => (own, Vec::new()),
-        Some(path) => {
-            let name = path.display().to_string();
-            let text = document::read_text(path, MAX_ENV_FILE_BYTES)
-                .map_err(|error| Usage(format!("cannot read {name}: {}", crate::text::reason(&error))))?;
-            Environment::from_dotenv(&name, &text, &own)
-        }
     };
     let policy = layers.resolve(|name| env.value(name).map(str::to_owned))?;
-    found.extend(preflight::check_environment(&policy, &env));
-    let found = preflight::settle(&policy, found);
-    Ok((policy, found))
+    if options.files.is_empty() || options.env_file.is_some() {
+        let setting = if options.env_file.is_some() { Setting::default() } else { Setting::here(Vec::new()) };
+        found.extend(preflight::check_environment(&policy, &env));
+        found.extend(suspicions::check(&policy, &env, &setting));
+    }
+    Ok((Ground { layers, policy, env }, found))
+}
+
+fn read_env_file(path: &Path, own: &Environment) -> Result<(Environment, Vec<Finding>), Usage> {
+    let text = document::read_text(path, MAX_BYTES).map_err(|error| files::cannot_read(path, &error))?;
+    let source = Source::new(&path.display().to_string(), None, text);
+    let reading = Reading::new(source, Format::Dotenv, Origin::Given, own, Vec::new());
+    Ok((Environment::from_dotenv(&reading.document, own), reading.problems(false)))
+}
+
+impl Ground {
+    pub fn inputs(&self) -> Inputs<'_> {
+        Inputs::new(&self.layers, &self.policy, &self.env)
+    }
+
+    pub fn examine(&self, given: &[Input]) -> Result<Vec<Finding>, Usage> {
+        let mut inputs = self.inputs();
+        for input in given {
+            inputs.add(input, files::open(input)?)?;
+        }
+        Ok(inputs.finish()?)
+    }
 }

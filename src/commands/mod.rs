@@ -1,10 +1,18 @@
 //! What each request does, from its settings to its exit code.
 
 mod check;
+mod draft;
+mod files;
+mod fix;
+mod manual;
 mod run;
+mod show;
 
 pub use check::check;
+pub use draft::draft;
+pub use manual::page;
 pub use run::{bypass, run};
+pub use show::show;
 
 use crate::cli::{Settings, Usage};
 use crate::report::sink::{self, Patience};

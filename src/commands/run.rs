@@ -6,7 +6,7 @@ use super::fail;
 use crate::cli::{CommandLine, Settings, Usage};
 use crate::policy::Policy;
 use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding, host};
+use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter, log};
 use crate::supervise::{self, Launch};
@@ -63,8 +63,8 @@ fn prepare(
         supervise::wait_for(policy, invocation.signals)
             .map_err(|report| Report { findings: told.clone(), ..*report })?;
     }
-    if !policy.host.is_empty() && !policy.check.skip {
-        found.extend(invocation.signals.interruptible(|| host::check(&policy.host, env)));
+    if !policy.host.is_empty() || !policy.file.is_empty() {
+        found.extend(invocation.signals.interruptible(|| preflight::check_machine(policy, env)));
     }
     judge(policy, launch, told, found)
 }

@@ -1,18 +1,33 @@
 //! Reading the files that users give us, each format into one tree with source spans.
 
 pub mod dotenv;
+pub mod edit;
+mod format;
 pub mod hocon;
+mod json;
+pub mod keypath;
 pub mod pem;
 mod problem;
 pub mod properties;
 mod read;
 mod source;
+mod stream;
+mod toml;
 mod tree;
+mod write;
+pub mod yaml;
 
+#[cfg(test)]
+mod tests;
+
+pub use format::Format;
+pub use keypath::{KeyPath, Place, Reach};
 pub use problem::{Flaw, Problem};
-pub use read::{open_regular, read_all, read_regular, read_text};
+pub use read::{open_regular, read_regular, read_text, too_large};
 pub use source::Source;
+pub use stream::Stream;
 pub use tree::{Entry, Map, Node, Span, Value};
+pub use write::replace_file;
 
 /// Of one document. A YAML stream may hold any number of them.
 pub const MAX_BYTES: u64 = 64 << 20;

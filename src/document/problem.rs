@@ -1,6 +1,6 @@
 //! What a parser found wrong.
 
-use super::Span;
+use super::{MAX_DEPTH, Span};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Flaw {
@@ -32,6 +32,14 @@ pub struct Problem {
 impl Problem {
     pub fn new(flaw: Flaw, span: Span, message: impl Into<String>) -> Self {
         Self { flaw, span, key: None, message: message.into(), fix: None }
+    }
+
+    pub fn too_deep(span: Span) -> Self {
+        Self::new(Flaw::Limit, span, format!("it is nested deeper than the limit of {MAX_DEPTH} levels"))
+    }
+
+    pub fn duplicate(path: impl Into<String>, first: Span, again: Span) -> Self {
+        Self::new(Flaw::Duplicate(first), again, "is given twice").about(path, again)
     }
 
     pub fn about(self, path: impl Into<String>, key: Span) -> Self {

@@ -29,17 +29,18 @@ pub fn read_all(reader: impl Read, limit: u64) -> io::Result<String> {
     if reader.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
         return Err(too_large(limit));
     }
-    decode(bytes)
+    decode(bytes, 0)
 }
 
 pub fn too_large(limit: u64) -> io::Error {
     io::Error::new(io::ErrorKind::FileTooLarge, format!("it is larger than the limit of {} MiB", limit >> 20))
 }
 
-pub fn decode(bytes: Vec<u8>) -> io::Result<String> {
+pub fn decode(bytes: Vec<u8>, lines_before: usize) -> io::Result<String> {
     let mut text = String::from_utf8(bytes).map_err(|error| {
-        let at = error.utf8_error().valid_up_to();
-        io::Error::new(io::ErrorKind::InvalidData, format!("it is not UTF-8 text (at byte {at}); save it as UTF-8"))
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = lines_before + 1 + memchr::memchr_iter(b'\n', valid).count();
+        io::Error::new(io::ErrorKind::InvalidData, format!("it is not UTF-8 text (on line {line}); save it as UTF-8"))
     })?;
     if text.starts_with('\u{feff}') {
         text.remove(0);

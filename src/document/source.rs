@@ -13,6 +13,8 @@ pub struct Source {
     pub text: String,
     /// How many lines of its file come before it, for one document of a stream.
     pub lines_before: usize,
+    /// A byte order mark came before the text.
+    pub has_bom: bool,
     line_ends: OnceCell<Vec<u32>>,
 }
 

@@ -3,19 +3,21 @@
 use std::borrow::Cow;
 use std::path::Path;
 
+use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::error::{line_at, locate};
 use super::profile::{self, Extras};
-use super::{Fault, List, Policy, PolicyError, Type, from_table, validate};
+use super::{Fault, Identity, List, Policy, PolicyError, Type, from_table, validate, vars};
 use crate::{document, text};
 
 const MAX_POLICY_BYTES: u64 = 1 << 20;
 const MAX_PROFILES: usize = 32;
 
 /// The keys whose values add up across layers. Everywhere else the later layer wins.
-const ADDITIVE: [&str; 2] = ["compare", "allow"];
+const ADDITIVE: [&str; 5] = ["compare", "allow", "file", "object", "version"];
 
 /// One source of settings.
 #[derive(Clone)]
@@ -36,7 +38,13 @@ impl Layer {
         let name = path.display().to_string();
         let text = document::read_text(path, MAX_POLICY_BYTES)
             .map_err(|error| PolicyError(format!("cannot read the policy {name}: {}", text::reason(&error))))?;
-        Self::from_toml(&name, text)
+        let mut layer = Self::from_toml(&name, text)?;
+        // A schema travels with its policy, from CI into the image.
+        let files = layer.table.get_mut("file").and_then(Value::as_array_mut).into_iter().flatten();
+        for schema in files.filter_map(|file| file.get_mut("schema")) {
+            *schema = path.with_file_name("").join(schema.as_str().unwrap_or_default()).display().to_string().into();
+        }
+        Ok(layer)
     }
 
     pub fn from_toml(name: &str, text: String) -> Result<Self, PolicyError> {
@@ -68,8 +76,30 @@ impl Layer {
 
     /// A mistake counts even where a later layer overrides it, or its release is not in use.
     fn checked(self) -> Result<Self, PolicyError> {
-        self.extras.check(&self.table).map_err(|fault| self.blame(&fault))?;
+        if self.vars().next().is_none() {
+            self.extras.check(&self.table).map_err(|fault| self.blame(&fault))?;
+        }
         Ok(self)
+    }
+
+    fn vars(&self) -> impl Iterator<Item = &str> {
+        vars::used(self.text.as_deref().unwrap_or_default())
+    }
+
+    /// Its settings for the release in use.
+    fn settings(&self, running: Option<&str>) -> Result<Table, PolicyError> {
+        self.extras.apply(self.table.clone(), self.pin.as_deref(), running).map_err(|fault| self.blame(&fault))
+    }
+
+    /// `NAME@VERSION` stands for `--var version=VERSION` too.
+    fn fill(&mut self, given: &IndexMap<String, String>) -> Result<(), PolicyError> {
+        if self.vars().next().is_some() {
+            let pinned = self.pin.iter().map(|pin| ("version", pin.as_str()));
+            let values = pinned.chain(given.iter().map(|(key, value)| (key.as_str(), value.trim())));
+            vars::fill(&mut self.table, &values.collect());
+            self.extras.check(&self.table).map_err(|fault| self.blame(&fault))?;
+        }
+        Ok(())
     }
 
     /// `NAME[@VERSION]`, where NAME is built in or the path of a file.
@@ -115,15 +145,23 @@ impl Layers {
             add_profiles(layer, &mut layers, &mut budget)?;
         }
         layers.extend(own);
+        let given = given_vars(&layers)?;
+        layers.iter_mut().try_for_each(|layer| layer.fill(&given))?;
         Ok(Self(layers))
     }
 
-    /// The policy for one program. `variable` reads its environment, where a release may be named.
+    /// The policy for the program that we run. `variable` reads its environment, where a release
+    /// may be named.
     pub fn resolve(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Policy, PolicyError> {
         let mut merged = Table::new();
         for layer in &self.0 {
-            let table = layer.extras.apply(layer.table.clone(), layer.pin.as_deref(), &variable);
-            merge(&mut merged, table.map_err(|fault| layer.blame(&fault))?);
+            let table = layer.settings(layer.extras.running(&variable, None).as_deref())?;
+            let documents: Table = ["file", "object", "version"]
+                .iter()
+                .filter_map(|&key| Some((key.to_owned(), table.get(key)?.clone())))
+                .collect();
+            from_table(documents).and_then(|own| validate::documents(&own)).map_err(|fault| layer.blame(&fault))?;
+            merge(&mut merged, table);
         }
         let policy: Policy = from_table(merged).map_err(|fault| self.blame(&fault))?;
         let own = || self.0.iter().filter(|layer| !layer.is_built_in);
@@ -132,12 +170,59 @@ impl Layers {
         Ok(policy)
     }
 
+    pub fn select(&self, container: &Identity, variable: impl Fn(&str) -> Option<String>) -> Selection {
+        let release = |layer: &Layer| layer.extras.running(&variable, Some(container));
+        Selection(self.0.iter().map(|layer| layer.extras.is_for(container).then(|| release(layer))).collect())
+    }
+
+    /// The policy for the containers of a manifest that have this selection.
+    pub fn resolve_for(&self, Selection(selection): &Selection) -> Result<Policy, PolicyError> {
+        let (mut merged, mut matched) = (Table::new(), Vec::new());
+        let layers = || self.0.iter().zip(selection);
+        let others: Vec<_> = layers().filter(|(_, chosen)| chosen.is_none()).map(|(layer, _)| layer).collect();
+        for (layer, running) in layers().filter_map(|(layer, chosen)| Some((layer, chosen.as_ref()?))) {
+            let mut table = layer.settings(running.as_deref())?;
+            match table.get_mut("env").and_then(Value::as_table_mut) {
+                // What it says of a profile's variable amends that profile, which is for other containers.
+                Some(env) if layer.extras.matches.is_empty() => env.retain(|name, _| {
+                    matched.iter().any(|own| own == name)
+                        || !others.iter().any(|other| other.extras.declares(&other.table, name))
+                }),
+                Some(env) => matched.extend(env.keys().cloned()),
+                None => {}
+            }
+            merge(&mut merged, table);
+        }
+        Ok(Policy { matched, ..from_table(merged).map_err(|fault| self.blame(&fault))? })
+    }
+
     fn blame(&self, fault: &Fault) -> PolicyError {
         match self.0.iter().max_by_key(|layer| layer.depth_of(&fault.path)) {
             Some(layer) => layer.blame(fault),
             None => PolicyError(fault.message.clone()),
         }
     }
+}
+
+/// For each layer, whether it is for a container, and the release that the container names.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Selection(Vec<Option<Option<String>>>);
+
+fn given_vars(layers: &[Layer]) -> Result<IndexMap<String, String>, PolicyError> {
+    let mut given = IndexMap::new();
+    for (layer, vars) in layers.iter().filter_map(|layer| Some((layer, layer.extras.var.as_ref()?))) {
+        let blame = |message: &str| layer.blame(&Fault::new(&["var"], message));
+        let used: Vec<_> = layers.iter().flat_map(Layer::vars).collect();
+        for (key, value) in vars.pairs().map_err(blame)? {
+            if !used.contains(&key) {
+                let hint =
+                    if used.is_empty() { "is a --profile missing?".to_owned() } else { text::suggest(key, &used) };
+                return Err(blame(&format!("no profile or policy in use takes `{key}`; {hint}")));
+            }
+            given.insert(key.to_owned(), value.to_owned());
+        }
+    }
+    Ok(given)
 }
 
 fn add_profiles(asker: &Layer, layers: &mut Vec<Layer>, budget: &mut usize) -> Result<(), PolicyError> {
@@ -167,8 +252,9 @@ pub(super) fn merge(base: &mut Table, over: Table) {
 }
 
 /// `VAR[:TYPE]`: shorthand for a required variable.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub(super) struct Require(Table);
 
 impl TryFrom<String> for Require {

@@ -2,14 +2,18 @@
 //! table, and [`Policy`] is that table once they are merged.
 
 mod error;
+mod file;
 pub mod host;
 mod layers;
+mod manifest;
 mod probe;
 mod profile;
 mod rule;
 mod rule_id;
+mod schema;
 mod validate;
 mod values;
+mod vars;
 
 #[cfg(test)]
 mod tests;
@@ -22,11 +26,15 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use error::{Fault, PolicyError, from_table};
-pub use layers::{Layer, Layers};
+pub use file::{FileRule, Holder, HolderKind, Label, SetString};
+pub use layers::{Layer, Layers, Selection};
+pub use manifest::{Identity, Match, ObjectRule, VersionRule};
 pub use probe::Probe;
+pub use profile::{BUILT_IN, built_in};
 pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
-pub use values::{List, Pattern, Scalar, SignalName, Timeout};
+pub use schema::schema;
+pub use values::{Glob, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::Limits;
 
@@ -35,6 +43,9 @@ use crate::lifecycle::Limits;
 pub struct Policy {
     pub env: IndexMap<String, Rule>,
     pub compare: Vec<Comparison>,
+    pub file: Vec<FileRule>,
+    pub object: Vec<ObjectRule>,
+    pub version: Vec<VersionRule>,
     pub host: host::Host,
     pub check: Check,
     pub wait: Wait,
@@ -44,6 +55,9 @@ pub struct Policy {
     pub process: Process,
     pub output: Output,
     pub observe: bool,
+    /// The variables that a layer with a `match` declares, for this container.
+    #[serde(skip)]
+    pub matched: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -1,16 +1,23 @@
 //! The built-in profiles, and the keys that shape a layer rather than set something:
-//! `profile`, `require`, `about`, `release` and `define`.
+//! `profile`, `require`, `var`, `match`, `about`, `release` and `define`.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::layers::{Require, merge};
-use super::{Fault, List, Policy, Rule, from_table, validate};
+use super::{Fault, Identity, List, Match, Policy, Rule, from_table, validate, vars};
 use crate::text;
 
-pub(super) const BUILT_IN: &[(&str, &str)] = &[("strimzi", include_str!("profiles/strimzi.toml"))];
+pub const BUILT_IN: &[(&str, &str)] = &[
+    ("strimzi", include_str!("profiles/strimzi.toml")),
+    ("cloudflow", include_str!("profiles/cloudflow.toml")),
+    ("helm-operator", include_str!("profiles/helm-operator.toml")),
+    ("kapp", include_str!("profiles/kapp.toml")),
+    ("flux", include_str!("profiles/flux.toml")),
+];
 
-const EXTRA_KEYS: [&str; 4] = ["profile", "require", "about", "release"];
+const EXTRA_KEYS: [&str; 6] = ["profile", "require", "var", "match", "about", "release"];
 
 pub fn built_in(name: &str) -> Result<&'static str, String> {
     let found = BUILT_IN.iter().find(|(known, _)| *known == name);
@@ -20,27 +27,33 @@ pub fn built_in(name: &str) -> Result<&'static str, String> {
     })
 }
 
-#[derive(Default, Clone, Deserialize)]
+#[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(super) struct Extras {
     pub profile: List<String>,
     require: List<Require>,
+    pub var: Option<vars::Given>,
+    #[serde(rename = "match")]
+    pub matches: List<Match>,
     about: About,
     release: Vec<Release>,
 }
 
-#[derive(Default, Clone, Deserialize)]
+#[derive(Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct About {
+    /// One line, for `unwedge profiles`.
+    summary: String,
     /// The variable in which the program's image names its release.
     version_from: Option<String>,
 }
 
 /// Settings that hold for some releases only.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct Release {
     versions: List<String>,
     #[serde(flatten)]
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     settings: Table,
 }
 
@@ -61,21 +74,27 @@ impl Extras {
 
     /// Checks each part of the layer on its own.
     pub fn check(&self, table: &Table) -> Result<(), Fault> {
+        validate::matches(&self.matches)?;
         check_part(table)?;
         self.release.iter().enumerate().try_for_each(|(index, release)| {
             check_part(&release.settings).map_err(|fault| fault.under(&["release", &index.to_string()]))
         })
     }
 
+    pub fn is_for(&self, container: &Identity) -> bool {
+        self.matches.is_empty() || self.matches.iter().any(|one| one.fits(container))
+    }
+
+    /// The release that the program says it is. A manifest lacks the image's own variables, so there
+    /// the tag stands in.
+    pub fn running(&self, variable: impl Fn(&str) -> Option<String>, container: Option<&Identity>) -> Option<String> {
+        let name = self.about.version_from.as_deref()?;
+        variable(name).or_else(|| Some(container?.image_and_tag().1?.to_owned()))
+    }
+
     /// The layer's settings for the release in use, with every `use` replaced by its definition.
-    pub fn apply(
-        &self,
-        mut table: Table,
-        pin: Option<&str>,
-        variable: impl Fn(&str) -> Option<String>,
-    ) -> Result<Table, Fault> {
-        let running = self.about.version_from.as_deref().and_then(variable);
-        let candidates = self.candidates(pin, running.as_deref());
+    pub fn apply(&self, mut table: Table, pin: Option<&str>, running: Option<&str>) -> Result<Table, Fault> {
+        let candidates = self.candidates(pin, running);
         for release in &self.release {
             if !candidates.is_empty() && candidates.iter().all(|version| release.versions.contains(version)) {
                 merge(&mut table, release.settings.clone());
@@ -119,9 +138,15 @@ fn definition<'a>(definitions: Option<&'a Value>, name: &Value) -> Result<&'a Ta
 }
 
 fn for_each_rule(table: &mut Table, mut visit: impl FnMut(&mut Table) -> Result<(), Fault>) -> Result<(), Fault> {
-    for (name, rule) in table.get_mut("env").and_then(Value::as_table_mut).into_iter().flatten() {
-        if let Value::Table(rule) = rule {
-            visit(rule).map_err(|fault| fault.under(&["env", name]))?;
+    let mut visit_all = |rules: Option<&mut Value>, path: &[&str]| {
+        let rules = rules.and_then(Value::as_table_mut).into_iter().flatten();
+        let mut rules = rules.filter_map(|(name, rule)| Some((name, rule.as_table_mut()?)));
+        rules.try_for_each(|(name, rule)| visit(rule).map_err(|fault| fault.under(&[name]).under(path)))
+    };
+    visit_all(table.get_mut("env"), &["env"])?;
+    for key in ["file", "object"] {
+        for (index, one) in table.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
+            visit_all(one.get_mut("expect"), &[key, &index.to_string(), "expect"])?;
         }
     }
     Ok(())

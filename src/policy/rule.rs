@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{List, Pattern, Scalar};
+use crate::document::KeyPath;
 
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -35,6 +36,10 @@ pub struct Rule {
     pub fields: IndexMap<String, Rule>,
     pub required_keys: List<String>,
     pub other_keys: Option<bool>,
+    /// In a document: keys whose values, together, no two items of the list may share.
+    pub unique_by: List<KeyPath>,
+    /// In a document: a string that only spells the type, such as "true", will not do.
+    pub native: bool,
 
     pub required: bool,
     pub required_if: Option<Condition>,
@@ -49,10 +54,22 @@ pub struct Rule {
     pub rewrite: List<Rewrite>,
 }
 
+impl Rule {
+    /// What to say of a deprecated setting that is in use.
+    pub fn deprecation(&self) -> Option<String> {
+        match self.deprecated.as_ref()?.0.as_str() {
+            "false" => None,
+            "true" => Some("is deprecated".to_owned()),
+            reason => Some(format!("is deprecated: {reason}")),
+        }
+    }
+}
+
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     #[default]
+    Any,
     String,
     Token,
     Int,
@@ -91,6 +108,7 @@ pub enum Dialect {
     Humantime,
     Iso8601,
     Millis,
+    Hocon,
     Rfc3339,
     Label,
     Standard,
@@ -105,7 +123,7 @@ impl Type {
         use Dialect::*;
         match self {
             Self::Bool => &[Go, Java, Python, Rust, Json, Yaml],
-            Self::Duration => &[Go, Humantime, Iso8601, Millis],
+            Self::Duration => &[Go, Humantime, Iso8601, Millis, Hocon],
             Self::Int | Self::Regex => &[Java],
             Self::Date => &[Rfc3339],
             Self::Name => &[Label],
@@ -113,6 +131,16 @@ impl Type {
             Self::Semver => &[Strict],
             Self::Ip | Self::Cidr => &[V4, V6],
             _ => &[],
+        }
+    }
+
+    /// "a list", for the types that a document has of its own.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Bool => "a boolean",
+            Self::List => "a list",
+            Self::Map => "a map",
+            _ => "a number",
         }
     }
 

@@ -1,5 +1,8 @@
 //! The ids that findings carry, and `--allow`, which names them.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +10,7 @@ use crate::text;
 
 macro_rules! rule_ids {
     ($($variant:ident = $id:literal,)*) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
         pub enum RuleId {
             $(#[serde(rename = $id)] $variant,)*
         }
@@ -33,6 +36,22 @@ rule_ids! {
     EnvNearMiss = "env-near-miss",
     MarkersHidden = "markers-hidden",
     FileSyntax = "file-syntax",
+    FileMissing = "file-missing",
+    FileLimit = "file-limit",
+    FileSurprise = "file-surprise",
+    FileDuplicate = "file-duplicate",
+    FileUnresolved = "file-unresolved",
+    FileSchema = "file-schema",
+    KeyType = "key-type",
+    KeyRequired = "key-required",
+    KeyConflict = "key-conflict",
+    KeyDeprecated = "key-deprecated",
+    KeyNull = "key-null",
+    ManifestType = "manifest-type",
+    OverrideType = "override-type",
+    OverrideValue = "override-value",
+    VersionMarker = "version-marker",
+    VersionImage = "version-image",
     ValueNewline = "value-newline",
     ValueExponent = "value-exponent",
     ValueUnrendered = "value-unrendered",
@@ -46,6 +65,22 @@ rule_ids! {
     HostCertificate = "host-certificate",
     HostPort = "host-port",
     HostCommand = "host-command",
+}
+
+/// A rule in words.
+#[derive(Default, Clone, Deserialize)]
+pub struct About {
+    pub summary: String,
+    pub why: String,
+    pub example: String,
+}
+
+impl RuleId {
+    pub fn about(self) -> About {
+        static ALL: LazyLock<HashMap<String, About>> =
+            LazyLock::new(|| toml::from_str(include_str!("rules.toml")).unwrap_or_default());
+        ALL.get(self.name()).cloned().unwrap_or_default()
+    }
 }
 
 impl std::str::FromStr for RuleId {

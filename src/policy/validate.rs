@@ -2,7 +2,10 @@
 
 use std::cmp::Ordering;
 
-use super::{Fault, Pattern, Policy, Rule, Type};
+use indexmap::IndexMap;
+
+use super::{Fault, Match, Pattern, Policy, Rule, Type};
+use crate::document::{Format, KeyPath};
 use crate::preflight::types::{self, Number};
 use crate::text;
 
@@ -28,6 +31,51 @@ pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
         }
     }
     Ok(())
+}
+
+/// Checks one layer's rules for documents. They add up across layers, so each stands alone.
+pub fn documents(policy: &Policy) -> Result<(), Fault> {
+    let expects = |expect: &IndexMap<KeyPath, Rule>| {
+        expect.iter().try_for_each(|(path, own)| rule(own).map_err(|fault| fault.under(&["expect", &path.to_string()])))
+    };
+    each("file", &policy.file, |file| match file.format() {
+        _ if file.path.is_none() && file.names.is_empty() && file.having.is_empty() && file.inside.is_empty() => {
+            Err(Fault::new(&[], "it is for no file; add a path"))
+        }
+        None => {
+            let message = format!(
+                "the name does not tell the format; add format = {}",
+                text::list(Format::NAMES.map(text::quote), "or")
+            );
+            Err(Fault::new(&["path"], message))
+        }
+        Some(_) => expects(&file.expect),
+    })?;
+    each("object", &policy.object, |object| expects(&object.expect))?;
+    each("version", &policy.version, |version| {
+        version.comment.iter().try_for_each(|pattern| whole_pattern(pattern, "comment"))?;
+        // `--fix` writes it into the file.
+        if !version.expected.chars().all(|c| c.is_ascii_alphanumeric() || ".+-_".contains(c)) {
+            return Err(Fault::new(&["expected"], format!("{} is not a version", text::quote(&version.expected))));
+        }
+        match version.releases.iter().find(|(_, tags)| tags.split_whitespace().count() != version.images.len()) {
+            Some((release, _)) => Err(Fault::new(&["releases", release], "expected one tag for each of `images`")),
+            None => Ok(()),
+        }
+    })
+}
+
+fn each<T>(key: &str, all: &[T], check: impl Fn(&T) -> Result<(), Fault>) -> Result<(), Fault> {
+    all.iter()
+        .enumerate()
+        .try_for_each(|(index, one)| check(one).map_err(|fault| fault.under(&[key, &index.to_string()])))
+}
+
+pub fn matches(all: &[Match]) -> Result<(), Fault> {
+    each("match", all, |one| {
+        let patterns = [("name", &one.name), ("image", &one.image), ("command", &one.command)];
+        patterns.into_iter().try_for_each(|(key, given)| given.iter().try_for_each(|own| whole_pattern(own, key)))
+    })
 }
 
 pub fn markers(policy: &Policy) -> Result<(), Fault> {
@@ -100,6 +148,7 @@ fn keys_fit_type(rule: &Rule) -> Result<(), Fault> {
         ("schemes", !rule.schemes.is_empty(), rule.kind == Type::Url, "url"),
         ("separators", rule.separators.is_some(), is_list || is_map, "list or map"),
         ("unique", rule.unique, is_list || is_map, "list or map"),
+        ("unique_by", !rule.unique_by.is_empty(), is_list, "list"),
         ("item", rule.item.is_some(), is_list, "list"),
         ("key", rule.key.is_some(), is_map, "map"),
         ("value", rule.value.is_some(), is_map, "map"),

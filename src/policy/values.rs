@@ -153,9 +153,51 @@ impl Pattern {
         self.anywhere.get_or_init(|| Regex::new(&self.source)).as_ref()
     }
 
+    pub fn is_found_in(&self, text: &str) -> bool {
+        self.anywhere().is_ok_and(|regex| regex.is_match(text.as_bytes()))
+    }
+
     /// Matches a whole value.
     pub fn whole(&self) -> Result<&Regex, &regex::Error> {
         self.whole.get_or_init(|| Regex::new(&format!(r"\A(?:{})\z", self.source))).as_ref()
+    }
+}
+
+/// A path or name with `*`, `?`, `**` or `[a-z]`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub struct Glob(glob::Pattern);
+
+impl TryFrom<String> for Glob {
+    type Error = String;
+
+    fn try_from(given: String) -> Result<Self, String> {
+        glob::Pattern::new(&given).map(Self).map_err(|error| format!("not a valid wildcard: {}", error.msg))
+    }
+}
+
+impl Glob {
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
+    pub fn is_literal(&self) -> bool {
+        !self.as_str().contains(['*', '?', '['])
+    }
+
+    /// A relative pattern may match the end of a path, since the working directory is not known.
+    pub fn matches(&self, path: &str) -> bool {
+        let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+        let relative = self.as_str().strip_prefix("./").and_then(|rest| glob::Pattern::new(rest).ok());
+        let mut endings = std::iter::once(path).chain(path.match_indices('/').map(|(at, _)| &path[at + 1..]));
+        endings.any(|ending| relative.as_ref().unwrap_or(&self.0).matches_with(ending, options))
+    }
+
+    /// Compares the last segments only.
+    pub fn matches_name(&self, path: &str) -> bool {
+        let [own, name] = [self.as_str(), path].map(|whole| whole.rsplit('/').next().unwrap_or(whole));
+        glob::Pattern::new(own).is_ok_and(|own| own.matches(name))
     }
 }
 

@@ -4,9 +4,8 @@ use std::ffi::CStr;
 
 use indexmap::IndexMap;
 
-use super::{Finding, Location};
-use crate::document::{Lookup, dotenv};
-use crate::policy::RuleId;
+use super::Location;
+use crate::document::{Document, Lookup, Node};
 
 #[derive(Debug, Clone)]
 pub struct Variable {
@@ -15,11 +14,13 @@ pub struct Variable {
     pub location: Location,
     /// It comes from a Secret, so no rule can make it public.
     pub is_secret: bool,
+    /// Its manifest has `$$(NAME)`, so a `$(NAME)` in it is meant.
+    pub is_escaped: bool,
 }
 
 impl Variable {
     pub fn new(value: Option<String>, location: Location) -> Self {
-        Self { value, location, is_secret: false }
+        Self { value, location, is_secret: false, is_escaped: false }
     }
 }
 
@@ -43,23 +44,16 @@ impl Environment {
         env
     }
 
-    /// From the text of a .env file, with a finding for each line that cannot be read.
-    pub fn from_dotenv(file: &str, text: &str, outer: &Self) -> (Self, Vec<Finding>) {
-        let place = |line| Location { line: Some(line), column: Some(1), ..Location::of_file(file) };
-        let (mut env, mut findings) = (Self::default(), Vec::new());
-        for entry in dotenv::parse(text) {
-            match entry {
-                Ok(entry) => {
-                    if let Some(value) = entry.value.or_else(|| outer.value(&entry.name).map(str::to_owned)) {
-                        env.variables.insert(entry.name, Variable::new(Some(value), place(entry.line)));
-                    }
-                }
-                Err(error) => {
-                    findings.push(Finding::new(RuleId::FileSyntax, file, error.message).at(place(error.line)))
-                }
+    /// From a .env file. A name with no value takes the one that it has in `outer`.
+    pub fn from_dotenv(document: &Document, outer: &Self) -> Self {
+        let mut env = Self::default();
+        for (name, entry) in document.root.iter().flat_map(Node::entries) {
+            if let Some(value) = entry.node.as_str().or_else(|| outer.value(name)) {
+                let location = Location::new(&document.sources[0], entry.node.span, Some(entry.key));
+                env.set(name.to_owned(), Variable::new(Some(value.to_owned()), location));
             }
         }
-        (env, findings)
+        env
     }
 
     pub fn set(&mut self, name: String, variable: Variable) {

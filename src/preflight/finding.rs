@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::Location;
+use crate::document::edit::Edit;
 use crate::policy::{RuleId, Severity};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -15,9 +16,18 @@ pub struct Finding {
     pub message: String,
     pub cause: Option<String>,
     pub fix: Option<String>,
+    /// The object or embedded file that it is in. Settling moves this into the message.
+    #[serde(skip)]
+    pub within: String,
+    /// Where the same key was given before. Settling moves this into the message too.
+    #[serde(skip)]
+    pub earlier_line: Option<usize>,
+    /// What `--fix` does about it.
+    #[serde(skip)]
+    pub edit: Option<Edit>,
     /// It merely looks wrong, so a supervised run mentions it only if the child fails.
     #[serde(skip)]
-    is_suspicion: bool,
+    pub(super) is_suspicion: bool,
 }
 
 impl Finding {
@@ -30,12 +40,23 @@ impl Finding {
             message: message.into(),
             cause: None,
             fix: None,
+            within: String::new(),
+            earlier_line: None,
+            edit: None,
             is_suspicion: false,
         }
     }
 
     pub fn at(self, location: Location) -> Self {
         Self { location, ..self }
+    }
+
+    pub fn within(self, within: &str) -> Self {
+        Self { within: within.to_owned(), ..self }
+    }
+
+    pub fn edit(self, edit: Edit) -> Self {
+        Self { edit: Some(edit), ..self }
     }
 
     pub fn severity(self, severity: Severity) -> Self {

@@ -71,6 +71,7 @@ impl Location {
         let Excerpt { before, focus, after } = self.excerpt.as_deref()?;
         let focus = if self.is_public || focus.is_empty() { text::clip(focus, 100) } else { MASK.to_owned() };
         let [before, focus, after] = [before, &focus, after].map(|part| text::escape(&part.replace('\t', " ")));
+        let after = if focus == MASK { after.trim_start_matches(MASK) } else { &after };
         let carets = " ".repeat(before.chars().count()) + &"^".repeat(focus.chars().count().max(1));
         Some((format!("{before}{focus}{after}").trim_end().to_owned(), carets))
     }

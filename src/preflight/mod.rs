@@ -1,10 +1,13 @@
-//! Policy and environment in, findings out.
+//! Policy, environment and documents in, findings out.
 
 mod compare;
 mod environment;
+pub mod files;
 mod finding;
 pub mod host;
+pub mod inputs;
 mod location;
+mod manifests;
 mod near_miss;
 pub mod suspicions;
 pub mod types;
@@ -16,6 +19,10 @@ mod tests;
 pub use environment::{Environment, Variable};
 pub use finding::Finding;
 pub use location::Location;
+pub use near_miss::is_link;
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
 
 use crate::policy::{Policy, RuleId, Severity};
 use crate::text;
@@ -33,14 +40,47 @@ pub fn check_environment(policy: &Policy, env: &Environment) -> Vec<Finding> {
     findings
 }
 
-/// Applies `--no-check`, `--allow` and `--strict`.
-pub fn settle(policy: &Policy, mut findings: Vec<Finding>) -> Vec<Finding> {
+/// What the policy asks of this machine: its host rules, and its files where they lie.
+pub fn check_machine(policy: &Policy, env: &Environment) -> Vec<Finding> {
+    if policy.check.skip {
+        Vec::new()
+    } else {
+        [host::check(&policy.host, env), files::check_declared(policy, env)].concat()
+    }
+}
+
+/// Applies `--no-check`, `--allow` and `--strict`. Two containers that share a ConfigMap, or two
+/// rules that say the same, give one finding: the worse.
+pub fn settle(policy: &Policy, findings: Vec<Finding>) -> Vec<Finding> {
+    let mut distinct = IndexMap::<_, Finding>::new();
+    for finding in findings {
+        let Location { file, line, column, .. } = finding.location.clone();
+        match distinct.entry((finding.rule, finding.subject.clone(), finding.message.clone(), file, line, column)) {
+            Entry::Occupied(mut first) if finding.is_error() && !first.get().is_error() => _ = first.insert(finding),
+            entry => _ = entry.or_insert(finding),
+        }
+    }
+    let mut findings: Vec<Finding> = distinct.into_values().map(reword).collect();
     let check = &policy.check;
     findings.retain(|found| !check.skip && !check.allow.iter().any(|allow| allow.covers(found.rule, &found.subject)));
     if check.strict {
         findings.iter_mut().for_each(|finding| finding.severity = Severity::Error);
     }
     findings
+}
+
+fn reword(mut finding: Finding) -> Finding {
+    if let Some(first) = finding.earlier_line.take() {
+        finding.message += &finding
+            .location
+            .line
+            .filter(|again| *again > first)
+            .map_or_else(String::new, |again| format!(", on lines {first} and {again}"));
+    }
+    if !finding.within.is_empty() {
+        finding.message += &format!(" ({})", std::mem::take(&mut finding.within));
+    }
+    finding
 }
 
 /// A start-up deadline would kill a healthy child that logs too little to meet it.

@@ -26,7 +26,7 @@ fn is_near(declared: &str, given: &str) -> bool {
 }
 
 /// The kubelet sets NAME_PORT and NAME_SERVICE_* for every Service in the namespace.
-fn is_link(name: &str, env: &Environment) -> bool {
+pub fn is_link(name: &str, env: &Environment) -> bool {
     let services = ["_SERVICE_", "_PORT"].into_iter().filter_map(|mark| Some(name.rsplit_once(mark)?.0));
     services.into_iter().any(|service| env.get(&format!("{service}_SERVICE_HOST")).is_some())
 }

@@ -115,10 +115,6 @@ fn conflict(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Opti
 }
 
 fn deprecation(name: &str, rule: &Rule) -> Option<Finding> {
-    let message = match rule.deprecated.as_ref()?.0.as_str() {
-        "false" => return None,
-        "true" => "is deprecated".to_owned(),
-        reason => format!("is deprecated: {reason}"),
-    };
+    let message = rule.deprecation()?;
     Some(Finding::new(RuleId::EnvDeprecated, name, message).severity(Severity::Warning).or_advice(&None, &rule.fix))
 }

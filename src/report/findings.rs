@@ -1,21 +1,64 @@
-//! Findings in words, and as JSON.
+//! Findings in words, and the choice of the other formats.
 
-use crate::preflight::Finding;
+use super::ci;
+use crate::preflight::{Finding, Location};
 use crate::text::{self, escape};
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+const RED: &str = "1;31";
+const YELLOW: &str = "1;33";
+const BLUE: &str = "1;34";
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
+    #[default]
     Text,
     Json,
+    Sarif,
+    Github,
 }
 
-pub fn text(finding: &Finding) -> String {
-    let severity = if finding.is_error() { "error" } else { "warning" };
-    let mut lines = vec![format!("{severity}[{}] {}", finding.rule.name(), headline(finding))];
-    let details = [("at:", &place(finding)), ("cause:", &finding.cause), ("fix:", &finding.fix)];
-    lines
-        .extend(details.iter().filter_map(|(label, detail)| Some(format!("  {label:6} {}", escape(detail.as_ref()?)))));
-    lines.join("\n")
+/// What goes to stdout. Text goes to the log instead.
+pub fn for_machines(format: Format, findings: &[Finding]) -> Option<String> {
+    match format {
+        Format::Text => None,
+        Format::Json => Some(format!("{:#}\n", serde_json::json!({ "findings": findings }))),
+        Format::Sarif => Some(ci::sarif(findings)),
+        Format::Github => Some(ci::github(findings)),
+    }
+}
+
+pub fn severity(finding: &Finding) -> &'static str {
+    if finding.is_error() { "error" } else { "warning" }
+}
+
+/// With no quoted line, for the termination message.
+pub fn brief(finding: &Finding) -> String {
+    let location = Location { excerpt: None, ..finding.location.clone() };
+    text(&finding.clone().at(location), false)
+}
+
+pub fn text(finding: &Finding, has_colour: bool) -> String {
+    let paint =
+        |colour: &str, text: &str| if has_colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.to_owned() };
+    let tone = if finding.is_error() { RED } else { YELLOW };
+    let detail = |label: &str, detail: &Option<String>| {
+        Some(format!("  {} {}", paint(BLUE, &format!("{label:6}")), escape(detail.as_ref()?)))
+    };
+    let title = paint(tone, &format!("{}[{}]", severity(finding), finding.rule.name()));
+    let bar = paint(BLUE, "|");
+    let quoted = finding
+        .location
+        .quoted()
+        .map(|(line, carets)| format!("       {bar} {line}\n       {bar} {}", paint(tone, &carets)));
+    let lines = [
+        Some(format!("{title} {}", headline(finding))),
+        detail("at:", &place(finding)),
+        quoted,
+        detail("cause:", &finding.cause),
+        detail("fix:", &finding.fix),
+    ];
+    Vec::from_iter(lines.into_iter().flatten()).join("\n")
 }
 
 pub fn headline(finding: &Finding) -> String {
@@ -25,10 +68,6 @@ pub fn headline(finding: &Finding) -> String {
 fn place(finding: &Finding) -> Option<String> {
     let file = finding.location.file.as_ref()?;
     Some(finding.location.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
-}
-
-pub fn json(findings: &[Finding]) -> String {
-    format!("{:#}\n", serde_json::json!({ "findings": findings }))
 }
 
 /// "2 errors and 1 warning".

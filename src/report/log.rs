@@ -1,7 +1,7 @@
 //! Our own lines on stderr, as text or JSON. A healthy run has none, so the subscriber is set up
 //! only for the first.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::sync::{Mutex, Once, PoisonError};
 
 use super::{Report, findings, sink};
@@ -54,6 +54,11 @@ fn is_json() -> bool {
     is_json
 }
 
+pub fn has_colour(stream: impl IsTerminal) -> bool {
+    let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    stream.is_terminal() && !is_refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}
+
 fn line(message: &str) -> String {
     if is_json() { escape(message) } else { format!("unwedge: {}", escape(message)) }
 }
@@ -87,7 +92,8 @@ pub fn finding(finding: &Finding) {
         let (rule, file, line) = (finding.rule.name(), &location.file, location.line);
         failure_or_warning!(finding.is_error(), rule, subject, file, line, cause, fix, "{}", escape(message));
     } else {
-        failure_or_warning!(finding.is_error(), "{}", findings::text(finding));
+        // Not through the subscriber, which would escape our own colours.
+        sink::STDERR.push_lines((findings::text(finding, has_colour(io::stderr())) + "\n").as_bytes());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Findings and outcomes as log lines, JSON and a termination message.
 
+mod ci;
 pub mod findings;
 pub mod log;
 mod outcome;

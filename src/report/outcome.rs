@@ -185,7 +185,7 @@ impl Report {
     /// Holds none of the child's output, since more people can read a pod's status than its log.
     pub(super) fn termination_text(&self, limit: usize) -> String {
         let mut lines = self.heading();
-        lines.extend(self.findings.iter().filter(|finding| finding.is_error()).take(20).map(findings::text));
+        lines.extend(self.findings.iter().filter(|finding| finding.is_error()).take(20).map(findings::brief));
         lines.extend(super::threads::text(&self.processes));
         text::clip(&lines.join("\n"), limit - 1) + "\n"
     }

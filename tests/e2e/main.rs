@@ -3,7 +3,9 @@
 
 mod harness;
 
+mod cases;
 mod docs;
+mod documents;
 mod environment;
 mod exec;
 mod field;

@@ -11,7 +11,9 @@ use super::keys::{Keys, Owner};
 use super::lexer::{Kind, Lexer};
 use super::parser::Parser;
 use super::{Fallible, blame, limit, syntax, too_deep};
-use crate::document::{MAX_BYTES, MAX_DEPTH, MAX_EXPANSION, Node, Problem, Source, Span, properties, read_regular};
+use crate::document::{
+    Flaw, MAX_BYTES, MAX_DEPTH, MAX_EXPANSION, Node, Problem, Source, Span, properties, read_regular,
+};
 use crate::text::reason;
 
 /// The library's own limit.
@@ -190,6 +192,10 @@ impl Parser<'_> {
         let include = self.statement()?;
         let Some(files) = self.candidates(&include)?.filter(|_| self.loader.reads_files) else {
             self.loader.is_partial = true;
+            if include.is_required && self.loader.reads_files {
+                let message = "requires an include that is not a local file, so it is not read";
+                self.loader.problems.push(Problem::new(Flaw::Unresolved, include.span, message));
+            }
             return Ok(());
         };
         let is_guessing = files.len() > 1;

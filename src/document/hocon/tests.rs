@@ -116,7 +116,9 @@ fn an_include_out_of_reach_makes_the_document_partial() {
     let no_files = Context { reads_files: false, ..UNSET };
     for (name, context) in [("classpath(\"a\")", UNSET), ("url(\"https://a.invalid\")", UNSET), ("\"a\"", no_files)] {
         let document = read_in(&format!("include required({name})"), &context);
-        assert!(document.is_partial && document.problems.is_empty(), "{name}");
+        let flaws: Vec<_> = document.problems.iter().map(|problem| problem.flaw).collect();
+        assert!(document.is_partial, "{name}");
+        assert_eq!(flaws, Vec::from_iter(context.reads_files.then_some(Flaw::Unresolved)), "{name}");
     }
 }
 

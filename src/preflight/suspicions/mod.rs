@@ -65,16 +65,17 @@ struct Suspect<'a> {
     is_public: bool,
     /// It comes from a Secret, or its name says that it is one.
     seems_secret: bool,
+    is_escaped: bool,
 }
 
 impl<'a> Suspect<'a> {
     fn new(name: &'a str, variable: &'a Variable, policy: &Policy) -> Option<Self> {
-        let upper = name.to_uppercase();
         Some(Self {
             name,
             value: variable.value.as_deref()?,
             is_public: policy.env.get(name).is_some_and(|rule| variables::is_public(rule, variable)),
-            seems_secret: variable.is_secret || SECRET_WORDS.iter().any(|word| upper.contains(word)),
+            seems_secret: variable.is_secret || is_secret_name(name),
+            is_escaped: variable.is_escaped,
         })
     }
 
@@ -96,6 +97,11 @@ impl<'a> Suspect<'a> {
             .or_else(|| value::exponent(self))
             .or_else(|| value::quotes(self))
     }
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    let upper = name.to_uppercase();
+    SECRET_WORDS.iter().any(|word| upper.contains(word))
 }
 
 pub fn check(policy: &Policy, env: &Environment, setting: &Setting) -> Vec<Finding> {
@@ -120,7 +126,9 @@ fn of_variable(
 ) -> Option<Finding> {
     let (suspect, rule) = (Suspect::new(name, variable, policy)?, policy.env.get(name));
     let is_judged = rule.is_some_and(|rule| {
-        rule.kind != Type::String || rule.pattern.is_some() || types::check(rule, suspect.value).is_err()
+        !matches!(rule.kind, Type::Any | Type::String)
+            || rule.pattern.is_some()
+            || types::check(rule, suspect.value).is_err()
     });
     if is_judged || suspect.is_free_text() {
         return None;

@@ -2,6 +2,7 @@
 
 use super::Suspect;
 use crate::document::Lookup;
+use crate::kube;
 use crate::policy::RuleId;
 use crate::preflight::{Environment, Finding};
 
@@ -9,12 +10,12 @@ use crate::preflight::{Environment, Finding};
 const SHORTEST: usize = 4;
 
 pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<Finding> {
-    if suspect.value.trim().contains('\n') || suspect.is_named(&["FLAGS"]) {
+    if suspect.is_escaped || suspect.value.trim().contains('\n') || suspect.is_named(&["FLAGS"]) {
         return None;
     }
     let is_one_word = !suspect.value.trim().contains(char::is_whitespace);
     let name = references(suspect.value).find(|name| match env.get(name) {
-        _ if is_manifest && may_come_from_kubelet(name) && env.get(name).is_none() => false,
+        _ if is_manifest && kube::may_be_link(name) && env.get(name).is_none() => false,
         Some(_) => true,
         // In a password it may be chance, and to name it would give part of the password away.
         None => env.lookup(name) == Lookup::Unset && is_one_word && !suspect.seems_secret,
@@ -35,12 +36,4 @@ fn references(value: &str) -> impl Iterator<Item = &str> {
         let (name, after) = rest.split_at(rest.find(|c| !matches!(c, 'A'..='Z' | '0'..='9' | '_'))?);
         (after.starts_with(')') && name.len() >= SHORTEST && name.starts_with(char::is_alphabetic)).then_some(name)
     })
-}
-
-/// Service links are in no manifest.
-fn may_come_from_kubelet(name: &str) -> bool {
-    name.starts_with("KUBERNETES_")
-        || name.ends_with("_SERVICE_HOST")
-        || name.ends_with("_PORT")
-        || name.contains("_PORT_")
 }

@@ -31,6 +31,11 @@ pub fn check(rule: &Rule, value: &str) -> Checked {
     check_part(rule, value, false)
 }
 
+/// A quantity such as 512Mi.
+pub fn bytes(quantity: &str) -> Option<u64> {
+    number::quantity(quantity).ok().map(|number| number.approximate() as u64)
+}
+
 /// A `min` or `max` of `rule`, as a number.
 pub fn bound(rule: &Rule, given: &str) -> Option<Number> {
     let read = |dialect| of_type(&Rule { kind: rule.kind, dialect, ..Rule::default() }, given).ok().flatten();
@@ -87,7 +92,7 @@ fn of_type(rule: &Rule, value: &str) -> Checked {
     let fits = |fits: bool, what: &str| if fits { Ok(None) } else { Err(Mismatch::not(value, what)) };
     let dialect = rule.dialect;
     match rule.kind {
-        Type::String => Ok(None),
+        Type::Any | Type::String => Ok(None),
         Type::Token => {
             let is_token = !value.is_empty() && !value.contains(|c: char| c.is_whitespace() || c.is_control());
             fits(is_token, "a token, which has no space or line break")

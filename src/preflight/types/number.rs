@@ -32,7 +32,7 @@ impl Number {
         }
     }
 
-    fn approximate(self) -> f64 {
+    pub fn approximate(self) -> f64 {
         match self {
             Self::Int(whole) => whole as f64,
             Self::Float(real) => real,

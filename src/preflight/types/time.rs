@@ -10,6 +10,7 @@ pub fn duration(value: &str, dialect: Option<Dialect>) -> Result<Number, Mismatc
         Some(Dialect::Go) => (go(value), "a Go duration such as 15s or 1h30m"),
         Some(Dialect::Humantime) => (human(value), "a duration such as 15s or 2h 30min"),
         Some(Dialect::Iso8601) => (iso8601(value), "an ISO 8601 duration such as PT15S"),
+        Some(Dialect::Hocon) => (hocon(value), "a HOCON duration such as 15s or 5 minutes"),
         Some(_) => (value.parse::<i64>().ok().map(|millis| millis as f64 / 1e3), "a whole number of milliseconds"),
         None => {
             let spaced = || human(value).filter(|_| value.trim() == value);
@@ -54,6 +55,23 @@ fn go(value: &str) -> Option<f64> {
     };
     let total: f64 = terms(rest, |c| c.is_ascii_digit() || c == '.')?.into_iter().map(nanos).sum::<Option<_>>()?;
     (!rest.is_empty() && total <= i64::MAX as f64).then_some(sign * total / 1e9)
+}
+
+/// As Lightbend Config's getDuration. A bare number is milliseconds.
+fn hocon(value: &str) -> Option<f64> {
+    let value = value.trim();
+    let (count, unit) = value.split_at(value.trim_end_matches(char::is_alphabetic).len());
+    let seconds = match if unit.len() > 2 { unit.strip_suffix('s').unwrap_or(unit) } else { unit } {
+        "ns" | "nano" | "nanosecond" => 1e-9,
+        "us" | "micro" | "microsecond" => 1e-6,
+        "" | "ms" | "milli" | "millisecond" => 1e-3,
+        "s" | "second" => 1.0,
+        "m" | "minute" => 60.0,
+        "h" | "hour" => 3600.0,
+        "d" | "day" => 86_400.0,
+        _ => return None,
+    };
+    Some(count.trim().parse::<f64>().ok()? * seconds)
 }
 
 /// With the signs and lower case that Java's Duration.parse also takes.

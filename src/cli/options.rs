@@ -1,0 +1,83 @@
+//! What each subcommand was asked to do.
+
+use std::path::PathBuf;
+
+use clap::ArgMatches;
+
+use super::{Request, Settings, Usage};
+use crate::policy::from_table;
+use crate::{document, report};
+
+pub struct CheckOptions {
+    pub files: Vec<PathBuf>,
+    pub read_as: Option<document::Format>,
+    pub env_file: Option<PathBuf>,
+    pub format: report::Format,
+    pub fix: Fix,
+}
+
+#[derive(PartialEq)]
+pub enum Fix {
+    No,
+    Print,
+    Write,
+}
+
+pub struct FileOption {
+    pub path: PathBuf,
+    pub read_as: Option<document::Format>,
+}
+
+pub enum Topic {
+    Profiles(Option<String>),
+    Rules(Option<String>),
+    Schema,
+}
+
+pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) -> Result<Request<'a>, Usage> {
+    let name = || matches.get_one("name").cloned();
+    let file = || {
+        Ok::<_, Usage>(FileOption {
+            path: matches.get_one("file").cloned().unwrap_or_default(),
+            read_as: word(matches, settings, "as")?,
+        })
+    };
+    Ok(match subcommand {
+        "check" => Request::Check(check(matches, settings)?),
+        "show" => Request::Show(file()?),
+        "draft" => Request::Draft(matches.contains_id("file").then(file).transpose()?),
+        "profiles" => Request::Manual(Topic::Profiles(name())),
+        "rules" => Request::Manual(Topic::Rules(name())),
+        _ => Request::Manual(Topic::Schema),
+    })
+}
+
+/// An option that names one of an enum's values, by its flag or its variable.
+fn word<T: serde::de::DeserializeOwned>(
+    matches: &ArgMatches,
+    settings: &Settings,
+    name: &str,
+) -> Result<Option<T>, Usage> {
+    let given = matches.get_one::<String>(name).map(String::as_str).or_else(|| settings.option(name));
+    given
+        .map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {}", fault.message))))
+        .transpose()
+}
+
+fn check(matches: &ArgMatches, settings: &Settings) -> Result<CheckOptions, Usage> {
+    let options = CheckOptions {
+        files: matches.get_many("file").into_iter().flatten().cloned().collect(),
+        read_as: word(matches, settings, "as")?,
+        env_file: matches.get_one("env-file").cloned().or_else(|| settings.option("env-file").map(PathBuf::from)),
+        format: word(matches, settings, "format")?.unwrap_or_default(),
+        fix: match (matches.get_flag("fix"), matches.get_flag("write")) {
+            (_, true) => Fix::Write,
+            (true, _) => Fix::Print,
+            _ => Fix::No,
+        },
+    };
+    if options.fix == Fix::Print && options.format != report::Format::Text {
+        return Err(Usage("--fix and --format would both print to stdout; add --write".to_owned()));
+    }
+    Ok(options)
+}

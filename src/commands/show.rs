@@ -1,0 +1,67 @@
+//! `unwedge show`: a file as its program will read it.
+
+use serde_json::Value;
+
+use super::{deliver, files};
+use crate::cli::{FileOption, Usage};
+use crate::document::{Flaw, Stream};
+use crate::policy::{Policy, RuleId, Severity};
+use crate::preflight::files::{Reading, unreadable};
+use crate::preflight::{self, Environment, Finding};
+use crate::report::{Report, log, sink};
+use crate::sys::Invocation;
+
+pub fn show(invocation: &Invocation, file: &FileOption) -> Result<u8, Usage> {
+    let (policy, env) = (Policy::default(), Environment::from_entries(&invocation.env));
+    let (trees, found, has_failed) = invocation.signals.interruptible(|| {
+        let (readings, mut found) = read(file, &env)?;
+        let mut flaws = readings.iter().flat_map(|reading| &reading.document.problems).map(|problem| problem.flaw);
+        let has_failed =
+            !found.is_empty() || flaws.any(|flaw| matches!(flaw, Flaw::Syntax | Flaw::Limit | Flaw::Unresolved));
+        found.extend(readings.iter().flat_map(|reading| reading.problems(true)));
+        let trees: Vec<Value> =
+            readings.iter().filter_map(|reading| serde_json::to_value(&reading.document.root).ok()).collect();
+        Ok::<_, Usage>((trees, found, has_failed))
+    })?;
+    let sharpen =
+        |found: Finding| if found.rule == RuleId::FileUnresolved { found.severity(Severity::Error) } else { found };
+    let report = Report::of_check(preflight::settle(&policy, found.into_iter().map(sharpen).collect()), false);
+    report.findings.iter().for_each(log::finding);
+    if has_failed {
+        return Ok(deliver(invocation, 78));
+    }
+    let mut trees: Vec<Value> = trees.into_iter().filter(|tree| !tree.is_null()).collect();
+    trees.iter_mut().for_each(mask_secrets);
+    let whole = if trees.len() > 1 { trees.into() } else { trees.pop().unwrap_or_default() };
+    sink::STDOUT.push(format!("{whole:#}\n").as_bytes());
+    Ok(deliver(invocation, 0))
+}
+
+/// Each document of one file, and a finding if the rest of it could not be read.
+pub(super) fn read<'a>(file: &FileOption, env: &'a Environment) -> Result<(Vec<Reading<'a>>, Vec<Finding>), Usage> {
+    if file.path.is_dir() {
+        return Err(Usage(format!("{} is a directory; name one file", file.path.display())));
+    }
+    let input =
+        files::one(&file.path, file.read_as, &Policy::default())?.ok_or_else(|| files::cannot_tell(&file.path))?;
+    let (mut readings, mut found) = (Vec::new(), Vec::new());
+    for source in Stream::new(files::open(&input)?, &input.name, input.path.clone(), input.format) {
+        match source {
+            Ok(source) => readings.push(Reading::new(source, input.format, input.origin, env, Vec::new())),
+            Err(error) => found.push(unreadable(&input.name, input.format, &error)),
+        }
+    }
+    Ok((readings, found))
+}
+
+fn mask_secrets(tree: &mut Value) {
+    if tree["kind"] == "Secret" {
+        let masked = |(key, _): &(&String, &mut Value)| matches!(key.as_str(), "data" | "stringData");
+        let sections = tree.as_object_mut().into_iter().flatten().filter(masked).map(|(_, section)| section);
+        sections.filter_map(Value::as_object_mut).flatten().for_each(|(_, value)| *value = "***".into());
+        // kubectl keeps a copy of the whole object there.
+        let copy = tree.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration");
+        copy.into_iter().for_each(|copy| *copy = "***".into());
+    }
+    tree.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(mask_secrets);
+}

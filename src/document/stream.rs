@@ -1,0 +1,68 @@
+//! Cuts a file into the sources of its documents, so that memory follows the largest of them.
+
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
+
+use super::{Format, MAX_BYTES, Source, read};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// Yields at least one source. Together they are the whole file, byte for byte.
+pub struct Stream<R> {
+    reader: Option<R>,
+    name: String,
+    path: Option<PathBuf>,
+    is_yaml: bool,
+    /// The `---` line that ended the last document, and begins the next.
+    opening: Vec<u8>,
+    lines: usize,
+}
+
+impl<R: BufRead> Stream<R> {
+    pub fn new(reader: R, name: &str, path: Option<PathBuf>, format: Format) -> Self {
+        let is_yaml = format == Format::Yaml;
+        Self { reader: Some(reader), name: name.to_owned(), path, is_yaml, opening: Vec::new(), lines: 0 }
+    }
+
+    /// Reads to the next marker, and puts the reader back if there is more.
+    fn cut(&mut self, mut reader: R) -> io::Result<Vec<u8>> {
+        let mut bytes = std::mem::take(&mut self.opening);
+        let mut has_begun = !bytes.is_empty();
+        loop {
+            let start = bytes.len();
+            if reader.by_ref().take(MAX_BYTES + 1 - start as u64).read_until(b'\n', &mut bytes)? == 0 {
+                return Ok(bytes);
+            }
+            if bytes.len() as u64 > MAX_BYTES {
+                return Err(read::too_large(MAX_BYTES));
+            }
+            let line = bytes[start..].strip_prefix(BOM).unwrap_or(&bytes[start..]);
+            let is = |marker| line.starts_with(marker) && line.get(3).is_none_or(u8::is_ascii_whitespace);
+            if self.is_yaml && has_begun && (is(b"---") || is(b"...")) {
+                if is(b"---") {
+                    self.opening = bytes.split_off(start);
+                }
+                self.reader = Some(reader);
+                return Ok(bytes);
+            }
+            // Comments and directives belong to the document that follows them.
+            has_begun = has_begun || !matches!(line.trim_ascii_start().first(), None | Some(b'#' | b'%'));
+        }
+    }
+}
+
+impl<R: BufRead> Iterator for Stream<R> {
+    type Item = io::Result<Source>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let reader = self.reader.take()?;
+        Some(self.cut(reader).and_then(|bytes| {
+            let (lines_before, has_bom) = (self.lines, bytes.starts_with(BOM));
+            self.lines += memchr::memchr_iter(b'\n', &bytes).count();
+            let text = read::decode(bytes, lines_before).inspect_err(|_| self.reader = None)?;
+            let mut source = Source::new(&self.name, self.path.clone(), text);
+            (source.lines_before, source.has_bom) = (lines_before, has_bom);
+            Ok(source)
+        }))
+    }
+}

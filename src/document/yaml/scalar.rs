@@ -1,0 +1,31 @@
+//! What an unquoted YAML scalar means: YAML 1.1, as the Go library behind Kubernetes and Helm has it.
+
+use crate::document::Value;
+
+pub fn resolve(text: &str) -> Value {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Value::Bool(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Value::Bool(false),
+        ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Value::Float(f64::INFINITY),
+        "-.inf" | "-.Inf" | "-.INF" => Value::Float(f64::NEG_INFINITY),
+        ".nan" | ".NaN" | ".NAN" => Value::Float(f64::NAN),
+        _ => number(text).unwrap_or_else(|| Value::String(text.to_owned())),
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+        return None;
+    }
+    let plain = text.replace('_', "").to_ascii_lowercase();
+    let digits = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
+    let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
+    let whole = prefixed.iter().find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, *radix)));
+    let whole = whole.filter(|(rest, _)| !rest.starts_with(['+', '-']));
+    let whole = whole.and_then(|(rest, radix)| u64::from_str_radix(rest, radix).ok()).or((digits == "0").then_some(0));
+    match whole {
+        Some(whole) => Some(Value::Int(i128::from(whole) * if plain.starts_with('-') { -1 } else { 1 })),
+        None => plain.parse().ok().filter(|real: &f64| real.is_finite()).map(Value::Float),
+    }
+}

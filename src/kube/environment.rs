@@ -1,0 +1,127 @@
+//! A container's environment, worked out as the kubelet does. What cannot be known stays unknown.
+
+use std::collections::HashMap;
+
+use super::workload::{Reference, Setting};
+use super::{Container, Object, Store, Stores};
+use crate::document::Lookup;
+use crate::preflight::{Environment, Location, Variable};
+
+/// Linux refuses to execute a program with a longer variable.
+const MAX_VALUE_BYTES: usize = 128 << 10;
+/// The runtime or the kubelet gives every container these.
+const ALWAYS_SET: [&str; 6] =
+    ["PATH", "HOME", "HOSTNAME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT"];
+
+/// The Services of the input, each of which gives the pods of its namespace a `NAME_PORT`.
+#[derive(Default)]
+pub struct Services(HashMap<(Option<String>, String), Location>);
+
+impl Services {
+    pub fn add(&mut self, object: &Object) {
+        let spec = |key| object.place.node.str_at(&["spec", key]);
+        if (object.group, object.kind) == ("", "Service")
+            && spec("clusterIP") != Some("None")
+            && spec("type") != Some("ExternalName")
+            && let Some(name) = object.place.get("metadata").and_then(|metadata| metadata.get("name"))
+        {
+            let key = (object.namespace.map(str::to_owned), object.name.to_uppercase().replace('-', "_"));
+            self.0.insert(key, object.locate(name.node.span, name.key).public(true));
+        }
+    }
+
+    /// Adds the link that takes the place of `name`, if the container leaves that unset.
+    pub fn link(&self, container: &Container, name: &str, env: &mut Environment) {
+        let Some(service) = name.strip_suffix("_PORT").filter(|_| container.has_service_links) else { return };
+        if let Some(location) = self.0.get(&(container.namespace.clone(), service.to_owned()))
+            && env.lookup(name) == Lookup::Unset
+        {
+            // Only the shape of the value is known, so it is never to be shown.
+            let link =
+                Variable { is_secret: true, ..Variable::new(Some("tcp://0.0.0.0:1".to_owned()), location.clone()) };
+            env.set(name.to_owned(), link);
+            env.set(format!("{service}_SERVICE_HOST"), Variable::new(None, location.clone()));
+        }
+    }
+}
+
+impl Container {
+    pub fn refers_to_stores(&self) -> bool {
+        !self.env_from.is_empty() || self.env.iter().any(|(_, setting, _)| matches!(setting, Setting::Key { .. }))
+    }
+
+    pub fn store(&self, from: &Reference, stores: &Stores) -> Option<usize> {
+        stores.find(from, &self.namespace, &self.location.file)
+    }
+
+    pub fn environment(&self, stores: &Stores) -> Environment {
+        let store = |from| self.store(from, stores).map(|index| &stores.all[index]);
+        let mut env = Environment::default();
+        for (prefix, from) in &self.env_from {
+            // An empty one is a placeholder, which something in the cluster fills.
+            match from.as_ref().and_then(store).filter(|store| !store.items.is_empty()) {
+                Some(store) => store.items.keys().for_each(|key| env.set(format!("{prefix}{key}"), stored(store, key))),
+                None => env.open(prefix),
+            }
+        }
+        for (name, setting, location) in &self.env {
+            let unknown = || Variable::new(None, location.clone());
+            let variable = match setting {
+                Setting::Text(text) => expand(text, &env, location),
+                Setting::Key { from, key, is_optional } => match store(from) {
+                    Some(store) if store.items.contains_key(key) => stored(store, key),
+                    Some(store) if *is_optional && !store.is_secret() && !store.items.is_empty() => continue,
+                    _ => unknown(),
+                },
+                Setting::Unknown => unknown(),
+            };
+            env.set(name.clone(), variable);
+        }
+        for name in ALWAYS_SET {
+            if env.get(name).is_none() {
+                env.set(name.to_owned(), Variable::new(None, self.location.clone()));
+            }
+        }
+        env
+    }
+
+    /// `command` and `args`, less the words that cannot be known.
+    pub fn words(&self, env: &Environment) -> Vec<String> {
+        self.command.iter().filter_map(|word| expand(word, env, &self.location).value).collect()
+    }
+}
+
+fn stored(store: &Store, key: &str) -> Variable {
+    let item = &store.items[key];
+    let value = item.text.as_ref().filter(|text| text.len() <= MAX_VALUE_BYTES).cloned();
+    Variable { is_secret: store.is_secret(), ..Variable::new(value, item.location.clone()) }
+}
+
+/// `$(NAME)` takes an earlier variable's value, `$$` is `$`, and all else stays as written.
+fn expand(text: &str, env: &Environment, location: &Location) -> Variable {
+    let (mut value, mut is_secret, mut rest) = (String::new(), false, text);
+    let last_close = text.rfind(')').map_or(text.len(), |at| text.len() - at);
+    while let Some((before, after)) = rest.split_once('$') {
+        value += before;
+        let reference =
+            after.strip_prefix('(').filter(|inner| inner.len() >= last_close).and_then(|inner| inner.split_once(')'));
+        let Some((name, tail)) = reference else {
+            value.push('$');
+            rest = after.strip_prefix('$').unwrap_or(after);
+            continue;
+        };
+        match env.lookup(name) {
+            Lookup::Set(known) if value.len() + known.len() <= MAX_VALUE_BYTES => value += known,
+            Lookup::Unset if !may_be_link(name) => value += &format!("$({name})"),
+            _ => return Variable::new(None, location.clone()),
+        }
+        is_secret |= env.get(name).is_some_and(|variable| variable.is_secret);
+        rest = tail;
+    }
+    Variable { is_secret, is_escaped: text.contains("$$("), ..Variable::new(Some(value + rest), location.clone()) }
+}
+
+/// Service links are in no manifest.
+pub fn may_be_link(name: &str) -> bool {
+    name.ends_with("_SERVICE_HOST") || name.ends_with("_PORT") || name.contains("_PORT_")
+}

@@ -1,0 +1,111 @@
+//! The ConfigMaps and Secrets of the input, for the containers that refer to them.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::workload::Reference;
+use super::{Object, decode_secret};
+use crate::document::Entry;
+use crate::policy::HolderKind;
+use crate::preflight::Location;
+
+pub struct Store {
+    pub kind: HolderKind,
+    pub name: String,
+    pub title: String,
+    pub labels: HashMap<String, String>,
+    pub items: IndexMap<String, Item>,
+}
+
+pub struct Item {
+    /// None where it is encrypted, binary or invalid.
+    pub text: Option<String>,
+    /// Of its value, or of its key where the value takes several lines.
+    pub location: Location,
+    /// For a `|` block, whose lines are the file's: its first line, and its indentation.
+    pub block: Option<(usize, usize)>,
+}
+
+impl Store {
+    pub fn of(object: &Object) -> Option<Self> {
+        let (kind, plain, encoded) = match (object.group, object.kind) {
+            ("", "ConfigMap") => (HolderKind::ConfigMap, "data", "binaryData"),
+            ("", "Secret") => (HolderKind::Secret, "stringData", "data"),
+            _ => return None,
+        };
+        let node = object.place.node;
+        let mut items = IndexMap::new();
+        // Where a Secret has a key twice, stringData wins.
+        for section in [encoded, plain] {
+            for (key, entry) in node.get(section).into_iter().flat_map(|map| map.entries()) {
+                let text = if entry.node.is_null() { Some("") } else { entry.node.as_str() };
+                let text = text.filter(|_| node.get("sops").is_none()).and_then(|text| match section == encoded {
+                    true => String::from_utf8(decode_secret(text)?).ok(),
+                    false => Some(text.to_owned()),
+                });
+                items.insert(key.to_owned(), Item::new(object, entry, text, section == plain));
+            }
+        }
+        let labels = node.at(&["metadata", "labels"]).into_iter().flat_map(|labels| labels.entries());
+        let labels =
+            labels.filter_map(|(key, entry)| Some((key.to_owned(), entry.node.text()?.into_owned()))).collect();
+        Some(Self { kind, name: object.name.to_owned(), title: object.title(), labels, items })
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.kind == HolderKind::Secret
+    }
+}
+
+impl Item {
+    fn new(object: &Object, entry: &Entry, text: Option<String>, is_plain: bool) -> Self {
+        let source = object.source;
+        let (key_line, line) = source.line_at(entry.key.start as usize);
+        let after_key = source.text.get(entry.key.end as usize..line.end).unwrap_or_default();
+        let mut words = after_key.trim_start_matches([':', ' ']).split_whitespace();
+        let is_block =
+            is_plain && words.find(|word| !word.starts_with(['&', '!'])).is_some_and(|word| word.starts_with('|'));
+        let indentation = || {
+            let written = source.text[line.end..].lines().find(|line| !line.trim().is_empty())?;
+            written.len().checked_sub(text.as_ref()?.lines().find(|line| !line.trim().is_empty())?.len())
+        };
+        let is_one_line = source.line_at(entry.node.span.start as usize).0 == key_line && !is_block;
+        Self {
+            block: is_block.then(|| (key_line + 1, indentation().unwrap_or_default())),
+            location: object.locate(if is_one_line { entry.node.span } else { entry.key }, Some(entry.key)),
+            text,
+        }
+    }
+}
+
+/// For one kind and name: by namespace, and then by file, an index into all the stores.
+type Namesakes = HashMap<Option<String>, HashMap<Option<String>, usize>>;
+
+#[derive(Default)]
+pub struct Stores {
+    pub all: Vec<Store>,
+    named: HashMap<(HolderKind, String), Namesakes>,
+}
+
+impl Stores {
+    pub fn add(&mut self, object: &Object, store: Store) {
+        let namesakes = self.named.entry((store.kind, store.name.clone())).or_default();
+        let files = namesakes.entry(object.namespace.map(str::to_owned)).or_default();
+        files.insert(Some(object.source.name.clone()), self.all.len());
+        self.all.push(store);
+    }
+
+    /// The index of the store that a container in `namespace`, written in `file`, surely means. Two
+    /// overlays in one directory may each have a ConfigMap of that name: then it is neither.
+    pub fn find(&self, from: &Reference, namespace: &Option<String>, file: &Option<String>) -> Option<usize> {
+        fn only<K, V>(map: &HashMap<K, V>) -> Option<&V> {
+            map.values().next().filter(|_| map.len() == 1)
+        }
+        let namesakes = self.named.get(&(from.kind, from.name.clone()))?;
+        // An object with no namespace goes to whichever one the manifests are applied in.
+        let unstated = || if namespace.is_some() { namesakes.get(&None) } else { only(namesakes) };
+        let files = namesakes.get(namespace).or_else(unstated)?;
+        files.get(file).or_else(|| only(files)).copied()
+    }
+}

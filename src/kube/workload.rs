@@ -1,0 +1,170 @@
+//! The containers of a workload, as far as preflight needs them once the document is gone.
+
+use std::collections::HashMap;
+
+use super::Object;
+use crate::document::{Node, Place, Value};
+use crate::policy::{HolderKind, Identity};
+use crate::preflight::Location;
+
+pub struct Container {
+    /// "Deployment web, container app".
+    pub title: String,
+    pub identity: Identity,
+    pub is_init: bool,
+    pub location: Location,
+    pub namespace: Option<String>,
+    pub has_service_links: bool,
+    pub command: Vec<String>,
+    pub memory_limit: Option<String>,
+    /// With the prefix that each gives its keys.
+    pub env_from: Vec<(String, Option<Reference>)>,
+    pub env: Vec<(String, Setting, Location)>,
+    pub mounts: Vec<Mount>,
+}
+
+#[derive(Clone)]
+pub struct Reference {
+    pub kind: HolderKind,
+    pub name: String,
+}
+
+pub enum Setting {
+    /// Before `$(VAR)` is expanded.
+    Text(String),
+    Key {
+        from: Reference,
+        key: String,
+        is_optional: bool,
+    },
+    Unknown,
+}
+
+/// A ConfigMap or Secret, and where its keys appear as files.
+pub struct Mount {
+    pub from: Reference,
+    pub directory: String,
+    sub_path: Option<String>,
+    /// The path of each key that is listed. With none listed, each key is its own path.
+    items: Vec<(String, String)>,
+    /// No other source shares its volume.
+    pub is_alone: bool,
+}
+
+impl Mount {
+    pub fn path_of(&self, key: &str) -> Option<String> {
+        let listed = self.items.iter().find(|(listed, _)| listed == key).map(|(_, path)| path.as_str());
+        let inner = if self.items.is_empty() { key } else { listed? };
+        match &self.sub_path {
+            None => Some(format!("{}/{inner}", self.directory)),
+            Some(sub) if sub == inner => Some(self.directory.clone()),
+            Some(sub) => Some(format!("{}/{}", self.directory, inner.strip_prefix(sub)?.strip_prefix('/')?)),
+        }
+    }
+}
+
+/// Custom resources such as a Rollout keep their pod where a Deployment does.
+pub fn pod_spec<'a>(object: &Object<'a>) -> Option<Place<'a>> {
+    let steps: &[&str] = match object.kind {
+        "Pod" => &["spec"],
+        "PodTemplate" => &["template", "spec"],
+        "CronJob" => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => &["spec", "template", "spec"],
+    };
+    steps.iter().try_fold(object.place.clone(), |place, step| place.get(step))
+}
+
+pub fn containers(object: &Object) -> Vec<Container> {
+    let Some(pod) = pod_spec(object).map(|place| place.node) else { return Vec::new() };
+    let volumes =
+        pod.items_at(&["volumes"]).iter().filter_map(|volume| Some((volume.str_at(&["name"])?, volume))).collect();
+    let lists = ["containers", "initContainers", "ephemeralContainers"].into_iter();
+    let all = lists.flat_map(|list| pod.items_at(&[list]).iter().map(move |node| (node, list != "containers")));
+    all.filter(|(node, _)| node.as_map().is_some())
+        .map(|(node, is_init)| container(object, pod, &volumes, node, is_init))
+        .collect()
+}
+
+fn text(node: &Node, keys: &[&str]) -> Option<String> {
+    Some(node.at(keys)?.text()?.into_owned())
+}
+
+fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: &Node, is_init: bool) -> Container {
+    let words = ["command", "args"].into_iter().flat_map(|key| node.items_at(&[key]));
+    let command: Vec<String> = words.filter_map(|word| text(word, &[])).collect();
+    let [name, image] = ["name", "image"].map(|key| text(node, &[key]).unwrap_or_default());
+    let head = node.entry("name").map_or((node.span, None), |entry| (entry.node.span, Some(entry.key)));
+    let env_from = node.items_at(&["envFrom"]).iter().map(|source| {
+        (
+            text(source, &["prefix"]).unwrap_or_default(),
+            reference(source, "configMapRef", "secretRef").map(|(from, _)| from),
+        )
+    });
+    Container {
+        title: format!("{}, container {}", object.title(), crate::text::clip(&name, 100)),
+        identity: Identity { name, image, command: command.join(" ") },
+        is_init,
+        location: object.locate(head.0, head.1).public(true),
+        namespace: object.namespace.map(str::to_owned),
+        has_service_links: pod.get("enableServiceLinks").is_none_or(|links| links.value != Value::Bool(false)),
+        command,
+        memory_limit: text(node, &["resources", "limits", "memory"]),
+        env_from: env_from.collect(),
+        env: node.items_at(&["env"]).iter().filter_map(|entry| variable(object, entry)).collect(),
+        mounts: node.items_at(&["volumeMounts"]).iter().filter_map(|mount| mounts(mount, volumes)).flatten().collect(),
+    }
+}
+
+/// Whichever of the two keys `node` has, and what is under it.
+fn reference<'a>(node: &'a Node, config_map: &str, secret: &str) -> Option<(Reference, &'a Node)> {
+    [(HolderKind::ConfigMap, config_map), (HolderKind::Secret, secret)].into_iter().find_map(|(kind, key)| {
+        let inner = node.get(key)?;
+        Some((Reference { kind, name: text(inner, &["name"]).or_else(|| text(inner, &["secretName"]))? }, inner))
+    })
+}
+
+fn variable(object: &Object, node: &Node) -> Option<(String, Setting, Location)> {
+    let name = node.entry("name")?;
+    let source = node.get("valueFrom").filter(|source| !source.is_null());
+    let value = node.entry("value").filter(|value| !value.node.is_null());
+    let setting = match (source, value) {
+        (Some(source), _) => reference(source, "configMapKeyRef", "secretKeyRef").and_then(|(from, inner)| {
+            let is_optional = inner.get("optional").is_some_and(|flag| flag.value == Value::Bool(true));
+            Some(Setting::Key { from, key: text(inner, &["key"])?, is_optional })
+        }),
+        // A number or boolean is a finding of its own. Once in quotes, it will be what is written.
+        (None, Some(value)) => match &value.node.value {
+            Value::String(text) => Some(Setting::Text(text.clone())),
+            Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
+                let written = object.source.text.get(value.node.span.range());
+                written.filter(|written| !written.starts_with('*')).map(|written| Setting::Text(written.to_owned()))
+            }
+            _ => None,
+        },
+        (None, None) => Some(Setting::Text(String::new())),
+    };
+    let location = match value {
+        Some(value) if value.node.as_str().is_some_and(|text| text.contains('\n')) => {
+            object.locate(value.key, Some(value.key))
+        }
+        Some(value) => object.locate(value.node.span, Some(value.key)),
+        None => object.locate(name.node.span, Some(name.key)).public(true),
+    };
+    Some((name.node.text()?.into_owned(), setting.unwrap_or(Setting::Unknown), location))
+}
+
+fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
+    let volume = *volumes.get(mount.str_at(&["name"])?).filter(|_| mount.get("subPathExpr").is_none())?;
+    let directory = mount.str_at(&["mountPath"])?.trim_end_matches('/');
+    let sources = volume.at(&["projected", "sources"]).map_or(std::slice::from_ref(volume), Node::items);
+    let references = sources.iter().filter_map(|source| reference(source, "configMap", "secret"));
+    let pair = |item: &Node| Some((text(item, &["key"])?, text(item, &["path"])?));
+    let each = references.map(|(from, inner)| Mount {
+        from,
+        directory: directory.to_owned(),
+        sub_path: text(mount, &["subPath"]).filter(|sub| !sub.is_empty()),
+        items: inner.items_at(&["items"]).iter().filter_map(pair).collect(),
+        is_alone: sources.len() == 1,
+    });
+    Some(each.collect())
+}

@@ -1,0 +1,48 @@
+//! The files that a policy names, read from where the program will read them.
+
+use std::io::{BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::{Origin, Reading, unreadable};
+use crate::document::{self, Format, Stream};
+use crate::policy::{FileRule, Policy, RuleId};
+use crate::preflight::{Environment, Finding, Location};
+
+pub fn check_declared(policy: &Policy, env: &Environment) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for rule in &policy.file {
+        let (Some(glob), Some(format)) = (rule.path(), rule.format()) else { continue };
+        let paths: Vec<PathBuf> = if glob.is_literal() {
+            vec![glob.as_str().into()]
+        } else {
+            // A mounted ConfigMap keeps a second copy of each file under `..data`.
+            let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+            glob::glob_with(glob.as_str(), options)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .filter(|path| !path.is_dir())
+                .collect()
+        };
+        if paths.is_empty() && !rule.optional {
+            let finding = Finding::new(RuleId::FileMissing, glob.as_str(), "no file matches");
+            findings.push(finding.at(Location::of_file(glob.as_str())));
+        }
+        findings.extend(paths.iter().flat_map(|path| check_file(path, format, rule, env)));
+    }
+    findings
+}
+
+fn check_file(path: &Path, format: Format, rule: &FileRule, env: &Environment) -> Vec<Finding> {
+    let name = path.display().to_string();
+    let file = match document::open_regular(path) {
+        Ok(file) => file,
+        Err(error) if error.kind() == ErrorKind::NotFound && rule.optional => return Vec::new(),
+        Err(error) => return vec![unreadable(&name, format, &error)],
+    };
+    let each = Stream::new(BufReader::new(file), &name, Some(path.to_owned()), format).map(|source| match source {
+        Ok(source) => Reading::new(source, format, Origin::Live, env, vec![rule]).check(),
+        Err(error) => vec![unreadable(&name, format, &error)],
+    });
+    each.flatten().collect()
+}

@@ -1,0 +1,174 @@
+//! Holds a document against the `[[file]]` rules that are for it.
+
+mod declared;
+pub mod expect;
+mod schema;
+mod set_string;
+
+pub use declared::check_declared;
+
+use super::{Environment, Finding, Location, host, suspicions};
+use crate::document::{Context, Document, Flaw, Format, Place, Problem, Source, Span, Value};
+use crate::policy::{FileRule, RuleId, Severity};
+
+/// How a document came to be checked, which says how much can be known about it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Origin {
+    /// At the path where the program will read it.
+    Live,
+    /// Named on the command line.
+    Given,
+    /// In a directory that was. It may be a template, or only look like its format.
+    Found,
+    /// In a ConfigMap or Secret. The same holds, and its neighbours are out of sight.
+    Embedded { is_secret: bool },
+}
+
+/// A document, and all that is known about how it will be read.
+pub struct Reading<'a> {
+    pub document: Document,
+    pub format: Format,
+    pub origin: Origin,
+    pub env: &'a Environment,
+    pub rules: Vec<&'a FileRule>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(source: Source, format: Format, origin: Origin, env: &'a Environment, rules: Vec<&'a FileRule>) -> Self {
+        let context = Context {
+            variable: &|name| env.lookup(name),
+            reads_files: !matches!(origin, Origin::Embedded { .. }),
+            resolves: rules.iter().all(|rule| rule.resolve != Some(false)),
+        };
+        Self { document: format.parse(source, &context), format, origin, env, rules }
+    }
+
+    pub fn root(&self) -> Option<Place<'_>> {
+        Some(Place::new("", self.document.root.as_ref()?))
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.origin == Origin::Embedded { is_secret: true }
+    }
+
+    pub fn locate(&self, span: Span, key: Option<Span>) -> Location {
+        Location::new(&self.document.sources[span.source as usize], span, key)
+    }
+
+    /// At the value, or at the key where the value has no text or more than a line of it.
+    pub fn point_at(&self, place: &Place) -> Location {
+        let (span, source) = (place.node.span, &self.document.sources[place.node.span.source as usize]);
+        let line = |offset: u32| source.line_at(offset as usize).0;
+        let is_beside = |key: Span| key.source == span.source && line(key.start) == line(span.start);
+        let is_scalar = place.node.text().is_some() && place.key.is_none_or(is_beside);
+        self.locate(if is_scalar { span } else { place.head() }, place.key)
+    }
+
+    /// A node's own text, as in the file.
+    pub fn written(&self, span: Span) -> &str {
+        self.document.sources[span.source as usize].text.get(span.range()).unwrap_or_default()
+    }
+
+    /// The key path, or the file's name for its root.
+    pub fn subject<'p>(&'p self, path: &'p str) -> &'p str {
+        if path.is_empty() { &self.document.sources[0].name } else { path }
+    }
+
+    /// What its rules find, and what needs none.
+    pub fn check(&self) -> Vec<Finding> {
+        let mut findings = self.problems(false);
+        let Some(root) = self.root() else { return findings };
+        // A YAML stream often has an empty document at either end.
+        let source = &self.document.sources[0];
+        if root.node.is_null() && (source.lines_before > 0 || source.text.trim() == "---") {
+            return findings;
+        }
+        for rule in &self.rules {
+            findings.extend(expect::check(self, &rule.expect, &root, rule.ignore_case));
+            findings.extend(rule.schema.iter().flat_map(|path| schema::check(self, path, &root)));
+            findings
+                .extend(rule.set_string.iter().flat_map(|own| set_string::check(self, own, &root, rule.ignore_case)));
+        }
+        if self.format == Format::Pem && (self.origin == Origin::Given || !self.rules.is_empty()) {
+            findings.extend(host::check_certificates(&self.document));
+        }
+        let judged = findings.iter().map(|finding| finding.subject.clone()).collect();
+        self.leftovers(&root, &judged, &mut findings);
+        findings
+    }
+
+    /// Values in which a template left its mark.
+    fn leftovers(&self, place: &Place, judged: &std::collections::HashSet<String>, findings: &mut Vec<Finding>) {
+        if let Value::String(text) = &place.node.value
+            && let Some(mark) = suspicions::unrendered(text).filter(|_| !judged.contains(&place.path))
+        {
+            let message = format!("holds {mark}, which a template prints for a missing value");
+            let finding = Finding::new(RuleId::ValueUnrendered, self.subject(&place.path), message);
+            findings
+                .push(finding.suspicion().at(self.point_at(place)).fix("give the template that value, or a default"));
+        }
+        place.children().for_each(|child| self.leftovers(&child, judged, findings));
+    }
+
+    /// What the parser found. kubectl and Helm take the last of two keys in a manifest.
+    pub fn problems(&self, is_manifest: bool) -> Vec<Finding> {
+        let is_sure = !self.rules.is_empty() || self.origin == Origin::Given;
+        let problems = self.document.problems.iter();
+        let problems = problems
+            .filter(|problem| is_sure || problem.flaw != Flaw::Syntax || !self.may_be_another_language(problem));
+        problems.map(|problem| self.finding(problem, is_sure && !is_manifest)).collect()
+    }
+
+    /// Nobody declared its format, so a template for it, or a dialect of it, is not a fault.
+    fn may_be_another_language(&self, problem: &Problem) -> bool {
+        let text = &self.document.sources[problem.span.source as usize].text;
+        let marks: &[&str] = match self.format {
+            // Fluent Bit's application-log.conf, for one, has INI sections.
+            Format::Hocon if text.trim_start().starts_with(['[', '<', '@']) || text.contains("\n[") => return true,
+            Format::Hocon => &["{%", "<%"],
+            Format::Json => &["{{", "{%", "<%", "${", "$(", "\n//", " //", "\t//", "/*", "}\n{"],
+            Format::Dotenv | Format::Pem => return true,
+            _ => &["{{", "{%", "<%", "${", "$("],
+        };
+        // An empty key in a ConfigMap is a way to switch a file off.
+        text.trim().is_empty() || text.starts_with("//") || marks.iter().any(|mark| text.contains(mark))
+    }
+
+    fn finding(&self, problem: &Problem, is_strict: bool) -> Finding {
+        let (path, key) = problem.key.as_ref().map_or(("", None), |(path, key)| (path.as_str(), Some(*key)));
+        let span = key.filter(|key| key.start == problem.span.start).unwrap_or(problem.span);
+        let new = |rule| Finding::new(rule, self.subject(path), &problem.message).at(self.locate(span, key));
+        let finding = match problem.flaw {
+            Flaw::Syntax => new(RuleId::FileSyntax),
+            Flaw::Limit => new(RuleId::FileLimit),
+            Flaw::Surprise => new(RuleId::FileSurprise).suspicion(),
+            Flaw::Unresolved if self.rules.iter().any(|rule| rule.complete) => new(RuleId::FileUnresolved),
+            Flaw::Unresolved => new(RuleId::FileUnresolved)
+                .suspicion()
+                .cause("the program fails, unless a reference.conf in its jars defines it"),
+            Flaw::Duplicate(first) => {
+                let is_legal = matches!(self.format, Format::Properties | Format::Dotenv);
+                let chosen = self.rules.iter().find_map(|rule| rule.duplicates);
+                let is_error = chosen.map_or(is_strict && !is_legal, |severity| severity == Severity::Error);
+                let mut finding =
+                    new(RuleId::FileDuplicate).cause("some readers fail, and the rest keep only the last");
+                finding.earlier_line = self.locate(first, None).line;
+                if is_error { finding.fix("remove one of them") } else { finding.suspicion().fix("remove one of them") }
+            }
+        };
+        finding.or_advice(&None, &problem.fix)
+    }
+}
+
+/// A file that could not be read as text.
+pub fn unreadable(name: &str, format: Format, error: &std::io::Error) -> Finding {
+    let message = format!("cannot be read: {}", crate::text::reason(error));
+    let new = |rule| Finding::new(rule, name, &message).at(Location::of_file(name));
+    match error.kind() {
+        // Java reads most properties files as Latin-1.
+        std::io::ErrorKind::InvalidData if format == Format::Properties => new(RuleId::FileSyntax).suspicion(),
+        std::io::ErrorKind::InvalidData => new(RuleId::FileSyntax),
+        std::io::ErrorKind::FileTooLarge => new(RuleId::FileLimit),
+        _ => new(RuleId::FileMissing),
+    }
+}

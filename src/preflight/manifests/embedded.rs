@@ -1,0 +1,122 @@
+//! The documents inside ConfigMaps and Secrets, with their findings placed in the user's file.
+
+use std::collections::HashSet;
+
+use crate::document::{Format, Stream};
+use crate::kube::{Container, Item, Store, Stores};
+use crate::policy::{FileRule, Holder, Policy, RuleId};
+use crate::preflight::files::{self, Origin, Reading};
+use crate::preflight::{Environment, Finding, Location, host};
+
+/// What the containers of the input do with its stores, which are known by their index.
+#[derive(Default)]
+pub struct Mounted {
+    stores: HashSet<usize>,
+    /// The keys that a rule has checked, by their index in the store.
+    claimed: HashSet<(usize, usize)>,
+}
+
+/// Checks the files that the container will find at the paths which its policy names.
+pub fn check_mounts(
+    policy: &Policy,
+    container: &Container,
+    env: &Environment,
+    stores: &Stores,
+    mounted: &mut Mounted,
+) -> Vec<Finding> {
+    let mounts: Vec<_> = container.mounts.iter().map(|mount| (mount, container.store(&mount.from, stores))).collect();
+    mounted.stores.extend(mounts.iter().filter_map(|(_, index)| *index));
+    let mut findings = Vec::new();
+    for (rule, glob) in policy.file.iter().filter_map(|rule| Some((rule, rule.path()?))) {
+        let (mut is_found, mut lacking) = (false, None);
+        for (mount, index) in &mounts {
+            is_found |= glob.as_str() == mount.directory;
+            let Some((index, store)) = index.map(|index| (index, &stores.all[index])) else { continue };
+            for (at, (key, item)) in store.items.iter().enumerate() {
+                if mount.path_of(key).is_some_and(|path| glob.matches(&path)) {
+                    is_found = true;
+                    mounted.claimed.insert((index, at));
+                    findings.extend(check_item(store, key, item, vec![rule], env));
+                }
+            }
+            let is_here = glob.is_literal()
+                && glob.as_str().rsplit_once('/').is_some_and(|(directory, _)| directory == mount.directory);
+            lacking = lacking.or((is_here && mount.is_alone && !store.items.is_empty()).then_some(store));
+        }
+        if let Some(store) = lacking.filter(|_| !is_found && !rule.optional) {
+            let message = format!("{} is mounted there, and gives no such file", store.title);
+            findings.push(
+                Finding::new(RuleId::FileMissing, glob.as_str(), message)
+                    .at(container.location.clone())
+                    .within(&container.title),
+            );
+        }
+    }
+    findings
+}
+
+/// Checks every other key that a rule names, or whose name tells its format.
+pub fn check_unclaimed(policy: &Policy, stores: &Stores, mounted: &Mounted) -> Vec<Finding> {
+    let mut unknown = Environment::default();
+    unknown.open("");
+    let mut findings = Vec::new();
+    for (index, store) in stores.all.iter().enumerate() {
+        for (at, (key, item)) in store.items.iter().enumerate() {
+            // Where nothing in the input mounts it, its name is all that we have to go by.
+            let is_for = |rule: &&FileRule| match rule.inside.is_empty() {
+                true => !mounted.stores.contains(&index) && rule.has_name(key),
+                false => rule.inside.iter().any(|holder| holds(holder, store, key)),
+            };
+            if !mounted.claimed.contains(&(index, at)) {
+                findings.extend(check_item(store, key, item, policy.file.iter().filter(is_for).collect(), &unknown));
+            }
+        }
+        findings.extend(mismatched_key(store));
+    }
+    findings
+}
+
+fn holds(holder: &Holder, store: &Store, key: &str) -> bool {
+    holder.key.matches(key)
+        && holder.kind.is_none_or(|kind| kind == store.kind)
+        && holder.name.as_ref().is_none_or(|name| name.matches(&store.name))
+        && holder.label.as_ref().is_none_or(|label| label.accepts(store.labels.get(&label.key).map(String::as_str)))
+}
+
+fn mismatched_key(store: &Store) -> Option<Finding> {
+    let (certificate, key) = (store.items.get("tls.crt")?, store.items.get("tls.key")?);
+    let finding =
+        Finding::new(RuleId::HostCertificate, "tls.key", "is not the key of tls.crt").at(key.location.clone());
+    (!host::key_matches(certificate.text.as_ref()?, key.text.as_ref()?)?).then(|| finding.within(&store.title))
+}
+
+fn check_item(store: &Store, key: &str, item: &Item, rules: Vec<&FileRule>, env: &Environment) -> Vec<Finding> {
+    let format = rules.iter().find_map(|rule| rule.format()).or_else(|| Format::of_name(key));
+    let (Some(text), Some(format)) = (&item.text, format) else { return Vec::new() };
+    let origin = Origin::Embedded { is_secret: store.is_secret() };
+    let each = Stream::new(text.as_bytes(), key, None, format).map(|source| match source {
+        Ok(source) => Reading::new(source, format, origin, env, rules.clone()).check(),
+        Err(error) => vec![files::unreadable(key, format, &error)],
+    });
+    each.flatten().map(|finding| place(finding, store, key, item)).collect()
+}
+
+/// From a line of the embedded document to a line of the manifest.
+fn place(finding: Finding, store: &Store, key: &str, item: &Item) -> Finding {
+    let inner = finding.location.clone();
+    let Some((first, indentation)) = item.block else {
+        let line = inner.line.map(|line| format!("line {line} of ")).unwrap_or_default();
+        let location = Location { excerpt: inner.excerpt, is_public: inner.is_public, ..item.location.clone() };
+        return Finding { earlier_line: None, ..finding.at(location) }
+            .within(&format!("{line}{key} of {}", store.title));
+    };
+    let outer = |line: usize| first + line - 1;
+    let location = Location {
+        file: item.location.file.clone(),
+        line: inner.line.map(outer).or(item.location.line),
+        column: inner.column.map(|column| column + indentation),
+        ..inner
+    };
+    Finding { earlier_line: finding.earlier_line.map(outer), ..finding.at(location) }
+        .within(&format!("{key} of {}", store.title))
+}

@@ -1,0 +1,42 @@
+//! Checks the objects of Kubernetes manifests as they stream by. Only what needs the rest of the
+//! input is kept for the end: ConfigMaps, Secrets, and the containers that refer to them.
+
+mod embedded;
+mod objects;
+mod pods;
+mod versions;
+
+use self::pods::Pods;
+pub use self::versions::Versions;
+use super::Finding;
+use super::files::Reading;
+use crate::kube::{self, Object, Store, Stores};
+use crate::policy::{Layers, Policy, PolicyError};
+
+pub struct Manifests<'a> {
+    policy: &'a Policy,
+    stores: Stores,
+    pods: Pods<'a>,
+}
+
+impl<'a> Manifests<'a> {
+    pub fn new(layers: &'a Layers, policy: &'a Policy) -> Self {
+        Self { policy, stores: Stores::default(), pods: Pods::new(layers, policy) }
+    }
+
+    pub fn add(&mut self, reading: &Reading, object: &Object) -> Result<Vec<Finding>, PolicyError> {
+        let mut findings = objects::check(self.policy, reading, object);
+        self.pods.services.add(object);
+        findings.extend(self.pods.add(kube::containers(object), &self.stores)?);
+        if let Some(store) = Store::of(object) {
+            self.stores.add(object, store);
+        }
+        Ok(findings)
+    }
+
+    pub fn finish(self) -> Result<Vec<Finding>, PolicyError> {
+        let (mut findings, mounted) = self.pods.finish(&self.stores)?;
+        findings.extend(embedded::check_unclaimed(self.policy, &self.stores, &mounted));
+        Ok(findings)
+    }
+}

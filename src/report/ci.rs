@@ -1,0 +1,67 @@
+//! Findings for CI systems: SARIF 2.1.0, and GitHub's workflow commands.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::findings::{headline, severity};
+use crate::policy::RuleId;
+use crate::preflight::Finding;
+use crate::text::escape;
+
+const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+fn told(finding: &Finding) -> String {
+    let details = [("cause", &finding.cause), ("fix", &finding.fix)];
+    let details = details.iter().filter_map(|(label, detail)| Some(format!("\n{label}: {}", escape(detail.as_ref()?))));
+    headline(finding) + &details.collect::<String>()
+}
+
+pub fn sarif(findings: &[Finding]) -> String {
+    let rules = RuleId::ALL.iter().filter(|id| findings.iter().any(|finding| finding.rule == **id)).map(|id| {
+        let about = id.about();
+        json!({ "id": id.name(), "shortDescription": { "text": about.summary }, "fullDescription": { "text": about.why } })
+    });
+    let driver = json!({ "name": "unwedge", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) });
+    let run = json!({ "tool": { "driver": driver }, "columnKind": "unicodeCodePoints", "results": Vec::from_iter(findings.iter().map(result)) });
+    format!(
+        "{:#}\n",
+        json!({ "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run] })
+    )
+}
+
+fn result(finding: &Finding) -> Value {
+    let location = &finding.location;
+    let mut place = json!({ "logicalLocations": [{ "name": finding.subject }] });
+    if let Some(file) = &location.file {
+        let path = utf8_percent_encode(file.trim_start_matches("./"), IN_PATHS);
+        let uri = format!("{}{path}", if file.starts_with('/') { "file://" } else { "" });
+        place["physicalLocation"] = json!({ "artifactLocation": { "uri": uri } });
+        if let Some(line) = location.line {
+            place["physicalLocation"]["region"] =
+                json!({ "startLine": line, "startColumn": location.column.unwrap_or(1) });
+        }
+    }
+    // A viewer would take `[a](b)` in a key for a link.
+    let text = told(finding).replace("](", "\\](");
+    json!({ "ruleId": finding.rule.name(), "level": severity(finding), "message": { "text": text }, "locations": [place] })
+}
+
+/// One line each, so that no text of the user's can begin a command of its own.
+pub fn github(findings: &[Finding]) -> String {
+    let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
+    let command = |finding: &Finding| {
+        let location = &finding.location;
+        let number = |number: Option<usize>| number.map(|number| number.to_string());
+        let properties = [
+            ("file", location.file.as_deref().map(escape)),
+            ("line", number(location.line)),
+            ("col", number(location.column)),
+            ("title", Some(finding.rule.name().to_owned())),
+        ];
+        let properties = properties.iter().filter_map(|(name, value)| {
+            Some(format!("{name}={}", data(value.as_ref()?).replace(':', "%3A").replace(',', "%2C")))
+        });
+        format!("::{} {}::{}\n", severity(finding), Vec::from_iter(properties).join(","), data(&told(finding)))
+    };
+    findings.iter().map(command).collect()
+}
