@@ -53,6 +53,9 @@ pub fn command() -> Command {
             Command::new("check").about("Check the environment, or files and manifests, and run nothing").defer(check),
         )
         .subcommand(Command::new("show").about("Print a config file as its program will read it, in JSON").defer(show))
+        .subcommand(
+            Command::new("explain").about("Say why a process tree is stuck, and leave it running").defer(explain),
+        )
         .subcommand(Command::new("draft").about("Print a starter policy").defer(draft))
         .subcommand(Command::new("profiles").about("List the built-in profiles, or print one").arg(name("NAME")))
         .subcommand(Command::new("rules").about("List the rules, or explain one").arg(name("ID")))
@@ -97,6 +100,12 @@ fn check(command: Command) -> Command {
 
 fn show(command: Command) -> Command {
     command.arg(file("A file, or - for stdin").required(true)).arg(read_as())
+}
+
+fn explain(command: Command) -> Command {
+    command
+        .arg(Arg::new("pid").value_name("PID").required(true).value_parser(value_parser!(i32).range(1..)))
+        .arg(option("format", "FORMAT", "How to print it").value_parser(["text", "json"]))
 }
 
 fn draft(command: Command) -> Command {

@@ -23,6 +23,7 @@ pub enum Request<'a> {
     Bypass(CommandLine<'a>),
     Check(CheckOptions),
     Show(FileOption),
+    Explain(i32, crate::report::Format),
     Draft(Option<FileOption>),
     Manual(Topic),
     Print(String),

@@ -45,6 +45,10 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
     Ok(match subcommand {
         "check" => Request::Check(check(matches, settings)?),
         "show" => Request::Show(file()?),
+        "explain" => Request::Explain(
+            matches.get_one("pid").copied().unwrap_or_default(),
+            word(matches, settings, "format")?.unwrap_or_default(),
+        ),
         "draft" => Request::Draft(matches.contains_id("file").then(file).transpose()?),
         "profiles" => Request::Manual(Topic::Profiles(name())),
         "rules" => Request::Manual(Topic::Rules(name())),

@@ -2,6 +2,7 @@
 
 mod check;
 mod draft;
+mod explain;
 mod files;
 mod fix;
 mod manual;
@@ -10,6 +11,7 @@ mod show;
 
 pub use check::check;
 pub use draft::draft;
+pub use explain::explain;
 pub use manual::page;
 pub use run::{bypass, run};
 pub use show::show;

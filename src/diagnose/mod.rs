@@ -1,44 +1,122 @@
-//! Looks at processes from outside, to say what they are doing.
+//! Says why a process tree is stuck. `collect` and each runtime's `inspect` fill a snapshot; `graph`
+//! reasons on that alone; `cause` and `wording` tell the result.
 
+mod cause;
+mod collect;
 mod exec;
+mod go;
+mod graph;
 pub mod jvm;
+mod native;
+mod node;
 mod program;
+mod python;
+mod runtime;
+mod scope;
 mod snapshot;
+mod wording;
 
+#[cfg(test)]
+mod tests;
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+pub use cause::Step;
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 pub use program::is_the_program;
-pub use snapshot::Process;
+use runtime::Clue;
+pub use scope::{Licence, Occasion, Scope, Situation, Tap};
+pub use snapshot::*;
 
-use crate::sys::Pid;
-use crate::text;
+use crate::sys::{Pid, signal};
+
+/// For the whole of a diagnosis.
+pub const LIMIT: Duration = Duration::from_secs(2);
+/// The part of it that is kept for a runtime to hand in its result, and again for reasoning.
+const MARGIN: Duration = Duration::from_millis(150);
+const MAX_INSPECTED: usize = 12;
 
 pub struct Diagnosis {
     pub cause: String,
+    pub chain: Vec<Step>,
     pub processes: Vec<Process>,
 }
 
 impl Diagnosis {
     pub fn unknown(why: &str) -> Self {
-        Self { cause: format!("unknown: {why}"), processes: Vec::new() }
+        Self { cause: format!("unknown: {why}"), chain: Vec::new(), processes: Vec::new() }
+    }
+
+    fn of(processes: Vec<Process>, situation: &Situation) -> Self {
+        let (cause, chain) = cause::of(&processes, situation);
+        Self { cause, chain, processes }
+    }
+
+    /// An early result, as it should read if no later one comes.
+    fn early(processes: &[Process], situation: &Situation, lacking: &str) -> Self {
+        let mut processes = processes.to_vec();
+        processes.iter_mut().for_each(|process| process.missing.push(lacking.to_owned()));
+        Self::of(processes, situation)
     }
 }
 
-/// May block for as long as /proc does, so it belongs on a thread of its own.
-pub fn examine(pids: &[Pid]) -> Diagnosis {
-    let processes = snapshot::take(pids);
+/// Examines the processes that `list` gives, on a thread of its own, since /proc may hang and the
+/// target's memory is untrusted. Each result that `publish` gets is better than the last, and it is
+/// dropped after the final one. The caller stops listening after [`LIMIT`].
+pub fn start(
+    list: impl FnOnce() -> Vec<Pid> + Send + 'static,
+    (licence, tap): (Licence, Option<Tap>),
+    situation: Situation,
+    publish: impl Fn(Diagnosis) + Send + Sync + 'static,
+) {
+    let scope = Scope { deadline: Instant::now() + LIMIT - 2 * MARGIN, licence, tap };
+    let publish = std::sync::Arc::new(publish);
+    publish(Diagnosis::unknown("/proc did not answer in time, or diagnosis failed"));
+    let apart = std::sync::Arc::clone(&publish);
+    if signal::spawn_thread("diagnose", move || examine(&list(), &scope, &situation, &*apart)).is_err() {
+        publish(Diagnosis::unknown("no thread could be started to look"));
+    }
+}
+
+fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
+    let mut processes = collect::take(pids);
     if processes.is_empty() {
-        return Diagnosis::unknown("/proc shows none of its processes");
+        return publish(Diagnosis::unknown("/proc shows none of its processes"));
     }
-    let sentences: Vec<String> = processes.iter().rev().take(5).map(describe).collect();
-    Diagnosis { cause: sentences.join("; "), processes }
+    publish(Diagnosis::early(&processes, situation, "what it waits for, as that look hung or failed"));
+    collect::add_waits(&mut processes, scope.deadline);
+    let early = Diagnosis::early(&processes, situation, "its stacks, as that look hung or failed");
+    let suspects: Vec<i32> = early.chain.iter().map(|step| step.pid).collect();
+    publish(early);
+    inspect(&mut processes, &suspects, scope);
+    publish(Diagnosis::of(processes, situation));
 }
 
-fn describe(process: &Process) -> String {
-    if let [only] = process.threads.as_slice() {
-        return format!("{process} is {}", only.doing());
+/// Each on a thread of its own, so that one which hangs or panics costs only its own part.
+fn inspect(processes: &mut [Process], suspects: &[i32], scope: &Scope) {
+    let mut order: Vec<usize> = (0..processes.len()).filter(|&index| processes[index].missing.is_empty()).collect();
+    order.sort_by_key(|&index| !suspects.contains(&processes[index].pid));
+    let (sender, results) = mpsc::channel();
+    for index in order.into_iter().take(MAX_INSPECTED) {
+        let (mut copy, sender) = (processes[index].clone(), sender.clone());
+        // A bystander is owed its SIGTERM, and time to finish.
+        let licence = if scope.licence == Licence::Doomed && !suspects.contains(&copy.pid) {
+            Licence::Ward
+        } else {
+            scope.licence
+        };
+        let scope = Scope { licence, ..scope.clone() };
+        processes[index].missing.push("its stacks, as that look hung or failed".to_owned());
+        let _ = signal::spawn_thread("inspect", move || {
+            runtime::inspect(&mut copy, &scope);
+            let _ = sender.send((index, copy));
+        });
     }
-    let mut counts = indexmap::IndexMap::<String, usize>::new();
-    process.threads.iter().for_each(|thread| *counts.entry(thread.doing()).or_default() += 1);
-    let counts = counts.iter().map(|(doing, count)| format!("{} {doing}", text::count(*count, "thread")));
-    format!("{process} has {}", text::list(counts, "and"))
+    drop(sender);
+    while let Ok((index, process)) =
+        results.recv_timeout((scope.deadline + MARGIN).saturating_duration_since(Instant::now()))
+    {
+        processes[index] = process;
+    }
 }

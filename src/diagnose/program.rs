@@ -5,7 +5,7 @@ use crate::sys::proc::{Descendants, Family, Stat, Task};
 use crate::sys::signal::bit;
 use crate::sys::{Pid, syscall};
 
-const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"];
+pub const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"];
 const WRAPPERS: [&str; 11] = [
     "tini",
     "tini-static",

@@ -1,43 +1,202 @@
-//! What each thread of a process tree is doing, from two looks at /proc.
+//! What a process tree was seen to be doing. Collecting fills it in, and reasoning reads nothing else,
+//! so a recorded one gives the same cause. It holds names, and never a value or an argument.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::sys::proc::{self, Task};
-use crate::sys::{Pid, syscall};
-
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
-const MAX_THREADS: usize = 10_000;
-
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub name: String,
+    /// "JVM 17", "CPython 3.12", "Go 1.22", "Node 20".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime: Option<Runtime>,
+    pub signals: Signals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<HeldBack>,
     pub threads: Vec<Thread>,
+    /// What keeps its event loop alive: "a listening socket on port 8080", "a timer".
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handles: Vec<String>,
+    /// What could not be seen, and why: "no thread dump, as /tmp is read-only".
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Runtime {
+    pub kind: RuntimeKind,
+    pub version: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RuntimeKind {
+    Jvm,
+    Python,
+    Go,
+    Node,
+}
+
+/// Masks with bit n-1 for signal n.
+#[derive(Debug, Default, Clone, Copy, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Signals {
+    pub ignored: u64,
+    pub caught: u64,
+    /// Of the pending ones, those that every thread blocks.
+    pub blocked: u64,
+    pub pending: u64,
+}
+
+/// By its cgroup.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HeldBack {
+    Frozen,
+    Throttled,
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Thread {
+    /// Negative for one that only its runtime knows, such as a goroutine.
     pub tid: i32,
     pub name: String,
     pub state: State,
-    pub syscall: Option<&'static str>,
+    pub syscall: Option<String>,
     pub wchan: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait: Option<Wait>,
+    /// The wait has a time limit, so it is no part of a deadlock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_timed: bool,
+    /// A pool's worker with no work, or a thread of the runtime itself. It is never a cause.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_idle: bool,
+    /// It does not keep its process alive.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_daemon: bool,
+    /// How many more goroutines have this same stack.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies: Option<usize>,
+    /// Innermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<Frame>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Spinning,
     Running,
+    #[default]
     Sleeping,
     Uninterruptible,
     Stopped,
     Exited,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Frame {
+    /// As short as still says which: "Operator.stop", "main.worker", "load_config".
+    pub function: String,
+    /// Its last segment only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+    /// Of the runtime, its standard library or libc.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_library: bool,
+}
+
+/// What a thread waits for, and who could end the wait. Owners are threads of its own process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "for", rename_all = "kebab-case")]
+pub enum Wait {
+    /// `name` follows "waits for": "a LeaderElector monitor", "the initialisation of class Config".
+    Lock {
+        name: String,
+        owner: Option<i32>,
+    },
+    /// A pthread mutex. `name` is the symbol at its address.
+    Mutex {
+        address: u64,
+        name: Option<String>,
+        owner: i32,
+    },
+    Join {
+        thread: i32,
+    },
+    /// A wait that only the runtime can name. `what` follows "waits in": "chan receive".
+    Runtime {
+        what: String,
+    },
+    FileLock {
+        path: String,
+        holder: Option<Party>,
+    },
+    /// Opening a FIFO whose other end nobody opens.
+    Fifo {
+        path: String,
+        is_writing: bool,
+    },
+    /// `path` is set for a FIFO.
+    Pipe {
+        path: Option<String>,
+        fd: i32,
+        is_writing: bool,
+        others: Vec<Party>,
+    },
+    Socket(Socket),
+    /// A terminal, a device or a file on a slow mount.
+    File {
+        path: String,
+    },
+    Children {
+        pids: Vec<i32>,
+    },
+    /// poll, select or epoll, with the sockets among what it watches.
+    Events {
+        sockets: Vec<Socket>,
+    },
+    /// A condition variable, a semaphore, or a lock that names no owner.
+    Futex,
+    Sleep,
+    Signal,
+}
+
+/// A process, in the tree or not.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Party {
+    pub pid: i32,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Socket {
+    /// "TCP", "UDP" or "Unix".
+    pub protocol: String,
+    pub state: SocketState,
+    /// The peer's or, for a listener, its own.
+    pub address: String,
+    pub peer: Option<Party>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SocketState {
+    Listening,
+    Connecting,
+    /// The kernel has set it up, but the server has not called accept.
+    Unaccepted,
+    Established,
+    Closing,
 }
 
 impl fmt::Display for Process {
@@ -46,42 +205,46 @@ impl fmt::Display for Process {
     }
 }
 
-impl Thread {
-    /// Follows "is".
-    pub fn doing(&self) -> String {
-        let place = self.syscall.or(self.wchan.as_deref()).map(|place| format!(" in {place}")).unwrap_or_default();
-        match self.state {
-            State::Spinning => "spinning on the CPU".to_owned(),
-            State::Running => "running".to_owned(),
-            State::Sleeping => format!("asleep{place}"),
-            State::Uninterruptible => format!("in uninterruptible I/O{place}"),
-            State::Stopped => "stopped".to_owned(),
-            State::Exited => "a zombie".to_owned(),
+impl fmt::Display for Runtime {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(match self.kind {
+            RuntimeKind::Jvm => "JVM",
+            RuntimeKind::Python => "CPython",
+            RuntimeKind::Go => "Go",
+            RuntimeKind::Node => "Node",
+        })?;
+        self.version.iter().try_for_each(|version| write!(formatter, " {version}"))
+    }
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} (pid {})", self.name, self.pid)
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, "{}({file}:{line})", self.function),
+            (Some(file), None) => write!(formatter, "{}({file})", self.function),
+            (None, _) => formatter.write_str(&self.function),
         }
     }
 }
 
-pub fn take(pids: &[Pid]) -> Vec<Process> {
-    let tasks: Vec<Task> = pids.iter().flat_map(|&pid| proc::threads(pid)).take(MAX_THREADS).collect();
-    let before: HashMap<Pid, _> = tasks.iter().filter_map(|task| Some((task.tid, task.stat()?))).collect();
-    std::thread::sleep(BETWEEN_LOOKS);
-    let thread = |task: &Task| {
-        let (was, now) = (before.get(&task.tid)?, task.stat()?);
-        let state = match now.state {
-            'R' if was.state == 'R' && now.cpu_ticks > was.cpu_ticks => State::Spinning,
-            'R' => State::Running,
-            'D' => State::Uninterruptible,
-            'T' | 't' => State::Stopped,
-            'Z' | 'X' => State::Exited,
-            _ => State::Sleeping,
-        };
-        let syscall = task.syscall().and_then(|call| syscall::name(call.number));
-        Some(Thread { tid: task.tid.as_raw(), name: now.name, state, syscall, wchan: task.wchan() })
-    };
-    let process = |tasks: &[Task]| {
-        let main = before.get(&tasks.first()?.pid)?;
-        let threads: Vec<_> = tasks.iter().filter_map(thread).collect();
-        Some(Process { pid: threads.first()?.tid, parent: main.parent.as_raw(), name: main.name.clone(), threads })
-    };
-    tasks.chunk_by(|a, b| a.pid == b.pid).filter_map(process).collect()
+impl Process {
+    pub fn thread(&self, tid: i32) -> Option<&Thread> {
+        self.threads.iter().find(|thread| thread.tid == tid)
+    }
+
+    /// The JVM's and Go's are not the process's first thread.
+    pub fn main_thread(&self) -> Option<&Thread> {
+        let is_named = |thread: &&Thread| matches!(thread.name.as_str(), "main" | "goroutine 1");
+        self.threads.iter().filter(|_| self.runtime.is_some()).find(is_named).or(self.thread(self.pid))
+    }
+
+    pub fn is(&self, kind: RuntimeKind) -> bool {
+        self.runtime.as_ref().is_some_and(|runtime| runtime.kind == kind)
+    }
 }

@@ -104,7 +104,7 @@ pub fn report(report: &Report) {
         let last_output = (!last_output.is_empty()).then(|| last_output.join("\n"));
         failure_or_warning!(is_failure, outcome = report.outcome.name(), exit_code, cause, last_output, "{summary}");
     } else {
-        failure_or_warning!(is_failure, "{}", report.log_text());
+        failure_or_warning!(is_failure, "{}", report.log_text(io::stderr().is_terminal()));
     }
 }
 

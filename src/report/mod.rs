@@ -8,6 +8,7 @@ mod secrets;
 pub mod sink;
 mod termination;
 mod threads;
+mod tree;
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::findings;
-use crate::diagnose::{ExecFailure, Process};
+use crate::diagnose::{Diagnosis, ExecFailure, Process, Step};
 use crate::lifecycle::{Stop, Verdict};
 use crate::preflight::Finding;
 use crate::sys::signal;
@@ -15,6 +15,8 @@ const MAX_CAUSE_BYTES: usize = 600;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
+    /// `explain` looked, and left it so.
+    Running,
     Exited,
     DependencyTimeout,
     Rejected,
@@ -28,6 +30,7 @@ pub enum Outcome {
 impl Outcome {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Running => "running",
             Self::Exited => "exited",
             Self::DependencyTimeout => "dependency-timeout",
             Self::Rejected => "rejected",
@@ -63,6 +66,7 @@ pub struct Report {
     pub summary: String,
     pub cause: String,
     pub findings: Vec<Finding>,
+    pub chain: Vec<Step>,
     pub processes: Vec<Process>,
     pub last_output: Vec<String>,
 }
@@ -75,6 +79,7 @@ impl Report {
             summary: escape(summary),
             cause: String::new(),
             findings: Vec::new(),
+            chain: Vec::new(),
             processes: Vec::new(),
             last_output: Vec::new(),
         };
@@ -83,6 +88,31 @@ impl Report {
 
     pub fn because(self, cause: &str) -> Self {
         Self { cause: clip(&escape(cause), MAX_CAUSE_BYTES), ..self }
+    }
+
+    pub fn with(self, Diagnosis { cause, chain, processes }: Diagnosis) -> Self {
+        Self { chain, processes, ..self.because(&cause) }
+    }
+
+    pub fn explained(who: &str) -> Self {
+        Self::new(Outcome::Running, None, &format!("looked at {who}, and left it running"), "unknown")
+    }
+
+    pub fn explanation(&self) -> String {
+        [vec![self.cause.clone(), String::new()], super::tree::draw(&self.chain, &self.processes)].concat().join("\n")
+    }
+
+    pub fn killed_for_memory(who: &str, kills: u64) -> Self {
+        let cause = format!(
+            "its cgroup counts {}, so it most likely ran out of memory",
+            text::count(kills as usize, "OOM kill")
+        );
+        Self::new(
+            Outcome::Exited,
+            Some(137),
+            &format!("{who} was ended by a SIGKILL that was not ours; {cause}"),
+            &cause,
+        )
     }
 
     pub fn code(&self) -> u8 {
@@ -174,9 +204,13 @@ impl Report {
         [format!("unwedge: {}", self.summary)].into_iter().chain(cause).collect()
     }
 
-    pub(super) fn log_text(&self) -> String {
+    pub(super) fn log_text(&self, is_terminal: bool) -> String {
         let mut lines = self.heading();
-        lines.extend(super::threads::text(&self.processes));
+        lines.extend(if is_terminal {
+            super::tree::draw(&self.chain, &self.processes)
+        } else {
+            super::threads::text(&self.processes)
+        });
         lines.extend((!self.last_output.is_empty()).then(|| "  last output:".to_owned()));
         lines.extend(self.last_output.iter().map(|line| format!("    | {line}")));
         lines.join("\n")

@@ -5,20 +5,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
-
 use super::{Message, Supervisor};
-use crate::diagnose::{self, Diagnosis};
+use crate::diagnose::{self, Diagnosis, Licence, Occasion, Situation};
 use crate::lifecycle::{Ending, Stop, Verdict};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Outcome, Report, Secrets, log};
+use crate::sys::cgroup::Cgroup;
 use crate::sys::proc::Task;
 use crate::sys::{Pid, signal};
 use crate::text;
 
-const EVIDENCE_LIMIT: Duration = Duration::from_secs(2);
 /// A child that fails within this time may have failed on its configuration.
 const EARLY: Duration = Duration::from_secs(60);
 /// How long the limits of our cgroup may take to read.
@@ -29,7 +27,10 @@ const STALLED_READER: Duration = Duration::from_millis(250);
 
 impl Supervisor<'_> {
     pub(super) async fn condemn(&mut self, verdict: Verdict) {
-        let (report, gathering) = (Report::condemned(&self.accused(verdict), verdict), self.gather());
+        self.pending.extend(self.relay.drain());
+        // Quoted now, since a dump that diagnosis asks for would bury them, and holds raw memory.
+        let report = Report { last_output: self.last_output(), ..Report::condemned(&self.accused(verdict), verdict) };
+        let gathering = self.gather(Licence::Doomed, Some(verdict));
         let diagnosis = self.while_relaying(gathering).await;
         self.mention_suspicions();
         let report = self.complete(report, diagnosis);
@@ -37,9 +38,11 @@ impl Supervisor<'_> {
     }
 
     /// Reports on a child that is left running, so the loop goes on meanwhile.
-    pub(super) fn report_later(&self, report: Report) {
-        let (mailbox, gathering) = (self.mailbox.clone(), self.gather());
-        tokio::spawn(async move { mailbox.send(Message::Evidence(Box::new(report), gathering.await)) });
+    pub(super) fn report_later(&mut self, report: Report, verdict: Option<Verdict>) {
+        self.pending.extend(self.relay.drain());
+        let report = Box::new(Report { last_output: self.last_output(), ..report });
+        let (mailbox, gathering) = (self.mailbox.clone(), self.gather(Licence::Ward, verdict));
+        tokio::spawn(async move { mailbox.send(Message::Evidence(report, gathering.await)) });
     }
 
     pub(super) fn report_now(&mut self, report: Report, diagnosis: Diagnosis) {
@@ -52,21 +55,36 @@ impl Supervisor<'_> {
         }
     }
 
-    fn gather(&self) -> impl Future<Output = Diagnosis> + use<> {
-        let (descendants, (sender, answer)) = (self.tree.descendants.clone(), oneshot::channel());
-        let started = signal::spawn_thread("diagnose", move || _ = sender.send(diagnose::examine(&descendants.all())));
-        async move {
-            match tokio::time::timeout(EVIDENCE_LIMIT, answer).await {
-                Ok(Ok(diagnosis)) => diagnosis,
-                Ok(Err(_)) if started.is_err() => Diagnosis::unknown("no thread could be started to look"),
-                Ok(Err(_)) => Diagnosis::unknown("diagnosis failed"),
-                Err(_) => Diagnosis::unknown("/proc did not answer in time"),
+    fn gather(&self, licence: Licence, verdict: Option<Verdict>) -> impl Future<Output = Diagnosis> + use<> {
+        let (occasion, root) = match (verdict, self.stop_signal) {
+            (Some(Verdict::StuckShutdown(Stop::JvmExiting(pid) | Stop::JvmSignalled(pid), _)), _) => {
+                (Occasion::Exiting, Some(pid))
             }
+            (Some(Verdict::StuckShutdown(Stop::Logged, _)), _) => (Occasion::Exiting, None),
+            (_, signal) => (signal.map_or(Occasion::Stall, Occasion::Signalled), None),
+        };
+        let situation =
+            Situation { occasion, root: root.unwrap_or(self.tree.child.as_raw()), output: self.relay.recent_lines() };
+        // A JVM that cannot write its dump stays paused.
+        let tap = self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none());
+        let (descendants, (sender, mut results)) =
+            (self.tree.descendants.clone(), tokio::sync::mpsc::unbounded_channel());
+        diagnose::start(move || descendants.all(), (licence, tap), situation, move |result| _ = sender.send(result));
+        async move {
+            let (until, mut best) = (Instant::now() + diagnose::LIMIT, Diagnosis::unknown("diagnosis failed"));
+            while let Ok(Some(better)) = tokio::time::timeout_at(until.into(), results.recv()).await {
+                best = better;
+            }
+            best
         }
     }
 
+    fn last_output(&self) -> Vec<String> {
+        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.launch.env));
+        self.relay.last_lines(|line| secrets.mask(line))
+    }
+
     fn complete(&mut self, report: Report, diagnosis: Diagnosis) -> Report {
-        self.pending.extend(self.relay.drain());
         let stalled = sink::stalled(STALLED_READER)
             .map(|name| format!("nothing is reading our {name}, so its output is blocked"));
         let probe = self.probe_failure.as_ref().filter(|_| report.outcome == Outcome::StartupStall);
@@ -76,13 +94,7 @@ impl Supervisor<'_> {
         };
         let parts: Vec<String> =
             stalled.into_iter().chain([own]).chain(probe.map(|failure| format!("last probe: {failure}"))).collect();
-        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.launch.env));
-        Report {
-            findings: self.findings.clone(),
-            processes: diagnosis.processes,
-            last_output: self.relay.last_lines(|line| secrets.mask(line)),
-            ..report.because(&parts.join("; "))
-        }
+        Report { findings: self.findings.clone(), ..report.with(Diagnosis { cause: parts.join("; "), ..diagnosis }) }
     }
 
     pub(super) fn accused(&self, verdict: Verdict) -> String {
@@ -161,7 +173,13 @@ impl Supervisor<'_> {
             }
         }
         let passed_on = if is_success { 0 } else { code };
-        if self.reporter.wants_report() {
+        // A shell passes its child's SIGKILL on as 137.
+        if let Some(kills @ 1..) = (passed_on == 137).then(|| Cgroup::own().oom_kills()).flatten() {
+            self.reporter.announce(&Report {
+                findings: self.findings.clone(),
+                ..Report::killed_for_memory(&self.child_name(), kills)
+            });
+        } else if self.reporter.wants_report() {
             let how = match self.status.and_then(|status| status.signal()) {
                 Some(number) => format!("was ended by {}", signal::name(number)),
                 None => format!("exited with code {code}"),

@@ -269,9 +269,11 @@ impl<'a> Supervisor<'a> {
             Action::Observe(verdict) if !self.tree.is_child_alive() => {
                 self.report_now(Report::observed(&self.accused(verdict), verdict), Diagnosis::unknown("it has exited"));
             }
-            Action::Observe(verdict) => self.report_later(Report::observed(&self.accused(verdict), verdict)),
+            Action::Observe(verdict) => {
+                self.report_later(Report::observed(&self.accused(verdict), verdict), Some(verdict))
+            }
             Action::ReportSlowStop(stop, waited) => {
-                self.report_later(Report::slow_stop(&self.child_name(), stop, waited))
+                self.report_later(Report::slow_stop(&self.child_name(), stop, waited), None)
             }
             Action::ReportLeftovers => self.report_leftovers(),
             Action::TerminateChild => self.tree.terminate_child(self.policy.process.signal_group),

@@ -1,8 +1,10 @@
 //! System calls and /proc. The only `unsafe` in the crate is in this directory.
 #![allow(unsafe_code)]
 
+pub mod cgroup;
 mod entry;
 pub mod memory;
+pub mod net;
 pub mod proc;
 pub mod reactor;
 pub mod signal;

@@ -22,6 +22,15 @@ fn numbered_entries(directory: &str) -> Vec<Pid> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
 }
 
+pub fn processes() -> Vec<Pid> {
+    numbered_entries("/proc")
+}
+
+/// The value of a `Name: value` line.
+pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+}
+
 /// The threads of a process, the main one first.
 pub fn threads(pid: Pid) -> Vec<Task> {
     numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
@@ -46,9 +55,19 @@ impl Family {
 
     fn scan() -> Self {
         let pair = |pid| Some((Task::main(pid).stat()?.parent, pid));
-        let mut pairs: Vec<_> = numbered_entries("/proc").into_iter().filter_map(pair).collect();
+        let mut pairs: Vec<_> = processes().into_iter().filter_map(pair).collect();
         pairs.sort_unstable();
         Self { scanned: Some(pairs) }
+    }
+
+    fn descend(&self, roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
+        let mut found: indexmap::IndexSet<Pid> = roots.into_iter().collect();
+        let mut next = 0;
+        while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
+            found.extend(self.children(pid));
+            next += 1;
+        }
+        found.into_iter().take(limit).collect()
     }
 
     pub fn children(&self, pid: Pid) -> Vec<Pid> {
@@ -85,14 +104,13 @@ impl Descendants {
     /// The `limit` that are nearest to us.
     pub fn first(&self, limit: usize) -> Vec<Pid> {
         let family = Family::now();
-        let mut found: indexmap::IndexSet<Pid> = self.roots(&family).into_iter().collect();
-        let mut next = 0;
-        while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
-            found.extend(family.children(pid));
-            next += 1;
-        }
-        found.into_iter().take(limit).collect()
+        family.descend(self.roots(&family), limit)
     }
+}
+
+/// `roots` and their descendants, nearest first.
+pub fn family_of(roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
+    Family::now().descend(roots, limit)
 }
 
 /// One thread.
@@ -142,6 +160,25 @@ impl Task {
     /// None while the thread runs, or where we may not trace it.
     pub fn syscall(self) -> Option<Syscall> {
         parse_syscall(&self.text("syscall")?)
+    }
+
+    pub fn descriptors(self) -> impl Iterator<Item = i32> {
+        fs::read_dir(self.path("fd"))
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    }
+
+    /// What it points to: a path, or such as `pipe:[123]`.
+    pub fn descriptor(self, fd: i32) -> Option<String> {
+        Some(fs::read_link(self.path(&format!("fd/{fd}"))).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// Its id in its own PID namespace.
+    pub fn inner_tid(self) -> Option<i32> {
+        let status = self.text("status")?;
+        field(&status, "NSpid").or(field(&status, "Pid"))?.split_whitespace().last()?.parse().ok()
     }
 
     /// The kernel function that the thread sleeps in.

@@ -9,6 +9,7 @@ pub struct Specimen {
     pub phase: String,
     pub needs_sigterm: bool,
     cause: String,
+    must_name: String,
 }
 
 impl Specimen {
@@ -16,8 +17,8 @@ impl Specimen {
         let table = std::fs::read_to_string(source("tests/specimens/specimens.tsv")).unwrap();
         let row = |line: &str| {
             let cells: Vec<String> = line.split('\t').map(str::to_owned).collect();
-            let [file, run, build, phase, trigger, cause, _] = cells.try_into().unwrap();
-            Self { file, run, build, phase, needs_sigterm: trigger == "SIGTERM", cause }
+            let [file, run, build, phase, trigger, cause, must_name] = cells.try_into().unwrap();
+            Self { file, run, build, phase, needs_sigterm: trigger == "SIGTERM", cause, must_name }
         };
         table.lines().skip(1).map(row).collect()
     }
@@ -37,16 +38,17 @@ impl Specimen {
 }
 
 #[test]
-fn every_hang_ends_with_its_code_and_leaves_no_process() {
+fn every_hang_ends_with_its_code_and_its_cause_and_leaves_no_process() {
     for specimen in Specimen::all().iter().filter(|specimen| specimen.phase != "healthy") {
         let (sandbox, (flags, code)) = (specimen.built(Sandbox::new().with_census()), specimen.deadline());
-        let mut running = sandbox.start(&format!("unwedge {flags} --report r.json -- {}", specimen.run));
+        let mut running = sandbox.start(&format!("unwedge {flags} --capture --report r.json -- {}", specimen.run));
         if specimen.needs_sigterm {
             running = running.wait_for("ready").signal("TERM");
         }
         let done = running.finish();
         assert_eq!(done.code, code, "{}: {done:#?}", specimen.run);
-        assert!(sandbox.json("r.json")["processes"][0]["threads"][0]["name"].is_string(), "{}", specimen.run);
+        let cause = sandbox.json("r.json")["cause"].as_str().unwrap().to_owned();
+        assert!(specimen.must_name.split('|').all(|word| cause.contains(word)), "{}: {cause}", specimen.run);
     }
 }
 
@@ -61,5 +63,23 @@ fn no_healthy_specimen_is_touched() {
         }
         let code = specimen.cause.split("exits with ").nth(1).unwrap().split([' ', '.']).next().unwrap();
         running.finish().exits(code.parse().unwrap()).quietly();
+    }
+}
+
+#[test]
+fn explain_leaves_each_specimen_running_and_calls_no_healthy_one_deadlocked() {
+    for specimen in Specimen::all().iter().filter(|specimen| specimen.file != "SlowHook.java") {
+        let stops = if specimen.needs_sigterm && specimen.phase != "healthy" { "kill $!" } else { "" };
+        let awaited = if specimen.needs_sigterm { "grep -q ready out" } else { "[ $((n += 1)) -gt 20 ]" };
+        let script = format!(
+            "{} >out 2>&1 & until {awaited}; do sleep 0.1; done; {stops}
+            unwedge explain $! >text && unwedge explain --format json $! >r.json && kill -0 $! && ! grep -i 'thread dump' out",
+            specimen.run
+        );
+        let sandbox = specimen.built(Sandbox::new()).file("script.sh", script);
+        sandbox.run("sh script.sh").exits(0);
+        let (report, text) = (sandbox.json("r.json"), sandbox.read("text"));
+        assert!(report["processes"][0]["threads"].as_array().unwrap().iter().any(|thread| thread["state"] != "exited"));
+        assert!(text.contains("└─") && (specimen.phase != "healthy" || !text.contains("deadlock")), "{text}");
     }
 }

@@ -17,6 +17,7 @@ use tokio::io::unix::AsyncFd;
 use self::lines::{Lines, Piece};
 use self::markers::Markers;
 use self::tail::Tail;
+use crate::diagnose::Tap;
 use crate::lifecycle::Event;
 use crate::policy::Policy;
 use crate::report::sink::{self, Sink};
@@ -31,6 +32,8 @@ pub struct Relay<'a> {
     streams: Vec<Stream>,
     markers: Markers<'a>,
     tail: Tail,
+    /// Set while output is relayed.
+    pub tap: Option<Tap>,
     buffer: Vec<u8>,
     /// Whose turn it is, so that a flood on one stream cannot starve the other.
     turn: usize,
@@ -50,13 +53,14 @@ impl<'a> Relay<'a> {
             streams: Vec::new(),
             markers: Markers::of(policy),
             tail: Tail::default(),
+            tap: None,
             buffer: Vec::new(),
             turn: 0,
         };
         if relay.markers.is_empty() && !policy.output.capture {
             return Ok((relay, None));
         }
-        relay.buffer = vec![0; READ_BYTES];
+        (relay.buffer, relay.tap) = (vec![0; READ_BYTES], Some(Tap::default()));
         let stderr = relay.add(&sink::STDERR)?;
         // Only one pipe keeps the order of lines that were bound for one place.
         let identity = |fd| fstat(terminal::standard(fd)).map(|file| (file.st_dev, file.st_ino)).ok();
@@ -124,13 +128,14 @@ impl<'a> Relay<'a> {
     }
 
     fn carry(&mut self, index: usize, events: &mut Vec<Event>) -> usize {
-        let Self { streams, markers, tail, buffer, .. } = self;
+        let Self { streams, markers, tail, tap, buffer, .. } = self;
         let Stream { source, sink, lines } = &mut streams[index];
         let length = match source.as_ref().map(|source| nix::unistd::read(source, buffer)) {
             None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
             Some(result) => result.unwrap_or(0),
         };
         sink.push(&buffer[..length]);
+        tap.iter().for_each(|tap| tap.feed(index, &buffer[..length]));
         let take = |piece: Piece| {
             markers.scan(piece, events);
             if let Piece::Lines(text) = piece {
@@ -146,6 +151,11 @@ impl<'a> Relay<'a> {
             *source = None;
         }
         length
+    }
+
+    /// As they were written, for a diagnosis to take names from.
+    pub fn recent_lines(&self) -> Vec<String> {
+        self.tail.lines()
     }
 
     pub fn last_lines(&self, mask: impl Fn(&str) -> String) -> Vec<String> {

@@ -27,6 +27,10 @@ impl Tail {
         }
     }
 
+    pub fn lines(&self) -> Vec<String> {
+        lines::plain(&self.0).map(|line| String::from_utf8_lossy(&line).into_owned()).collect()
+    }
+
     /// The last lines with repeats folded. `fatal` is among them however long ago it came.
     pub fn quote(&self, unfinished: &[&[u8]], fatal: Option<&[u8]>, mask: impl Fn(&str) -> String) -> Vec<String> {
         let mut folded: IndexMap<String, (String, usize)> = IndexMap::new();

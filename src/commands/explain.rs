@@ -1,0 +1,41 @@
+//! `unwedge explain PID`: why is this process tree stuck? It is left as it was.
+
+use std::sync::mpsc;
+use std::time::Instant;
+
+use super::print;
+use crate::cli::Usage;
+use crate::diagnose::{self, Diagnosis, Licence, Situation};
+use crate::report::{Format, Report};
+use crate::sys::proc::{self, Task};
+use crate::sys::{Invocation, Pid};
+
+pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, Usage> {
+    if !proc::is_usable() {
+        return Err(Usage("/proc is not mounted, or is that of another PID namespace".to_owned()));
+    }
+    // A thread's id stands for its process.
+    let status = Task::main(Pid::from_raw(pid)).text("status").unwrap_or_default();
+    let (Some(name), Some(Ok(root))) = (proc::field(&status, "Name"), proc::field(&status, "Tgid").map(str::parse))
+    else {
+        return Err(Usage(format!("there is no process {pid}, or /proc hides it from this user")));
+    };
+    let (until, (sender, results)) = (Instant::now() + diagnose::LIMIT, mpsc::channel());
+    let list = move || {
+        proc::family_of(vec![Pid::from_raw(root)], usize::MAX).into_iter().filter(|&pid| pid != Pid::this()).collect()
+    };
+    diagnose::start(list, (Licence::Stranger, None), Situation { root, ..Situation::default() }, move |result| {
+        _ = sender.send(result)
+    });
+    let arrivals = std::iter::from_fn(|| results.recv_timeout(until.saturating_duration_since(Instant::now())).ok());
+    let diagnosis =
+        invocation.signals.interruptible(|| arrivals.last()).unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
+
+    let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);
+    let text = if format == Format::Json {
+        serde_json::to_string_pretty(&report).unwrap_or_default()
+    } else {
+        report.explanation()
+    };
+    Ok(print(invocation, &(text + "\n")))
+}

@@ -1,0 +1,103 @@
+//! What a diagnosis may do, and what it knows from outside the snapshot.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+/// A dump of 10,000 threads fits.
+const MAX_HEARD_BYTES: usize = 16 << 20;
+
+/// The bounds on looking at one process.
+#[derive(Clone)]
+pub struct Scope {
+    /// What is not done by then is lost.
+    pub deadline: Instant,
+    pub licence: Licence,
+    /// The process's output, where we relay it and our own reader keeps up.
+    pub tap: Option<Tap>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Licence {
+    /// It is not our child. It must be left as it was, and nothing may appear in its output.
+    Stranger,
+    /// It is left running. It must not be harmed, but its log may get a thread dump.
+    Ward,
+    /// It is about to be killed, and the cause leads to it, so a dump may end it.
+    Doomed,
+}
+
+/// Why we look. Reasoning needs it, so it is recorded with a snapshot.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Situation {
+    pub occasion: Occasion,
+    /// The process that was started, or asked about.
+    pub root: i32,
+    /// Its last lines, oldest first. Untrusted, and perhaps secret: only a name may be taken from them.
+    pub output: Vec<String>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Occasion {
+    /// Somebody asked, and it may well be healthy.
+    #[default]
+    Question,
+    /// It is not ready, logged a fatal line, or fails its probes.
+    Stall,
+    /// It was sent this signal, and has not ended.
+    Signalled(i32),
+    /// It began to stop by itself.
+    Exiting,
+}
+
+/// Lets a diagnosis hear what the child writes, such as the dump that it asked for.
+#[derive(Clone, Default)]
+pub struct Tap(Arc<Wire>);
+
+#[derive(Default)]
+struct Wire {
+    turn: Mutex<()>,
+    heard: Mutex<Option<[Vec<u8>; 2]>>,
+}
+
+/// Only one listens at a time, so that two dumps do not mix.
+pub struct Listening<'a> {
+    wire: &'a Wire,
+    _turn: MutexGuard<'a, ()>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Tap {
+    /// `stream` is 0 or 1.
+    pub fn feed(&self, stream: usize, bytes: &[u8]) {
+        if let Some(heard) = lock(&self.0.heard).as_mut().map(|both| &mut both[stream]) {
+            heard.extend(&bytes[..bytes.len().min(MAX_HEARD_BYTES - heard.len())]);
+        }
+    }
+
+    pub fn listen(&self) -> Listening<'_> {
+        let turn = lock(&self.0.turn);
+        *lock(&self.0.heard) = Some(Default::default());
+        Listening { wire: &self.0, _turn: turn }
+    }
+}
+
+impl Listening<'_> {
+    /// All that was written since we began to listen: one stream, and then the other.
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&lock(&self.wire.heard).as_ref().map(|both| both.join(&b'\n')).unwrap_or_default())
+            .into_owned()
+    }
+}
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        *lock(&self.wire.heard) = None;
+    }
+}

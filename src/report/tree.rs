@@ -1,0 +1,77 @@
+//! The evidence for a person at a terminal: the wait chain, and the process tree with equal stacks
+//! folded.
+
+use indexmap::IndexMap;
+
+use crate::diagnose::{Process, Step, Thread};
+use crate::text::{self, escape};
+
+const MAX_PROCESSES: usize = 50;
+const MAX_GROUPS: usize = 20;
+const MAX_FRAMES: usize = 12;
+const MAX_NAMES: usize = 6;
+
+struct Branch {
+    lines: Vec<String>,
+    twigs: Vec<Branch>,
+}
+
+pub fn draw(chain: &[Step], processes: &[Process]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let nest = |twigs, step: &Step| vec![Branch { lines: vec![step.text.clone()], twigs }];
+    if chain.len() > 1 {
+        lines.push("  wait chain:".to_owned());
+        print(&chain.iter().rev().fold(Vec::new(), nest), "  ", &mut lines);
+    }
+    let shown = &processes[..processes.len().min(MAX_PROCESSES)];
+    let tops = shown.iter().filter(|process| shown.iter().all(|other| other.pid != process.parent));
+    lines.extend((!shown.is_empty()).then(|| "  processes:".to_owned()));
+    print(&Vec::from_iter(tops.map(|top| branch(top, shown))), "  ", &mut lines);
+    lines.extend((processes.len() > shown.len()).then(|| format!("  and {} more", processes.len() - shown.len())));
+    lines
+}
+
+fn print(branches: &[Branch], margin: &str, lines: &mut Vec<String>) {
+    for (index, branch) in branches.iter().enumerate() {
+        let (fork, stem) = if index + 1 == branches.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        lines.extend(
+            branch
+                .lines
+                .iter()
+                .enumerate()
+                .map(|(at, line)| format!("{margin}{}{}", if at == 0 { fork } else { stem }, escape(line))),
+        );
+        print(&branch.twigs, &format!("{margin}{stem}"), lines);
+    }
+}
+
+fn branch(process: &Process, all: &[Process]) -> Branch {
+    let mut groups: IndexMap<_, Vec<&Thread>> = IndexMap::new();
+    for thread in &process.threads {
+        let likeness = if thread.is_idle { ("idle".to_owned(), &[][..]) } else { (thread.doing(), &thread.stack[..]) };
+        groups.entry(likeness).or_default().push(thread);
+    }
+    groups.sort_by_cached_key(|_, threads| std::cmp::Reverse(threads[0].weight()));
+    let threads = groups.iter().take(MAX_GROUPS).map(|((doing, stack), threads)| {
+        let names: Vec<String> = threads.iter().map(|thread| text::quote(&thread.name)).collect();
+        let copies: usize = threads.iter().filter_map(|thread| thread.copies).sum();
+        let copies = if copies > 0 { format!(" and {copies} more like it") } else { String::new() };
+        let frames = stack.iter().take(MAX_FRAMES).map(|frame| format!("  at {frame}"));
+        let more = (stack.len() > MAX_FRAMES).then(|| "  ...".to_owned());
+        let head = format!("{}{copies}: {doing}", text::some_of(&names, MAX_NAMES));
+        Branch { lines: [head].into_iter().chain(frames).chain(more).collect(), twigs: Vec::new() }
+    });
+    let unshown = (groups.len() > MAX_GROUPS)
+        .then(|| Branch { lines: vec![format!("and {} other stacks", groups.len() - MAX_GROUPS)], twigs: Vec::new() });
+    let children = all
+        .iter()
+        .filter(|other| other.parent == process.pid && other.pid != process.pid)
+        .map(|child| branch(child, all));
+    let runtime = process.runtime.as_ref().map(|runtime| format!(", {runtime}")).unwrap_or_default();
+    let head = format!("{process}{runtime}, {}", text::count(process.threads.len(), "thread"));
+    let missing = process.missing.iter().map(|missing| format!("not seen: {missing}"));
+    Branch {
+        lines: [head].into_iter().chain(missing).collect(),
+        twigs: threads.chain(unshown).chain(children).collect(),
+    }
+}

@@ -1,0 +1,105 @@
+//! A process's control groups, in either version.
+
+use std::fs::read_to_string;
+use std::path::{Path, PathBuf};
+
+use super::proc::Task;
+
+const MOUNT: &str = "/sys/fs/cgroup";
+/// Version 1 writes "no limit" as a number just below 2^63.
+const NO_LIMIT: u64 = 1 << 62;
+
+pub struct Cgroup {
+    mount: PathBuf,
+    membership: String,
+}
+
+impl Cgroup {
+    pub fn own() -> Self {
+        Self { mount: MOUNT.into(), membership: read_to_string("/proc/self/cgroup").unwrap_or_default() }
+    }
+
+    pub fn of(task: Task) -> Self {
+        Self { mount: MOUNT.into(), membership: task.text("cgroup").unwrap_or_default() }
+    }
+
+    /// The text of a file in each group from this one up. A container may see its group at the root
+    /// of the mount, whatever its membership calls it.
+    fn files(
+        &self,
+        version_2: &'static str,
+        controller: &'static str,
+        version_1: &'static str,
+    ) -> impl Iterator<Item = String> {
+        let paths = [("", version_2), (controller, version_1)].into_iter().flat_map(move |(controller, file)| {
+            let mut groups = self.membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+            let own = groups.find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
+            let own = Path::new(own.map_or("", |(_, path)| path.trim_start_matches('/')));
+            own.ancestors().map(move |group| self.mount.join(controller).join(group).join(file))
+        });
+        paths.filter_map(|path| read_to_string(path).ok())
+    }
+
+    /// The lowest one above it, in bytes.
+    pub fn memory_limit(&self) -> Option<u64> {
+        let limits =
+            self.files("memory.max", "memory", "memory.limit_in_bytes").filter_map(|text| text.trim().parse().ok());
+        limits.filter(|limit| *limit < NO_LIMIT).min()
+    }
+
+    pub fn oom_kills(&self) -> Option<u64> {
+        counter(&self.files("memory.events", "memory", "memory.oom_control").next()?, "oom_kill")
+    }
+
+    /// How often it, or a group above it, has run out of CPU time.
+    pub fn throttlings(&self) -> u64 {
+        self.files("cpu.stat", "cpu", "cpu.stat")
+            .filter_map(|text| counter(&text, "nr_throttled"))
+            .fold(0, u64::saturating_add)
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.files("cgroup.events", "freezer", "freezer.state")
+            .any(|text| counter(&text, "frozen") == Some(1) || text.trim() == "FROZEN")
+    }
+}
+
+fn counter(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with<T>(membership: &str, files: &[(&str, &str)], read: fn(&Cgroup) -> T) -> T {
+        let mount = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = mount.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        read(&Cgroup { mount: mount.path().to_owned(), membership: membership.to_owned() })
+    }
+
+    #[test]
+    fn the_lowest_limit_above_us_counts_in_either_version() {
+        let limit = |membership, files| with(membership, files, Cgroup::memory_limit);
+        let nested =
+            [("a/b/memory.max", "max\n"), ("a/memory.max", "5\n"), ("memory.max", "9\n"), ("c/memory.max", "1")];
+        assert_eq!(limit("0::/a/b\n", &nested), Some(5));
+        assert_eq!(limit("", &nested), Some(9));
+        assert_eq!(limit("4:cpu,memory:/a\n0::/\n", &[("memory/a/memory.limit_in_bytes", "7\n")]), Some(7));
+        assert_eq!(limit("4:memory:/docker/a\n", &[("memory/memory.limit_in_bytes", "7\n")]), Some(7));
+        assert_eq!(limit("4:memory:/\n", &[("memory/memory.limit_in_bytes", "9223372036854771712\n")]), None);
+    }
+
+    #[test]
+    fn counters_are_read_in_either_version() {
+        let version_1 =
+            [("memory/memory.oom_control", "oom_kill_disable 0\noom_kill 2\n"), ("freezer/freezer.state", "FROZEN\n")];
+        assert_eq!(with("", &version_1, |group| (group.oom_kills(), group.is_frozen())), (Some(2), true));
+        let version_2 = [("a/cgroup.events", "populated 1\nfrozen 0\n"), ("a/cpu.stat", "nr_throttled 3\n")];
+        assert_eq!(with("0::/a", &version_2, |group| (group.throttlings(), group.is_frozen())), (3, false));
+    }
+}

@@ -1,0 +1,116 @@
+//! The sockets of a network namespace, and who is at their other end.
+
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsRawFd;
+
+use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
+
+use super::proc::Task;
+
+pub const ESTABLISHED: u8 = 1;
+pub const SYN_SENT: u8 = 2;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct InetSocket {
+    pub is_tcp: bool,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub state: u8,
+    /// 0 for a connection that nobody has accepted.
+    pub inode: u64,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct UnixSocket {
+    pub is_listening: bool,
+    pub inode: u64,
+    pub path: Option<String>,
+}
+
+pub fn inet_sockets(task: Task) -> Vec<InetSocket> {
+    let table =
+        |name: &str| parse_inet(&task.text(&format!("net/{name}")).unwrap_or_default(), name.starts_with("tcp"));
+    ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(table).collect()
+}
+
+pub fn unix_sockets(task: Task) -> Vec<UnixSocket> {
+    parse_unix(&task.text("net/unix").unwrap_or_default())
+}
+
+pub fn parse_inet(table: &str, is_tcp: bool) -> Vec<InetSocket> {
+    let row = |line: &str| {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
+        let state = u8::from_str_radix(state, 16).ok()?;
+        Some(InetSocket { is_tcp, local: address(local)?, remote: address(remote)?, state, inode: inode.parse().ok()? })
+    };
+    table.lines().filter_map(row).collect()
+}
+
+/// The address is printed as 32-bit words in the machine's own byte order.
+fn address(text: &str) -> Option<SocketAddr> {
+    let (host, port) = text.split_once(':')?;
+    let words =
+        (0..host.len()).step_by(8).map(|at| Some(u32::from_str_radix(host.get(at..at + 8)?, 16).ok()?.to_ne_bytes()));
+    let bytes = words.collect::<Option<Vec<_>>>()?.concat();
+    let host =
+        <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(&*bytes).map(IpAddr::from));
+    Some(SocketAddr::new(host.ok()?.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
+pub fn parse_unix(table: &str) -> Vec<UnixSocket> {
+    let row = |line: &str| {
+        let fields: Vec<&str> = line.split_whitespace().collect();
+        let [_, _, _, flags, _, _, inode, ref path @ ..] = fields[..] else { return None };
+        let path = (!path.is_empty()).then(|| path.join(" "));
+        Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
+    };
+    table.lines().filter_map(row).collect()
+}
+
+/// The inode at the other end of a Unix socket in our own network namespace. Only sock_diag(7) knows.
+pub fn unix_peer(inode: u64) -> Option<u64> {
+    const BY_FAMILY: u32 = 20;
+    const SHOW_PEER: u32 = 4;
+    const PEER: u32 = 2;
+    // A netlink header and a unix_diag_req, as little-endian words. The last two say "any cookie".
+    let request = [
+        40,
+        BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16,
+        0,
+        0,
+        libc::AF_UNIX as u32,
+        !0,
+        inode.try_into().ok()?,
+        SHOW_PEER,
+        !0,
+        !0,
+    ];
+    let kernel = socket::socket(
+        AddressFamily::Netlink,
+        SockType::Datagram,
+        SockFlag::SOCK_CLOEXEC,
+        SockProtocol::NetlinkSockDiag,
+    )
+    .ok()?;
+    socket::send(kernel.as_raw_fd(), request.map(u32::to_le_bytes).as_flattened(), MsgFlags::empty()).ok()?;
+    let mut answer = [0; 256];
+    socket::recv(kernel.as_raw_fd(), &mut answer, MsgFlags::MSG_DONTWAIT).ok()?;
+    let word = |index: usize| u32::from_le_bytes(answer.as_chunks().0[index]);
+    // The header and a unix_diag_msg take eight words, and then come the attributes.
+    (word(1) & 0xffff == BY_FAMILY && word(8) >> 16 == PEER).then(|| word(9).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_of_both_families_are_read() {
+        let row = |local| format!("0: {local} 00000000:0000 0A 0:0 0:0 0 0 0 77 1");
+        let read = |local| parse_inet(&row(local), true)[0].local.to_string();
+        assert_eq!(read("0100007F:1F90"), "127.0.0.1:8080");
+        assert_eq!(read("00000000000000000000000001000000:0050"), "[::1]:80");
+        assert_eq!(read("0000000000000000FFFF00000100007F:0050"), "127.0.0.1:80");
+    }
+}
