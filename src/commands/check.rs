@@ -94,9 +94,16 @@ impl Ground {
     }
 
     pub fn examine(&self, given: &[Input]) -> Result<Vec<Finding>, Usage> {
-        let mut inputs = self.inputs();
+        let (mut inputs, mut is_any_known) = (self.inputs(), false);
         for input in given {
-            inputs.add(input, files::open(input)?)?;
+            is_any_known |= inputs.add(input, files::open(input)?)?;
+        }
+        // Silence would be taken for a pass.
+        if let Some(first) = given.first().filter(|_| !is_any_known && !self.policy.file.is_empty()) {
+            log::warn(&format!(
+                "no [[file]] rule is for {}, so only its syntax was checked; give it the rule's name, or --as FORMAT",
+                first.name
+            ));
         }
         Ok(inputs.finish()?)
     }

@@ -27,7 +27,7 @@ pub fn list(given: &[PathBuf], format: Option<Format>, policy: &Policy) -> Resul
             walk(path, format, policy, &mut all)?;
             continue;
         }
-        match one(path, format, policy)? {
+        match among(path, given, format, policy)? {
             Some(input) => all.push(input),
             None => untold.push(cannot_tell(path)),
         }
@@ -50,21 +50,25 @@ pub fn cannot_tell(path: &Path) -> Usage {
     ))
 }
 
-/// A pipe has no name to go by, and is mostly `helm template`.
 pub fn one(path: &Path, format: Option<Format>, policy: &Policy) -> Result<Option<Input>, Usage> {
+    among(path, &[], format, policy)
+}
+
+/// A pipe has no name to go by, and is mostly `helm template`.
+fn among(path: &Path, given: &[PathBuf], format: Option<Format>, policy: &Policy) -> Result<Option<Input>, Usage> {
     let origin = Origin::Given;
     if path == Path::new("-") {
-        return Ok(Some(Input { name: STDIN.to_owned(), path: None, format: format.unwrap_or(Format::Yaml), origin }));
+        let format = format.unwrap_or(Format::Yaml);
+        return Ok(Some(Input { name: STDIN.to_owned(), path: None, format, origin, is_nameless: true }));
     }
     let (name, is_file) =
         (path.display().to_string(), path.metadata().map_err(|error| cannot_read(path, &error))?.is_file());
-    let format = format.or_else(|| inputs::format_of(&name, policy)).or_else(|| inputs::likely_format(&name, policy));
-    Ok(format.or((!is_file).then_some(Format::Yaml)).map(|format| Input {
-        name,
-        path: Some(path.to_owned()),
-        format,
-        origin,
-    }))
+    let is_nameless = format.is_some() || Format::of_name(&name).is_none();
+    let format = format
+        .or_else(|| inputs::format_of(&name, policy))
+        .or_else(|| inputs::likely_format(&name, given, policy))
+        .or((!is_file).then_some(Format::Yaml));
+    Ok(format.map(|format| Input { name, path: Some(path.to_owned()), format, origin, is_nameless }))
 }
 
 /// With `--as`, only the files that may be of that format are taken. Links to directories are not
@@ -84,7 +88,7 @@ fn walk(directory: &Path, only: Option<Format>, policy: &Policy, all: &mut Vec<I
                 walk(&path, only, policy, all)?;
             }
         } else if let Some(format) = format.filter(|format| path.is_file() && only.is_none_or(|only| only == *format)) {
-            all.push(Input { name, path: Some(path), format, origin: Origin::Found });
+            all.push(Input { name, path: Some(path), format, origin: Origin::Found, is_nameless: false });
         }
     }
     Ok(())

@@ -54,14 +54,30 @@ pub(super) fn read<'a>(file: &FileOption, env: &'a Environment) -> Result<(Vec<R
     Ok((readings, found))
 }
 
+/// At any depth, since lists, templates and custom resources hold Secrets too.
 fn mask_secrets(tree: &mut Value) {
-    if tree["kind"] == "Secret" {
-        let masked = |(key, _): &(&String, &mut Value)| matches!(key.as_str(), "data" | "stringData");
-        let sections = tree.as_object_mut().into_iter().flatten().filter(masked).map(|(_, section)| section);
-        sections.filter_map(Value::as_object_mut).flatten().for_each(|(_, value)| *value = "***".into());
-        // kubectl keeps a copy of the whole object there.
-        let copy = tree.pointer_mut("/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration");
-        copy.into_iter().for_each(|copy| *copy = "***".into());
+    match tree["kind"].as_str() {
+        Some("Secret") => mask_secret(tree),
+        Some("SecretList") => tree.get_mut("items").into_iter().flat_map(children).for_each(mask_secret),
+        _ => children(tree).for_each(mask_secrets),
     }
-    tree.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten().for_each(mask_secrets);
+}
+
+fn mask_secret(secret: &mut Value) {
+    // kubectl keeps a copy of the whole object in that annotation.
+    for path in ["/data", "/stringData", "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"] {
+        match secret.pointer_mut(path) {
+            Some(Value::Object(section)) => section.values_mut().for_each(|value| *value = "***".into()),
+            Some(Value::Null) | None => {}
+            Some(other) => *other = "***".into(),
+        }
+    }
+}
+
+fn children(tree: &mut Value) -> Box<dyn Iterator<Item = &mut Value> + '_> {
+    match tree {
+        Value::Array(items) => Box::new(items.iter_mut()),
+        Value::Object(map) => Box::new(map.values_mut()),
+        _ => Box::new(std::iter::empty()),
+    }
 }

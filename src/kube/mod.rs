@@ -27,15 +27,22 @@ pub struct Object<'a> {
 /// The document itself, or the items of a List. Nothing, if it is no manifest.
 pub fn objects<'a>(source: &'a Source, root: &'a Node) -> Vec<Object<'a>> {
     let mut found = Vec::new();
-    collect(source, Place::new("", root), &mut found);
+    collect(source, Place::new("", root), None, &mut found);
     found
 }
 
-fn collect<'a>(source: &'a Source, place: Place<'a>, found: &mut Vec<Object<'a>>) {
+pub fn is_list(node: &Node) -> bool {
+    node.str_at(&["kind"]).is_some_and(|kind| kind.ends_with("List")) && node.get("items").is_some()
+}
+
+/// The items of a PodList, for one, need not repeat the kind and version that their `list` implies.
+fn collect<'a>(source: &'a Source, place: Place<'a>, list: Option<&'a Node>, found: &mut Vec<Object<'a>>) {
     let node = place.node;
-    let Some(kind) = node.str_at(&["kind"]) else { return };
-    match (place.get("items").filter(|_| kind.ends_with("List")), node.str_at(&["apiVersion"])) {
-        (Some(items), _) => items.children().for_each(|item| collect(source, item, found)),
+    let implied = |key| list?.str_at(&[key]);
+    let kind = node.str_at(&["kind"]).or_else(|| implied("kind")?.strip_suffix("List"));
+    let Some(kind) = kind.filter(|kind| !kind.is_empty()) else { return };
+    match (place.get("items").filter(|_| is_list(node)), node.str_at(&["apiVersion"]).or(implied("apiVersion"))) {
+        (Some(items), _) => items.children().for_each(|item| collect(source, item, Some(node), found)),
         (None, Some(version)) => {
             let name = node.str_at(&["metadata", "name"]).or(node.str_at(&["metadata", "generateName"]));
             let namespace = node.str_at(&["metadata", "namespace"]).filter(|name| !name.is_empty());

@@ -10,6 +10,11 @@ use crate::document::Entry;
 use crate::policy::HolderKind;
 use crate::preflight::Location;
 
+/// Of the anchor and tag that may come before a block's `|`.
+const MAX_HEADER_BYTES: usize = 256;
+/// A longer value under a key such as `dashboard.json` is taken for a file.
+const MAX_KEPT_FILE_BYTES: usize = 1 << 10;
+
 pub struct Store {
     pub kind: HolderKind,
     pub name: String,
@@ -53,6 +58,13 @@ impl Store {
         Some(Self { kind, name: object.name.to_owned(), title: object.title(), labels, items })
     }
 
+    /// Makes the text of its files unknown, and keeps what is likely to be a variable.
+    pub fn forget_files(&mut self) {
+        for (key, item) in &mut self.items {
+            item.text.take_if(|text| key.contains('.') && text.len() > MAX_KEPT_FILE_BYTES);
+        }
+    }
+
     pub fn is_secret(&self) -> bool {
         self.kind == HolderKind::Secret
     }
@@ -63,7 +75,9 @@ impl Item {
         let source = object.source;
         let (key_line, line) = source.line_at(entry.key.start as usize);
         let after_key = source.text.get(entry.key.end as usize..line.end).unwrap_or_default();
-        let mut words = after_key.trim_start_matches([':', ' ']).split_whitespace();
+        // In minified JSON, the line is the whole file.
+        let after_key = after_key.trim_start_matches([':', ' ']);
+        let mut words = after_key[..after_key.floor_char_boundary(MAX_HEADER_BYTES)].split_whitespace();
         let is_block =
             is_plain && words.find(|word| !word.starts_with(['&', '!'])).is_some_and(|word| word.starts_with('|'));
         let indentation = || {

@@ -108,8 +108,28 @@ impl FileRule {
         self.format.or_else(|| Format::of_name(self.path()?.as_str()))
     }
 
-    /// Whether a file of this name may be a copy of ours, in whatever directory.
-    pub fn has_name(&self, path: &str) -> bool {
-        self.path().into_iter().chain(self.names.iter()).any(|glob| glob.matches_name(path))
+    /// Its path and its other names.
+    pub fn globs(&self) -> impl Iterator<Item = &Glob> {
+        self.path().into_iter().chain(self.names.iter())
     }
+
+    /// Whether a file of this name may be a copy of ours, in whatever directory. Of `conf.d/*.yaml`,
+    /// the name alone says too little.
+    pub fn has_name(&self, path: &str) -> bool {
+        let is_telling = |step: &str| !matches!(step.split('.').next(), Some("*" | "**"));
+        self.globs().any(|glob| match glob.as_str().contains('/') {
+            true => glob.matches(path) || shared_steps(glob, path).any(is_telling),
+            false => glob.matches_name(path),
+        })
+    }
+
+    /// How many steps at the end of `path` are ours.
+    pub fn likeness(&self, path: &str) -> usize {
+        self.globs().map(|glob| shared_steps(glob, path).count()).max().unwrap_or(0)
+    }
+}
+
+fn shared_steps<'a>(glob: &'a Glob, path: &'a str) -> impl Iterator<Item = &'a str> {
+    let pairs = glob.as_str().rsplit('/').zip(path.rsplit('/'));
+    pairs.map_while(|(own, step)| glob::Pattern::new(own).ok()?.matches(step).then_some(own))
 }

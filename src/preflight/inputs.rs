@@ -18,6 +18,8 @@ pub struct Input {
     pub path: Option<PathBuf>,
     pub format: Format,
     pub origin: Origin,
+    /// Its name has no say: it is a pipe, or it got its format from `--as` or a policy.
+    pub is_nameless: bool,
 }
 
 pub struct Inputs<'a> {
@@ -36,14 +38,13 @@ pub fn format_of(name: &str, policy: &Policy) -> Option<Format> {
     named.or_else(|| Format::of_name(name))
 }
 
-/// For a file that was named on the command line, whose extension is that of a rule's file.
-pub fn likely_format(name: &str, policy: &Policy) -> Option<Format> {
+/// For a file that was named on the command line, whose extension is that of a rule's file. A rule
+/// whose own file is among those `given` needs no stand-in.
+pub fn likely_format(name: &str, given: &[PathBuf], policy: &Policy) -> Option<Format> {
     let extension = |name: &str| Some(name.rsplit_once('.')?.1.to_lowercase());
     let is_alike = |rule: &&FileRule| {
-        rule.path()
-            .into_iter()
-            .chain(rule.names.iter())
-            .any(|own| extension(own.as_str()).is_some_and(|own| Some(own) == extension(name)))
+        rule.globs().any(|own| extension(own.as_str()).is_some_and(|own| Some(own) == extension(name)))
+            && !given.iter().any(|other| rule.has_name(&other.to_string_lossy()))
     };
     policy.file.iter().filter(is_alike).find_map(FileRule::format)
 }
@@ -54,16 +55,18 @@ impl<'a> Inputs<'a> {
         Self { layers, policy, env, manifests: Manifests::new(layers, policy), findings, names }
     }
 
-    pub fn add(&mut self, input: &Input, reader: impl BufRead) -> Result<(), PolicyError> {
+    /// Returns whether more than its syntax was checked.
+    pub fn add(&mut self, input: &Input, reader: impl BufRead) -> Result<bool, PolicyError> {
+        let (rules, mut is_known) = (self.rules_for(input), false);
         self.names.insert(input.name.clone());
         let mut versions = Versions::of(self.policy);
         for source in Stream::new(reader, &input.name, input.path.clone(), input.format) {
             match source {
                 Ok(source) => {
                     versions.iter_mut().for_each(|one| one.add_comments(&source));
-                    let reading = Reading::new(source, input.format, input.origin, self.env, self.rules_for(input));
+                    let reading = Reading::new(source, input.format, input.origin, self.env, rules.clone());
                     let is_refused = reading.document.problems.iter().any(|problem| problem.flaw == Flaw::Limit);
-                    self.add_document(reading, &mut versions)?;
+                    is_known |= self.add_document(input, reading, &mut versions)?;
                     if is_refused {
                         break;
                     }
@@ -72,23 +75,27 @@ impl<'a> Inputs<'a> {
             }
         }
         self.findings.extend(versions.into_iter().flat_map(Versions::finish));
-        Ok(())
+        Ok(is_known)
     }
 
-    /// By the whole path, or else by the file's name. Failing both, a file that was named on the
-    /// command line stands in for the policy's only file of its format, unless that has a shape.
+    /// By the whole path, or else by as much of its end as any rule shares. Failing both, a nameless
+    /// input stands in for the policy's only file of its format.
     fn rules_for(&self, input: &Input) -> Vec<&'a FileRule> {
         let of_format = || self.policy.file.iter().filter(|rule| rule.format() == Some(input.format));
         let by_path = of_format().filter(|rule| rule.path().is_some_and(|glob| glob.matches(&input.name))).collect();
-        let by_name = of_format().filter(|rule| rule.has_name(&input.name)).collect();
-        let is_stand_in = input.origin == Origin::Given
-            && of_format().count() == 1
-            && (input.path.is_none() || Format::of_name(&input.name).is_none());
-        let only = of_format().filter(|_| is_stand_in).collect();
+        let named = || of_format().filter(|rule| input.origin == Origin::Given || rule.has_name(&input.name));
+        let most = named().map(|rule| rule.likeness(&input.name)).max().filter(|most| *most > 0);
+        let by_name = named().filter(|rule| Some(rule.likeness(&input.name)) == most).collect();
+        let only = of_format().filter(|_| input.is_nameless && of_format().count() == 1).collect();
         [by_path, by_name, only].into_iter().find(|rules: &Vec<_>| !rules.is_empty()).unwrap_or_default()
     }
 
-    fn add_document(&mut self, mut reading: Reading<'a>, versions: &mut [Versions]) -> Result<(), PolicyError> {
+    fn add_document(
+        &mut self,
+        input: &Input,
+        mut reading: Reading<'a>,
+        versions: &mut [Versions],
+    ) -> Result<bool, PolicyError> {
         let (source, root) = (&reading.document.sources[0], reading.document.root.as_ref());
         let is_tree = matches!(reading.format, Format::Yaml | Format::Json);
         let objects = root.filter(|_| is_tree).map(|root| kube::objects(source, root)).unwrap_or_default();
@@ -97,11 +104,13 @@ impl<'a> Inputs<'a> {
             versions.iter_mut().for_each(|one| one.add_object(object));
         }
         // A config file may have an apiVersion and a kind too.
-        if !objects.is_empty() && !reading.rules.iter().any(|rule| rule.has_name(&source.name)) {
+        let is_manifest = !objects.is_empty() || root.is_some_and(kube::is_list);
+        if is_manifest && !reading.rules.iter().any(|rule| rule.has_name(&source.name)) {
             self.findings.extend(reading.problems(true));
-            return Ok(());
+            return Ok(true);
         }
-        if source.path.is_none() && reading.format == Format::Yaml && root.is_none_or(|root| root.is_null()) {
+        let is_pipe = || input.path.as_ref().is_none_or(|path| !path.is_file());
+        if reading.format == Format::Yaml && root.is_none_or(|root| root.is_null()) && is_pipe() {
             // What `helm template` prints for a template that is switched off.
             reading.rules.clear();
         }
@@ -117,10 +126,10 @@ impl<'a> Inputs<'a> {
             self.findings.extend(reading.problems(false));
             self.findings.extend(super::check_environment(&policy, &env));
             self.findings.extend(suspicions::check(&policy, &env, &Setting::default()));
-            return Ok(());
+            return Ok(true);
         }
         self.findings.extend(reading.check());
-        Ok(())
+        Ok(!reading.rules.is_empty())
     }
 
     /// In the order of the files, and of their lines.

@@ -287,3 +287,58 @@ fn each_profile_prints_as_a_policy_that_meets_the_schema() {
     }
     sandbox.run("unwedge check --policy meta.toml wrong.toml").exits(78).says("env.A.typ");
 }
+
+#[test]
+fn a_given_file_meets_the_rule_that_is_most_like_it() {
+    let policy = "file = [{ path = '/etc/a/c.json', expect.a.required = true }, \
+                  { path = '/etc/b/c.json', expect.b.required = true }, \
+                  { path = '/etc/conf.d/*.yaml', expect.port.type = 'port' }, \
+                  { path = '/etc/application.conf' }, { path = '/etc/app.toml', expect.t.required = true }]";
+    let sandbox = Sandbox::new()
+        .env("UNWEDGE_POLICY_TOML", policy)
+        .file("a/c.json", r#"{"a": 1}"#)
+        .file("b/c.json", "{}")
+        .file("tree/conf.d/x.yaml", "port: x")
+        .file("tree/other.yaml", "port: x")
+        .file("m.yaml", "{apiVersion: v1, kind: ConfigMap, port: x, data: {y.yaml: 'port: x'}}")
+        .file("application.conf", "a = 1")
+        .file("nginx.conf", "http { listen 80; }")
+        .file("prod.toml", "");
+    assert_eq!(found(&sandbox, "a/c.json b/c.json"), ["1 key-required b"]);
+    assert_eq!(found(&sandbox, "tree"), ["1 key-type port"]);
+    assert_eq!(found(&sandbox, "tree/other.yaml m.yaml"), ["1 key-type port"]);
+    assert_eq!(found(&sandbox, "application.conf nginx.conf"), NOTHING);
+    assert_eq!(found(&sandbox, "--as toml prod.toml"), ["1 key-required t"]);
+    sandbox.run("unwedge check prod.toml").exits(0).says("no [[file]] rule is for prod.toml");
+}
+
+#[test]
+fn a_list_is_a_manifest_even_when_empty_or_when_its_items_name_no_kind() {
+    assert_eq!(in_manifest("profile = 'helm-operator'", "{apiVersion: v1, kind: List, items: []}"), NOTHING);
+    let pods = "{apiVersion: v1, kind: PodList, items: [{spec: {containers: [{env: [{name: A, value: 1}]}]}}]}";
+    assert_eq!(in_manifest("", pods), ["1 manifest-type A"]);
+}
+
+#[test]
+fn show_masks_a_secret_wherever_it_lies() {
+    for text in [
+        "{kind: SecretList, items: [{data: {a: hunter2}}]}",
+        "{kind: Template, objects: [{kind: Secret, stringData: {a: hunter2}}]}",
+        "[{kind: Secret, stringData: hunter2}]",
+    ] {
+        let whole = Sandbox::new().file("s.yaml", text);
+        whole.run("unwedge show s.yaml | grep -o -e hunter2 -e '[*][*][*]'").prints("***\n");
+    }
+}
+
+#[test]
+fn a_long_file_in_a_config_map_is_checked_and_can_be_a_json_variable() {
+    let manifest = format!(
+        "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m}}, data: {{a.json: '[{}'}}}}\n---\n\
+         {{apiVersion: v1, kind: Pod, spec: {{containers: [{{env: [{{name: A, valueFrom: \
+         {{configMapKeyRef: {{name: m, key: a.json}}}}}}]}}]}}}}",
+        "1,".repeat(1000)
+    );
+    assert_eq!(in_manifest("", &manifest), ["1 file-syntax a.json"]);
+    assert_eq!(in_manifest("env.A.type = 'json'", &manifest), ["1 file-syntax a.json", "1 env-type A"]);
+}

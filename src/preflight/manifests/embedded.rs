@@ -56,23 +56,21 @@ pub fn check_mounts(
 }
 
 /// Checks every other key that a rule names, or whose name tells its format.
-pub fn check_unclaimed(policy: &Policy, stores: &Stores, mounted: &Mounted) -> Vec<Finding> {
+pub fn check_unclaimed(policy: &Policy, index: usize, store: &Store, mounted: &Mounted) -> Vec<Finding> {
     let mut unknown = Environment::default();
     unknown.open("");
     let mut findings = Vec::new();
-    for (index, store) in stores.all.iter().enumerate() {
-        for (at, (key, item)) in store.items.iter().enumerate() {
-            // Where nothing in the input mounts it, its name is all that we have to go by.
-            let is_for = |rule: &&FileRule| match rule.inside.is_empty() {
-                true => !mounted.stores.contains(&index) && rule.has_name(key),
-                false => rule.inside.iter().any(|holder| holds(holder, store, key)),
-            };
-            if !mounted.claimed.contains(&(index, at)) {
-                findings.extend(check_item(store, key, item, policy.file.iter().filter(is_for).collect(), &unknown));
-            }
+    for (at, (key, item)) in store.items.iter().enumerate() {
+        // Where nothing in the input mounts it, its name is all that we have to go by.
+        let is_for = |rule: &&FileRule| match rule.inside.is_empty() {
+            true => !mounted.stores.contains(&index) && rule.has_name(key),
+            false => rule.inside.iter().any(|holder| holds(holder, store, key)),
+        };
+        if !mounted.claimed.contains(&(index, at)) {
+            findings.extend(check_item(store, key, item, policy.file.iter().filter(is_for).collect(), &unknown));
         }
-        findings.extend(mismatched_key(store));
     }
+    findings.extend(mismatched_key(store));
     findings
 }
 

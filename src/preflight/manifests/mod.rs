@@ -6,12 +6,13 @@ mod objects;
 mod pods;
 mod versions;
 
+use self::embedded::Mounted;
 use self::pods::Pods;
 pub use self::versions::Versions;
 use super::Finding;
 use super::files::Reading;
 use crate::kube::{self, Object, Store, Stores};
-use crate::policy::{Layers, Policy, PolicyError};
+use crate::policy::{Layers, Policy, PolicyError, Type};
 
 pub struct Manifests<'a> {
     policy: &'a Policy,
@@ -28,15 +29,30 @@ impl<'a> Manifests<'a> {
         let mut findings = objects::check(self.policy, reading, object);
         self.pods.services.add(object);
         findings.extend(self.pods.add(kube::containers(object), &self.stores)?);
-        if let Some(store) = Store::of(object) {
+        if let Some(mut store) = Store::of(object) {
+            if !self.follows_mounts() {
+                findings.extend(embedded::check_unclaimed(self.policy, 0, &store, &Mounted::default()));
+                // A variable that holds JSON may well come from a key with a file's name.
+                if self.policy.env.values().all(|rule| rule.kind != Type::Json) {
+                    store.forget_files();
+                }
+            }
             self.stores.add(object, store);
         }
         Ok(findings)
     }
 
     pub fn finish(self) -> Result<Vec<Finding>, PolicyError> {
+        let waiting = if self.follows_mounts() { &self.stores.all[..] } else { &[] };
         let (mut findings, mounted) = self.pods.finish(&self.stores)?;
-        findings.extend(embedded::check_unclaimed(self.policy, &self.stores, &mounted));
+        for (index, store) in waiting.iter().enumerate() {
+            findings.extend(embedded::check_unclaimed(self.policy, index, store, &mounted));
+        }
         Ok(findings)
+    }
+
+    /// Whether a pod that is yet to come could change which rule a file must meet.
+    fn follows_mounts(&self) -> bool {
+        self.policy.file.iter().any(|rule| rule.path().is_some())
     }
 }
