@@ -45,16 +45,20 @@ pub struct Mount {
     pub from: Reference,
     pub directory: String,
     sub_path: Option<String>,
-    /// The path of each key that is listed. With none listed, each key is its own path.
-    items: Vec<(String, String)>,
+    /// The paths of each key that is listed. With none listed, each key is its own path.
+    items: HashMap<String, Vec<String>>,
     /// No other source shares its volume.
     pub is_alone: bool,
 }
 
 impl Mount {
-    pub fn path_of(&self, key: &str) -> Option<String> {
-        let listed = self.items.iter().find(|(listed, _)| listed == key).map(|(_, path)| path.as_str());
-        let inner = if self.items.is_empty() { key } else { listed? };
+    pub fn paths_of(&self, key: &str) -> Vec<String> {
+        let listed = self.items.get(key).into_iter().flatten().map(String::as_str);
+        listed.chain(self.items.is_empty().then_some(key)).filter_map(|inner| self.outer(inner)).collect()
+    }
+
+    /// From a path in the volume to one in the container.
+    fn outer(&self, inner: &str) -> Option<String> {
         match &self.sub_path {
             None => Some(format!("{}/{inner}", self.directory)),
             Some(sub) if sub == inner => Some(self.directory.clone()),
@@ -158,13 +162,25 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
     let directory = mount.str_at(&["mountPath"])?.trim_end_matches('/');
     let sources = volume.at(&["projected", "sources"]).map_or(std::slice::from_ref(volume), Node::items);
     let references = sources.iter().filter_map(|source| reference(source, "configMap", "secret"));
-    let pair = |item: &Node| Some((text(item, &["key"])?, text(item, &["path"])?));
     let each = references.map(|(from, inner)| Mount {
         from,
         directory: directory.to_owned(),
-        sub_path: text(mount, &["subPath"]).filter(|sub| !sub.is_empty()),
-        items: inner.items_at(&["items"]).iter().filter_map(pair).collect(),
+        sub_path: text(mount, &["subPath"]).map(|sub| clean(&sub)).filter(|sub| !sub.is_empty()),
+        items: paths_by_key(inner.items_at(&["items"])),
         is_alone: sources.len() == 1,
     });
     Some(each.collect())
+}
+
+fn paths_by_key(items: &[Node]) -> HashMap<String, Vec<String>> {
+    let mut paths: HashMap<String, Vec<String>> = HashMap::new();
+    for (key, path) in items.iter().filter_map(|item| text(item, &["key"]).zip(text(item, &["path"]))) {
+        paths.entry(key).or_default().push(clean(&path));
+    }
+    paths
+}
+
+/// The kubelet takes `./a//b/` for `a/b`.
+fn clean(relative: &str) -> String {
+    Vec::from_iter(relative.split('/').filter(|step| !matches!(*step, "" | "."))).join("/")
 }

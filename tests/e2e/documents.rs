@@ -342,3 +342,12 @@ fn a_long_file_in_a_config_map_is_checked_and_can_be_a_json_variable() {
     assert_eq!(in_manifest("", &manifest), ["1 file-syntax a.json"]);
     assert_eq!(in_manifest("env.A.type = 'json'", &manifest), ["1 file-syntax a.json", "1 env-type A"]);
 }
+
+#[test]
+fn a_key_is_found_at_each_path_that_its_volume_gives_it() {
+    let manifest = "{apiVersion: v1, kind: ConfigMap, metadata: {name: m}, data: {k: 'a: 1'}}\n---\n\
+        {apiVersion: v1, kind: Pod, spec: {containers: [{volumeMounts: [{name: v, mountPath: /etc}]}], volumes: \
+        [{name: v, configMap: {name: m, items: [{key: k, path: old.yaml}, {key: k, path: ./new.yaml}]}}]}}";
+    let policy = "file = [{ path = '/etc/new.yaml', expect.b.required = true }]";
+    assert_eq!(in_manifest(policy, manifest), ["1 key-required b"]);
+}

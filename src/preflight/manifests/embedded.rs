@@ -33,7 +33,7 @@ pub fn check_mounts(
             is_found |= glob.as_str() == mount.directory;
             let Some((index, store)) = index.map(|index| (index, &stores.all[index])) else { continue };
             for (at, (key, item)) in store.items.iter().enumerate() {
-                if mount.path_of(key).is_some_and(|path| glob.matches(&path)) {
+                if mount.paths_of(key).iter().any(|path| glob.matches(path)) {
                     is_found = true;
                     mounted.claimed.insert((index, at));
                     findings.extend(check_item(store, key, item, vec![rule], env));
