@@ -1,11 +1,75 @@
-//! python.
+//! CPython 3.10 to 3.14: each thread's stack, read from memory with no signal, pause or set-up.
 
-use super::{Clue, Process, Scope, Situation};
+mod clue;
+mod layout;
+mod lines;
+mod locate;
+mod objects;
+mod roles;
+mod stacks;
+mod tids;
 
-pub fn inspect(_: &mut Process, _: &Scope) -> bool {
-    false
+use std::collections::HashMap;
+use std::time::Duration;
+
+pub use clue::explain;
+use layout::Layout;
+use locate::Interpreter;
+use objects::Heap;
+use stacks::Stack;
+
+use super::{Process, Runtime, RuntimeKind, Scope, State, Wait};
+use crate::sys::Pid;
+use crate::sys::memory::Memory;
+use crate::sys::proc::Task;
+
+/// Kept back from the deadline, to hand over what was read.
+const MARGIN: Duration = Duration::from_millis(200);
+
+pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
+    let Some(live) = process.threads.iter().find(|thread| thread.state != State::Exited) else { return false };
+    let task = Task { pid: Pid::from_raw(process.pid), tid: Pid::from_raw(live.tid) };
+    let Some(memory) = Memory::open(task) else { return false };
+    let Some(interpreter) = Interpreter::find(task, &memory) else { return false };
+    let version = interpreter.minor.map(|minor| format!("3.{minor}"));
+    process.runtime = Some(Runtime { kind: RuntimeKind::Python, version });
+    let Some(layout) = interpreter.minor.and_then(|minor| Layout::of(minor, interpreter.runtime, &memory)) else {
+        process.missing.push("no Python stacks, as only CPython 3.10 to 3.14 can be read".to_owned());
+        return true;
+    };
+    let heap = Heap { memory: &memory, layout: &layout };
+    let until = scope.deadline.checked_sub(MARGIN).unwrap_or(scope.deadline);
+    let stacks = stacks::read(&heap, &interpreter, until);
+    if std::time::Instant::now() >= until {
+        process.missing.push("some Python stacks, as time ran out".to_owned());
+    }
+    let stacks = tids::assign(stacks, process, &memory);
+    if stacks.is_empty() {
+        process.missing.push("no Python stacks, as no thread was seen to run Python code".to_owned());
+    } else {
+        annotate(process, stacks, interpreter.has_plain_main);
+    }
+    true
 }
 
-pub fn explain(_: &Process, _: &Situation) -> Option<Clue> {
-    None
+fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, has_plain_main: bool) {
+    let by_object: HashMap<u64, i32> = stacks.iter().filter_map(|(tid, stack)| Some((stack.object?, *tid))).collect();
+    for thread in &mut process.threads {
+        let is_main = thread.tid == process.pid;
+        let Some(stack) = stacks.remove(&thread.tid) else {
+            // A native library's own thread, which the interpreter never waits for.
+            thread.is_daemon = !is_main;
+            thread.is_idle = !is_main && thread.wait == Some(Wait::Futex);
+            continue;
+        };
+        if let Some(name) = if is_main { Some("main".to_owned()) } else { stack.name } {
+            thread.name = name;
+        }
+        thread.is_daemon = !is_main && stack.is_daemon;
+        thread.stack = stack.frames;
+        if is_main && has_plain_main && stack.is_whole {
+            roles::mark_exit_handler(thread);
+        }
+        roles::mark(thread, stack.joins.and_then(|object| by_object.get(&object).copied()));
+    }
 }

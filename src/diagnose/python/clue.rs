@@ -1,0 +1,135 @@
+//! The hangs of Python that a wait-for graph does not show: an exit that waits, locks that have
+//! no owner, and an event loop.
+
+use super::roles::{FINALIZE, is_call, is_in};
+use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
+use crate::text;
+
+pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
+    let main = process.thread(process.pid)?;
+    let clue = exit(process, main, situation).or_else(|| locks(process, main, situation));
+    let clue = clue.or_else(|| event_loop(process, main))?;
+    Some(Clue { text: text::clip(&clue.text, 400), ..clue })
+}
+
+fn exit(process: &Process, main: &Thread, situation: &Situation) -> Option<Clue> {
+    let raised = exception(&situation.output).filter(|_| !is_pool_child(main));
+    let ended = raised.map_or("has ended".to_owned(), |name| format!("raised {name}"));
+    if let [.., handler, last] = main.stack.as_slice()
+        && last.function == FINALIZE
+    {
+        let text = format!("the main program {ended}, and its exit handler {} has not finished", handler.function);
+        return Some(Clue { text, chain: vec![main.tid], is_open: true });
+    }
+    is_in(main, "threading.py", "_shutdown").then_some(())?;
+    let mut held: Vec<&Thread> = others(process).filter(|thread| !thread.is_daemon).collect();
+    // An executor's workers are joined first, whatever their flag.
+    if let Some(Wait::Join { thread }) = main.wait {
+        held.retain(|other| other.tid != thread);
+        held.splice(..0, process.thread(thread));
+    }
+    let names: Vec<String> = held.iter().map(|thread| with_function(thread)).collect();
+    let (noun, names) = (if held.len() == 1 { "thread" } else { "threads" }, text::some_of(&names, 3));
+    let text = format!("the main thread {ended}, and Python waits to exit for the non-daemon {noun} {names}");
+    Some(Clue { text, chain: vec![main.tid, held.first()?.tid], is_open: true })
+}
+
+/// A child that `multiprocessing` forked shares its parent's output, and so the tracebacks in it.
+fn is_pool_child(main: &Thread) -> bool {
+    main.stack.iter().any(|frame| is_call(frame, "process.py", "_bootstrap"))
+}
+
+fn locks(process: &Process, main: &Thread, situation: &Situation) -> Option<Clue> {
+    let is_locked = |thread: &&Thread| matches!(thread.wait, Some(Wait::Lock { owner: None, .. }));
+    let mut locked: Vec<&Thread> = [main].into_iter().chain(others(process)).filter(is_locked).collect();
+    let count = locked.len();
+    let mut seen = std::collections::HashSet::new();
+    locked.retain(|thread| seen.insert(thread.own_frame()));
+    // Many at one place are a queue behind some other thread, and a main thread in I/O is the better lead.
+    let is_waiting = matches!(main.wait, Some(Wait::Lock { .. } | Wait::Join { .. } | Wait::Futex | Wait::Sleep));
+    (locked.len() > 1 && is_waiting && !spins(process)).then_some(())?;
+    let site = |thread: &&Thread| format!("{} {}", text::quote(&thread.name), thread.site().unwrap_or_default());
+    let sites = text::some_of(&locked.iter().map(site).collect::<Vec<_>>(), 3);
+    let guess = if situation.occasion == Occasion::Question { "" } else { "likely deadlock: " };
+    let text = format!("{guess}{count} threads each wait for a lock whose holder is not known: {sites}");
+    Some(Clue { text, chain: locked.iter().map(|thread| thread.tid).collect(), is_open: false })
+}
+
+fn event_loop(process: &Process, main: &Thread) -> Option<Clue> {
+    main.stack.iter().find(|frame| is_call(frame, "base_events.py", "_run_once"))?;
+    if !(is_in(main, "base_events.py", "_run_once") && is_in(main, "selectors.py", "select")) {
+        let text = "the asyncio event loop is blocked by code that does not await".to_owned();
+        let is_held = matches!(main.state, State::Sleeping | State::Spinning) && main.own_frame().is_some();
+        return is_held.then(|| Clue { text, chain: vec![main.tid], is_open: true });
+    }
+    (!spins(process)).then_some(())?;
+    let place = main.own_frame().map(|frame| format!(", run from {frame},")).unwrap_or_default();
+    let text = format!("the asyncio event loop{place} is idle: every task awaits something");
+    Some(match others(process).find(|thread| thread.name.starts_with("asyncio_")) {
+        Some(worker) => {
+            let text = format!("{text}, and its executor is still running {}", with_function(worker));
+            Clue { text, chain: vec![main.tid, worker.tid], is_open: true }
+        }
+        None => Clue { text, chain: vec![main.tid], is_open: false },
+    })
+}
+
+fn spins(process: &Process) -> bool {
+    process.threads.iter().any(|thread| thread.state == State::Spinning)
+}
+
+/// The busy threads of Python, other than the main one.
+fn others(process: &Process) -> impl Iterator<Item = &Thread> {
+    process.threads.iter().filter(|thread| thread.tid != process.pid && !thread.is_idle && !thread.stack.is_empty())
+}
+
+fn with_function(thread: &Thread) -> String {
+    let name = text::quote(&thread.name);
+    match thread.stack.iter().rfind(|frame| !frame.is_library) {
+        Some(frame) if !name.contains(&format!("({})", frame.function)) => format!("{name} ({})", frame.function),
+        _ => name,
+    }
+}
+
+/// The type that ends the last traceback to have come up through the main module.
+fn exception(output: &[String]) -> Option<&str> {
+    // An exception group is drawn in a box.
+    let lines: Vec<&str> = output.iter().map(|line| line.strip_prefix("  | ").unwrap_or(line)).collect();
+    let start = lines.windows(2).rposition(|pair| {
+        matches!(pair, [header, frame] if header.ends_with("Traceback (most recent call last):")
+            && (frame.ends_with(", in <module>") || frame.ends_with(", in _run_module_as_main")))
+    })?;
+    let name = lines.iter().skip(start + 1).find(|line| !line.starts_with(' '))?.split(':').next()?;
+    let is_name = name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
+    (is_name && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(text: &str) -> Vec<String> {
+        text.lines().map(str::to_owned).collect()
+    }
+
+    #[test]
+    fn only_the_type_is_taken_and_only_from_the_main_thread() {
+        let main = "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n    f()\na.Bad: hunter2\n";
+        let other = "Traceback (most recent call last):\n  File \"threading.py\", line 9, in _bootstrap_inner\nOSError";
+        assert_eq!(exception(&lines(&format!("{main}{other}"))), Some("a.Bad"));
+        assert_eq!(exception(&lines(other)), None);
+        assert_eq!(exception(&lines(&main.replace("a.Bad", "the key is"))), None);
+    }
+
+    fn recorded(json: &str, occasion: Occasion) -> String {
+        let process: Process = serde_json::from_str(json).unwrap();
+        explain(&process, &Situation { occasion, ..Situation::default() }).unwrap().text
+    }
+
+    #[test]
+    fn locks_with_no_owner_are_no_deadlock_in_a_process_that_may_be_healthy() {
+        let json = include_str!("../../../tests/cases/snapshots/python-locks.json");
+        assert!(recorded(json, Occasion::Stall).starts_with("likely deadlock: 2 threads"));
+        assert!(recorded(json, Occasion::Question).starts_with("2 threads each wait for a lock"));
+    }
+}
