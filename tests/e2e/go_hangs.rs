@@ -1,1 +1,53 @@
-//! go_hangs
+//! A Go program is asked for its goroutines only once it is to be killed.
+
+use crate::harness::{Sandbox, eventually};
+use crate::python_hangs::{names, stalled};
+
+const STALL: &str = "--startup-timeout 2s --ready file:///never --kill-after 200ms --report r.json";
+
+fn built(specimen: &str) -> Sandbox {
+    let build = format!("go build -trimpath -ldflags='-s -w' -o app {}.go", specimen.trim_start_matches("more/"));
+    Sandbox::new().copy(&format!("tests/specimens/{specimen}.go")).prepare(&build)
+}
+
+#[test]
+fn a_stripped_program_names_its_blocked_function() {
+    let report = stalled(&built("channel_start"), "./app");
+    names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);
+    assert!(report["processes"][0]["runtime"]["version"].as_str().unwrap().starts_with("1."));
+}
+
+#[test]
+fn a_stuck_shutdown_names_the_worker() {
+    let sandbox = built("waitgroup_stuck");
+    let running = sandbox.start("unwedge --capture --stop-timeout 1s --report r.json -- ./app");
+    running.wait_for("ready").signal("TERM").finish().exits(122);
+    names(&sandbox.json("r.json"), &["main.shutdown", "WaitGroup", "main.worker"]);
+}
+
+#[test]
+fn a_program_that_catches_the_usual_signals_still_dumps() {
+    let report = stalled(&built("more/mutex_server"), "./app");
+    names(&report, &["500 goroutines wait in sync.(*Mutex).Lock", "chan send at main.(*cache).refresh"]);
+}
+
+#[test]
+fn without_capture_the_dump_is_in_the_log() {
+    let sandbox = built("channel_start");
+    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).says("main.waitForConfig");
+    assert!(sandbox.json("r.json")["processes"][0]["missing"].to_string().contains("in its log"));
+}
+
+#[test]
+fn no_signal_is_sent_where_tracebacks_are_off() {
+    let sandbox = built("channel_start").env("GOTRACEBACK", "none");
+    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("GOTRACEBACK");
+}
+
+#[test]
+fn an_observed_program_is_sent_nothing() {
+    let sandbox = built("channel_start");
+    let running = sandbox.start(&format!("unwedge --observe --capture {STALL} -- ./app"));
+    eventually("the report", || sandbox.read("r.json").contains("ends the process").then_some(()));
+    running.signal("TERM").finish().exits(143).never_says("SIGABRT");
+}

@@ -83,7 +83,10 @@ fn describe(goroutine: &Thread) -> String {
     let Some(frame) = goroutine.own_frame() else { return format!("{who} {doing}") };
     // A dependency's function says less than the program's own call of it.
     let caller = goroutine.stack.iter().find(|frame| frame.function.starts_with("main.")).filter(|&c| c != frame);
-    format!("{who} {doing} at {frame}{}", caller.map(|caller| format!(", under {}", caller.function)).unwrap_or_default())
+    format!(
+        "{who} {doing} at {frame}{}",
+        caller.map(|caller| format!(", under {}", caller.function)).unwrap_or_default()
+    )
 }
 
 #[cfg(test)]

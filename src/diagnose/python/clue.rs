@@ -114,7 +114,8 @@ mod tests {
 
     #[test]
     fn only_the_type_is_taken_and_only_from_the_main_thread() {
-        let main = "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n    f()\na.Bad: hunter2\n";
+        let main =
+            "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n    f()\na.Bad: hunter2\n";
         let other = "Traceback (most recent call last):\n  File \"threading.py\", line 9, in _bootstrap_inner\nOSError";
         assert_eq!(exception(&lines(&format!("{main}{other}"))), Some("a.Bad"));
         assert_eq!(exception(&lines(other)), None);

@@ -38,7 +38,8 @@ pub fn is_in(thread: &Thread, file: &str, function: &str) -> bool {
 /// A program runs inside its main module. A stack that begins elsewhere was begun after that ended.
 pub fn mark_exit_handler(main: &mut Thread) {
     let Some(first) = main.stack.last() else { return };
-    let is_launcher = first.is_library && LAUNCHERS.iter().any(|l| first.file.as_ref().is_some_and(|f| f.starts_with(l)));
+    let is_launcher =
+        first.is_library && LAUNCHERS.iter().any(|l| first.file.as_ref().is_some_and(|f| f.starts_with(l)));
     // The frames of a running thread change as they are read: a generator that has yielded has no caller.
     if short_name(first) != "<module>" && !is_launcher && !matches!(main.state, State::Running | State::Spinning) {
         main.stack.push(Frame { function: FINALIZE.to_owned(), is_library: true, ..Frame::default() });

@@ -20,7 +20,8 @@ pub fn assign(stacks: Vec<Stack>, process: &Process, memory: &impl Peek) -> Hash
     // 3.10 records no id, and early 3.11 keeps a stale one after a fork. The id's place in libc's
     // descriptor is the one where the most threads have an id of this process, each its own.
     let place = stacks.iter().any(|stack| stated(stack).is_none()).then(|| {
-        let score = |&place: &u64| stacks.iter().take(16).filter_map(|s| stored(s, place)).collect::<HashSet<_>>().len();
+        let score =
+            |&place: &u64| stacks.iter().take(16).filter_map(|s| stored(s, place)).collect::<HashSet<_>>().len();
         (0..DESCRIPTOR_BYTES / 4).map(|index| index * 4).max_by_key(score)
     });
     stacks.into_iter().filter_map(|stack| Some((stated(&stack).or_else(|| stored(&stack, place??))?, stack))).collect()
