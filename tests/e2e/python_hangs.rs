@@ -25,7 +25,7 @@ fn diagnoses(python: &str) {
     names(&raised, &["raised RuntimeError", "non-daemon thread \"consumer\" (consume)"]);
     assert!(!raised["cause"].to_string().contains("database address"));
     names(&report("atexit_stuck.py"), &["exit handler flush_metrics", "atexit_stuck.py:11"]);
-    names(&report("more/async_stall.py"), &["event loop", "is idle"]);
+    names(&report("more/async_stall.py"), &["event loop is idle", "fetch_token(async_stall.py:11)"]);
     names(&report("more/async_stall.py block"), &["event loop is blocked", "fetch_token(async_stall.py:10)"]);
 
     let locks = report("more/lock_order.py");

@@ -1,6 +1,7 @@
 //! The hangs of Python that a wait-for graph does not show: an exit that waits, locks that have
 //! no owner, and an event loop.
 
+use super::MAIN_TASK;
 use super::roles::{FINALIZE, is_call, is_in};
 use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
 use crate::text;
@@ -63,11 +64,14 @@ fn event_loop(process: &Process, main: &Thread) -> Option<Clue> {
         return is_held.then(|| Clue { text, chain: vec![main.tid], is_open: true });
     }
     (!spins(process)).then_some(())?;
-    let place = main.own_frame().map(|frame| format!(", run from {frame},")).unwrap_or_default();
-    let text = format!("the asyncio event loop{place} is idle: every task awaits something");
+    let text = match (process.thread(MAIN_TASK).and_then(Thread::site), main.own_frame()) {
+        (Some(site), _) => format!("the asyncio event loop is idle, and its main task waits {site}"),
+        (None, Some(frame)) => format!("the asyncio event loop that {frame} runs is idle"),
+        (None, None) => "the asyncio event loop is idle".to_owned(),
+    };
     Some(match others(process).find(|thread| thread.name.starts_with("asyncio_")) {
         Some(worker) => {
-            let text = format!("{text}, and its executor is still running {}", with_function(worker));
+            let text = format!("{text}; its executor is still running {}", with_function(worker));
             Clue { text, chain: vec![main.tid, worker.tid], is_open: true }
         }
         None => Clue { text, chain: vec![main.tid], is_open: false },
@@ -80,7 +84,8 @@ fn spins(process: &Process) -> bool {
 
 /// The busy threads of Python, other than the main one.
 fn others(process: &Process) -> impl Iterator<Item = &Thread> {
-    process.threads.iter().filter(|thread| thread.tid != process.pid && !thread.is_idle && !thread.stack.is_empty())
+    let threads = process.threads.iter().filter(|thread| ![process.pid, MAIN_TASK].contains(&thread.tid));
+    threads.filter(|thread| !thread.is_idle && !thread.stack.is_empty())
 }
 
 fn with_function(thread: &Thread) -> String {

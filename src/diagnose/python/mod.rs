@@ -7,6 +7,7 @@ mod locate;
 mod objects;
 mod roles;
 mod stacks;
+mod tasks;
 mod tids;
 
 use std::collections::HashMap;
@@ -18,13 +19,16 @@ use locate::Interpreter;
 use objects::Heap;
 use stacks::Stack;
 
-use super::{Process, Runtime, RuntimeKind, Scope, State, Wait};
+use super::{Process, Runtime, RuntimeKind, Scope, State, Thread, Wait};
 use crate::sys::Pid;
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
 /// Kept back from the deadline, to hand over what was read.
 const MARGIN: Duration = Duration::from_millis(200);
+
+/// Stands for the task that the main thread's event loop was started for.
+const MAIN_TASK: i32 = -1;
 
 pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     let Some(live) = process.threads.iter().find(|thread| thread.state != State::Exited) else { return false };
@@ -54,6 +58,7 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
 
 fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, has_plain_main: bool) {
     let by_object: HashMap<u64, i32> = stacks.iter().filter_map(|(tid, stack)| Some((stack.object?, *tid))).collect();
+    let task = stacks.get(&process.pid).map(|main| main.task.clone()).filter(|stack| !stack.is_empty());
     for thread in &mut process.threads {
         let is_main = thread.tid == process.pid;
         let Some(stack) = stacks.remove(&thread.tid) else {
@@ -72,4 +77,7 @@ fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, has_plain_ma
         }
         roles::mark(thread, stack.joins.and_then(|object| by_object.get(&object).copied()));
     }
+    let wait = Some(Wait::Runtime { what: "await".to_owned() });
+    let name = "main task".to_owned();
+    process.threads.extend(task.map(|stack| Thread { tid: MAIN_TASK, name, wait, stack, ..Thread::default() }));
 }

@@ -45,7 +45,7 @@ impl<M: Peek> Heap<'_, M> {
 
     /// A running thread frees what we are about to read, and another value must not pass for a name.
     pub fn is_a(&self, object: u64, name: &str) -> bool {
-        let actual = self.type_of(object).and_then(|class| self.memory.pointer(class, self.layout.header + 8));
+        let actual = self.type_of(object).and_then(|class| self.memory.field(class, self.layout.header + 8));
         let actual = actual.and_then(|address| self.memory.read(address, name.len() + 1));
         actual.is_some_and(|actual| actual.strip_suffix(b"\0") == Some(name.as_bytes()))
     }

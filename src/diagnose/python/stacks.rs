@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use super::lines;
 use super::locate::Interpreter;
 use super::objects::{Heap, Peek};
 use super::roles::is_call;
+use super::{lines, tasks};
 use crate::diagnose::Frame;
 use crate::text;
 
@@ -32,6 +32,8 @@ pub struct Stack {
     pub object: Option<u64>,
     /// The `threading.Thread` that it joins.
     pub joins: Option<u64>,
+    /// Of the task that its idle event loop was started for, innermost first.
+    pub task: Vec<Frame>,
     pub name: Option<String>,
     pub is_daemon: bool,
 }
@@ -85,6 +87,11 @@ impl<M: Peek> Walker<'_, M> {
                     stack.object = memory.pointer(at, layout.locals);
                 } else if depth < 3 && is_call(&frame, "threading.py", "join") {
                     stack.joins = memory.pointer(at, layout.locals);
+                } else if is_call(&frame, "base_events.py", "run_until_complete")
+                    && stack.frames.first().is_some_and(|innermost| is_call(innermost, "selectors.py", "select"))
+                {
+                    let frames = memory.pointer(at, layout.locals + 8).map(|task| tasks::frames(heap, task));
+                    stack.task = frames.into_iter().flatten().rev().filter_map(|at| self.frame(at)).collect();
                 }
                 if stack.frames.len() < MAX_FRAMES {
                     stack.frames.push(frame);
