@@ -67,7 +67,7 @@ impl<M: Peek> Heap<'_, M> {
 
     pub fn bytes(&self, object: u64) -> Option<Vec<u8>> {
         let length = self.memory.field(object, self.layout.header)?.min(MAX_BYTES);
-        self.memory.read(object.checked_add(self.layout.header + 24)?, length as usize)
+        self.memory.read(object.checked_add(self.layout.header + 16)?, length as usize)
     }
 
     /// The first attributes of an instance of a class that is written in Python.
