@@ -1,0 +1,197 @@
+//! The ELF files that are mapped into a process. Only the parts that are asked for are read, and
+//! symbol tables are streamed, so the size of a file costs no memory.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::time::Instant;
+
+use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::read::elf::{FileHeader, Sym};
+use object::{LittleEndian as LE, Pod, pod};
+
+use crate::sys::memory::Mapping;
+use crate::sys::proc::Task;
+
+const MAX_SECTION_BYTES: u64 = 32 << 20;
+const MAX_NAME_BYTES: usize = 2048;
+const SYMBOLS_AT_ONCE: usize = 4096;
+const SYMBOL_BYTES: u64 = size_of::<Sym64<LE>>() as u64;
+
+/// Opens each file on first use.
+pub struct Images {
+    task: Task,
+    executable: String,
+    mappings: Vec<Mapping>,
+    opened: HashMap<String, OnceCell<Option<Image>>>,
+}
+
+pub struct Image {
+    file: File,
+    pub name: String,
+    /// What loading added to the file's addresses.
+    pub bias: u64,
+    pub range: Range<u64>,
+    /// Its variables that start as zero.
+    pub data: Range<u64>,
+    sections: Vec<SectionHeader64<LE>>,
+    section_names: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub struct Symbol {
+    pub name: String,
+    pub start: u64,
+}
+
+impl Images {
+    pub fn of(task: Task) -> Self {
+        let mappings = Mapping::all(task);
+        let opened = mappings.iter().map(|mapping| (mapping.path.clone(), OnceCell::new())).collect();
+        let executable = fs::read_link(task.path("exe")).unwrap_or_default().to_string_lossy().into_owned();
+        Self { task, executable, mappings, opened }
+    }
+
+    pub fn executable(&self) -> Option<&Image> {
+        self.open(&self.executable)
+    }
+
+    /// The first whose file name starts with `prefix`.
+    pub fn named(&self, prefix: &str) -> Option<&Image> {
+        self.open(&self.mappings.iter().find(|mapping| mapping.file_name().starts_with(prefix))?.path)
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Image> {
+        // Zeroed variables lie in an anonymous mapping, just after the file's own.
+        let below = self.mappings.get(self.mappings.partition_point(|it| it.range.start <= address).checked_sub(1)?)?;
+        self.open(&below.path).filter(|image| image.range.contains(&address))
+    }
+
+    /// The symbols that cover these addresses, with one pass over each file's table.
+    pub fn symbols(&self, mut addresses: Vec<u64>, deadline: Instant) -> HashMap<u64, Symbol> {
+        addresses.sort_unstable();
+        addresses.dedup();
+        let image = |address: &u64| self.at(*address);
+        let groups = addresses.chunk_by(|a, b| image(a).map(std::ptr::from_ref) == image(b).map(std::ptr::from_ref));
+        groups.filter_map(|group| image(group.first()?)?.symbols(group, deadline)).flatten().collect()
+    }
+
+    fn open(&self, path: &str) -> Option<&Image> {
+        let open = || {
+            let first = self.mappings.iter().find(|mapping| mapping.path == path && mapping.offset == 0)?;
+            let is_executable = path == self.executable;
+            // This link still leads to a program that has been replaced on disk.
+            let path = if is_executable { self.task.path("exe") } else { first.file(self.task) };
+            fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+            let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
+            Image::parse(file, first)
+        };
+        self.opened.get(path)?.get_or_init(open).as_ref()
+    }
+}
+
+fn read<T: Pod>(file: &File, offset: u64, count: usize) -> Option<Vec<T>> {
+    let mut bytes = vec![0; count.checked_mul(size_of::<T>()).filter(|&size| size as u64 <= MAX_SECTION_BYTES)?];
+    file.read_exact_at(&mut bytes, offset).ok()?;
+    Some(if count == 0 { Vec::new() } else { pod::slice_from_all_bytes(&bytes).ok()?.to_vec() })
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+impl Image {
+    fn parse(file: File, first: &Mapping) -> Option<Self> {
+        let header: FileHeader64<LE> = read(&file, 0, 1)?.pop()?;
+        if !header.is_supported() || !header.is_little_endian() {
+            return None;
+        }
+        let mut loads: Vec<ProgramHeader64<LE>> = read(&file, header.e_phoff.get(LE), header.e_phnum.get(LE).into())?;
+        loads.retain(|segment| segment.p_type.get(LE) == elf::PT_LOAD);
+        let (low, high) = (loads.first()?, loads.last()?);
+        let bias = first.range.start.wrapping_sub(low.p_vaddr.get(LE).wrapping_sub(low.p_offset.get(LE)));
+        let end = bias.wrapping_add(high.p_vaddr.get(LE)).checked_add(high.p_memsz.get(LE))?;
+        let sections: Vec<SectionHeader64<LE>> = read(&file, header.e_shoff.get(LE), header.e_shnum.get(LE).into())?;
+        let names = sections.get(header.shstrndx(LE, &[][..]).ok()? as usize)?;
+        let section_names = read(&file, names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 16) as usize)?;
+        let (name, range) = (first.file_name().to_owned(), first.range.start..end);
+        let mut image = Self { file, name, bias, range, data: 0..0, sections, section_names };
+        let span = |name| image.span(name).map(|span| span.start.wrapping_add(bias)..span.end.wrapping_add(bias));
+        image.data = span(".bss").unwrap_or_default();
+        Some(image)
+    }
+
+    fn header(&self, name: &str) -> Option<&SectionHeader64<LE>> {
+        let name_at = |offset| self.section_names.get(offset as usize..).map(until_nul);
+        self.sections.iter().find(|section| name_at(section.sh_name.get(LE)) == Some(name.as_bytes()))
+    }
+
+    /// A section's addresses, as the file has them.
+    pub fn span(&self, name: &str) -> Option<Range<u64>> {
+        let section = self.header(name)?;
+        Some(section.sh_addr.get(LE)..section.sh_addr.get(LE).checked_add(section.sh_size.get(LE))?)
+    }
+
+    pub fn section(&self, name: &str) -> Option<Vec<u8>> {
+        let section = self.header(name)?;
+        read(&self.file, section.sh_offset.get(LE), section.sh_size.get(LE) as usize)
+    }
+
+    pub fn is_stripped(&self) -> bool {
+        self.header(".symtab").is_none()
+    }
+
+    /// The addresses of what it exports, under names that start with one of `prefixes`.
+    pub fn exports(&self, prefixes: &[&str], deadline: Instant) -> Option<HashMap<String, u64>> {
+        let strings = self.section(".dynstr")?;
+        let export = |symbol: Sym64<LE>| {
+            let name = strings.get(symbol.st_name.get(LE) as usize..)?;
+            prefixes.iter().find(|prefix| name.starts_with(prefix.as_bytes()) && !symbol.is_undefined(LE))?;
+            let name = String::from_utf8_lossy(until_nul(&name[..name.len().min(MAX_NAME_BYTES)])).into_owned();
+            Some((name, symbol.st_value.get(LE).wrapping_add(self.bias)))
+        };
+        Some(self.entries(self.header(".dynsym")?, deadline).filter_map(export).take(SYMBOLS_AT_ONCE).collect())
+    }
+
+    fn entries(&self, table: &SectionHeader64<LE>, deadline: Instant) -> impl Iterator<Item = Sym64<LE>> {
+        let (offset, count) = (table.sh_offset.get(LE), table.sh_size.get(LE) / SYMBOL_BYTES);
+        let chunk = move |first: u64| {
+            let length = (count - first).min(SYMBOLS_AT_ONCE as u64) as usize;
+            read(&self.file, offset.checked_add(first * SYMBOL_BYTES)?, length).filter(|_| Instant::now() < deadline)
+        };
+        (0..count).step_by(SYMBOLS_AT_ONCE).map_while(chunk).flatten()
+    }
+
+    /// `addresses` are sorted. Sizes count, or a function that was stripped would get its neighbour's name.
+    pub fn symbols(&self, addresses: &[u64], deadline: Instant) -> Option<HashMap<u64, Symbol>> {
+        let table = self.header(".symtab").or_else(|| self.header(".dynsym"))?;
+        let strings = self.sections.get(table.sh_link.get(LE) as usize)?.sh_offset.get(LE);
+        let name = |symbol: &Sym64<LE>| {
+            let mut bytes = [0; MAX_NAME_BYTES];
+            self.file.read_at(&mut bytes, strings.checked_add(symbol.st_name.get(LE).into())?).ok()?;
+            Some(String::from_utf8_lossy(until_nul(&bytes)).into_owned()).filter(|name| !name.is_empty())
+        };
+        // Of several names for one function, the public one has the fewest underscores.
+        let rank = |name: &str| Reverse((name.len() - name.trim_start_matches('_').len(), name.len()));
+        let mut found = HashMap::<u64, Symbol>::new();
+        for symbol in self.entries(table, deadline) {
+            let start = symbol.st_value.get(LE).wrapping_add(self.bias);
+            let end = start.saturating_add(symbol.st_size.get(LE));
+            for &address in addresses[addresses.partition_point(|&it| it < start)..].iter().take_while(|&&it| it < end)
+            {
+                if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_OBJECT)
+                    && !symbol.is_undefined(LE)
+                    && Instant::now() < deadline
+                    && let Some(name) = name(&symbol)
+                    && found.get(&address).is_none_or(|other| rank(&name) > rank(&other.name))
+                {
+                    found.insert(address, Symbol { name, start });
+                }
+            }
+        }
+        Some(found)
+    }
+}
