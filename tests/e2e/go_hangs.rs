@@ -51,3 +51,12 @@ fn an_observed_program_is_sent_nothing() {
     eventually("the report", || sandbox.read("r.json").contains("ends the process").then_some(()));
     running.signal("TERM").finish().exits(143).never_says("SIGABRT");
 }
+
+#[test]
+fn with_symbols_the_goroutines_are_read_and_the_program_lives_on() {
+    let sandbox = Sandbox::new().copy("tests/specimens/channel_start.go").prepare("go build -o app channel_start.go");
+    let running = sandbox.start(&format!("unwedge --observe {STALL} -- ./app"));
+    let report = eventually("the report", || serde_json::from_str(&sandbox.read("r.json")).ok());
+    names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);
+    running.signal("TERM").finish().exits(143).never_says("SIGABRT");
+}

@@ -1,9 +1,13 @@
-//! Go: the goroutines of a process that is about to be killed, from the dump that its runtime prints.
+//! Go: the goroutines, from the dump of a process that is about to be killed, or else from memory.
 
 mod build_info;
 mod clue;
 mod dump;
+mod memory;
 mod request;
+mod table;
+
+use std::time::Instant;
 
 pub use clue::explain;
 
@@ -15,18 +19,28 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     let Some(live) = process.threads.iter().find(|thread| thread.state != State::Exited) else { return false };
     let task = Task { pid: Pid::from_raw(process.pid), tid: Pid::from_raw(live.tid) };
     let Some(section) = build_info::section(&task.path("exe")) else { return false };
-    process.runtime = Some(Runtime { kind: RuntimeKind::Go, version: build_info::version(&section) });
+    let version = build_info::version(&section);
+    process.runtime = Some(Runtime { kind: RuntimeKind::Go, version: version.clone() });
     // These are where the scheduler parks a thread, whatever the goroutines wait for.
     for thread in &mut process.threads {
         thread.is_idle = matches!(thread.wait, Some(Wait::Futex | Wait::Sleep | Wait::Events { .. }));
     }
-    let goroutines = match scope.licence {
+    // First, as a request for a dump may end the process and still bring none.
+    let until = Instant::now() + scope.deadline.saturating_duration_since(Instant::now()) / 4;
+    let read = version.and_then(|version| memory::goroutines(task, &version, until));
+    let dumped = match scope.licence {
         Licence::Doomed => request::goroutines(task, scope),
-        Licence::Ward | Licence::Stranger => Err("no goroutine stacks, as asking Go for them ends the process"),
+        Licence::Ward | Licence::Stranger => {
+            Err("no goroutine stacks, as it is stripped or of an unknown version, and a dump ends the process")
+        }
     };
-    match goroutines {
-        Ok(goroutines) => process.threads.extend(goroutines),
-        Err(why) => process.missing.push(why.to_owned()),
+    match (dumped, read) {
+        (Ok(goroutines), _) | (_, Some((goroutines, true))) => process.threads.extend(goroutines),
+        (_, Some((goroutines, false))) => {
+            process.threads.extend(goroutines);
+            process.missing.push("some goroutines, as time ran out".to_owned());
+        }
+        (Err(why), None) => process.missing.push(why.to_owned()),
     }
     true
 }
