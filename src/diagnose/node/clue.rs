@@ -1,0 +1,87 @@
+//! Says whether a Node process's event loop is spinning, blocked, or idle and kept alive.
+
+use super::{ATOMICS_WAIT, EVENT_LOOP};
+use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
+use crate::sys::signal;
+use crate::text;
+
+const MAX_HANDLES_SHOWN: usize = 4;
+
+pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
+    let main = process.thread(process.pid)?;
+    // A program may set its title, and Node 24 calls itself "MainThread".
+    let node = match process.name.as_str() {
+        "node" | "MainThread" | "node-MainThread" => format!("node (pid {})", process.pid),
+        name => format!("node ({name}, pid {})", process.pid),
+    };
+    let signal = handled_signal(process, situation);
+    let after = signal.as_ref().map(|name| format!(", and it has not exited after {name}")).unwrap_or_default();
+    let clue =
+        |text, last: &Thread, is_open| Some(Clue { text: text::clip(text, 400), chain: vec![last.tid], is_open });
+    let site = main.own_frame().map(|frame| format!(" at {frame}")).unwrap_or_default();
+    let blocked = |call: &str| format!("the event loop of {node} is blocked in {call}{after}");
+    match (main.state, &main.wait) {
+        (State::Spinning, _) => {
+            let text = format!("the event loop of {node} is spinning on the CPU{site}{after}");
+            clue(&text, main, false)
+        }
+        (State::Sleeping, Some(Wait::Runtime { what })) if what == EVENT_LOOP => {
+            let mut text = match signal {
+                Some(name) => format!("{node} handled {name} but did not exit: its event loop is idle"),
+                None => format!("the event loop of {node} is idle"),
+            };
+            if !process.handles.is_empty() {
+                text += &format!(", kept alive by {}", text::some_of(&process.handles, MAX_HANDLES_SHOWN));
+            }
+            let is_busy =
+                |it: &&Thread| it.tid != main.tid && !it.is_idle && (it.state == State::Spinning || it.wait.is_some());
+            let busy = process.threads.iter().find(is_busy);
+            clue(&text, busy.unwrap_or(main), busy.is_some())
+        }
+        (State::Sleeping, Some(Wait::Runtime { what })) if what == ATOMICS_WAIT => {
+            clue(&blocked(&format!("{what}{site}")), main, false)
+        }
+        (State::Sleeping, Some(Wait::Children { .. })) => clue(&blocked("execSync or spawnSync"), main, true),
+        (
+            State::Sleeping | State::Uninterruptible,
+            Some(Wait::Fifo { .. } | Wait::Pipe { .. } | Wait::Socket(_) | Wait::File { .. } | Wait::FileLock { .. }),
+        ) => clue(&blocked("a synchronous call"), main, true),
+        _ => {
+            let name = signal.filter(|_| matches!(main.state, State::Sleeping | State::Running))?;
+            clue(&format!("{node} handled {name} but did not exit"), main, true)
+        }
+    }
+}
+
+/// Only the root is known to have been sent it: a shell may not have passed it on.
+fn handled_signal(process: &Process, situation: &Situation) -> Option<String> {
+    let Occasion::Signalled(number @ 1..=64) = situation.occasion else { return None };
+    let unheard = process.signals.ignored | process.signals.blocked | process.signals.pending;
+    (process.pid == situation.root && unheard & signal::bit(number) == 0).then(|| signal::name(number))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn text(occasion: Occasion, is_root: bool) -> String {
+        let recorded = include_str!("../../../tests/cases/snapshots/node_timer.json");
+        let process = serde_json::from_str::<Vec<Process>>(recorded).unwrap().remove(0);
+        let root = if is_root { process.pid } else { 1 };
+        explain(&process, &Situation { occasion, root, ..Situation::default() }).unwrap().text
+    }
+
+    #[test]
+    fn a_handled_signal_is_named_with_what_keeps_the_loop_alive() {
+        let text = text(Occasion::Signalled(libc::SIGTERM), true);
+        assert!(
+            text.ends_with("handled SIGTERM but did not exit: its event loop is idle, kept alive by a timer"),
+            "{text}"
+        );
+    }
+
+    #[test]
+    fn no_signal_is_claimed_that_may_never_have_arrived() {
+        assert_eq!(text(Occasion::Signalled(libc::SIGTERM), false), text(Occasion::Question, true));
+    }
+}

@@ -1,0 +1,78 @@
+//! What holds an event loop open, in words.
+
+use std::collections::HashMap;
+use std::fs;
+
+use indexmap::IndexMap;
+
+use super::libuv::{Handle, Loop};
+use crate::diagnose::{Socket, SocketState};
+use crate::sys::proc::Task;
+use crate::text;
+
+const MAX_KINDS: usize = 20;
+
+/// A socket's own port and its peer's.
+type Ports = (u16, u16);
+
+/// `watched` are the sockets that the kernel saw the loop poll. `child` words a pid of the process's own namespace.
+pub fn describe(found: &Loop, task: Task, watched: &[Socket], child: impl Fn(i32) -> String) -> Vec<String> {
+    let has_sockets = found.holding.iter().any(|handle| matches!(handle, Handle::Tcp { .. } | Handle::Udp { .. }));
+    let files = ["net/tcp", "net/tcp6", "net/udp", "net/udp6"].into_iter().filter(|_| has_sockets);
+    let tables: String = files.filter_map(|file| task.text(file)).collect();
+    let sockets: HashMap<&str, Ports> = tables.lines().filter_map(parse_socket).collect();
+    let ports = |fd: i32| {
+        let link = fs::read_link(task.path(&format!("fd/{fd}"))).ok()?;
+        sockets.get(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?).copied()
+    };
+    let own_port = |fd| ports(fd).map(|(own, _)| format!(" on port {own}")).unwrap_or_default();
+    // A closed server leaves no listener to tell its clients by. Their ports are ephemeral, and so the higher.
+    let service = |fd| ports(fd).map(|(own, peer)| format!(" on port {}", own.min(peer))).unwrap_or_default();
+    let server = |fd| {
+        let (own, peer) = ports(fd)?;
+        let suffix = (peer < own).then(|| format!(":{peer}"))?;
+        let socket = watched.iter().find(|it| it.state != SocketState::Listening && it.address.ends_with(&suffix))?;
+        let party = socket.peer.as_ref().map(|party| format!(" of {party}")).unwrap_or_default();
+        Some(format!(" to {}{party}", socket.address))
+    };
+    let mut counts = IndexMap::<(&str, String), usize>::new();
+    for handle in &found.holding {
+        let kind = match *handle {
+            Handle::Timer => ("timer", String::new()),
+            Handle::Immediate => ("setImmediate callback", String::new()),
+            Handle::Wakeup => ("worker thread or message port", String::new()),
+            Handle::Watcher => ("file watcher", String::new()),
+            Handle::Child(pid) => ("child", child(pid)),
+            Handle::Signal(_) => ("signal handler", String::new()),
+            Handle::Tcp { fd, is_listening: true } => ("listening socket", own_port(fd)),
+            Handle::Tcp { fd, .. } => ("TCP connection", server(fd).unwrap_or_else(|| service(fd))),
+            Handle::Udp { fd } => ("UDP socket", own_port(fd)),
+            Handle::Pipe { is_listening: true, .. } => ("listening Unix socket", String::new()),
+            Handle::Pipe { fd: 0, .. } | Handle::Terminal => ("read", " of standard input".to_owned()),
+            Handle::Pipe { .. } => ("pipe or Unix connection", String::new()),
+            Handle::Other => ("handle", " of an add-on or a DNS query".to_owned()),
+        };
+        *counts.entry(kind).or_default() += 1;
+    }
+    let mut requests = found.requests;
+    for socket in watched.iter().filter(|socket| socket.state == SocketState::Connecting).take(found.requests) {
+        *counts.entry(("pending connection", format!(" to {}", socket.address))).or_default() += 1;
+        requests -= 1;
+    }
+    if requests > 0 {
+        counts.insert(("pending request", " (file, DNS or write)".to_owned()), requests);
+    }
+    let phrase = |((noun, detail), count)| match count {
+        1 => format!("a {noun}{detail}"),
+        _ => format!("{}{detail}", text::count(count, noun)),
+    };
+    counts.into_iter().take(MAX_KINDS).map(phrase).collect()
+}
+
+/// A line of /proc/net/tcp, by its inode.
+fn parse_socket(line: &str) -> Option<(&str, Ports)> {
+    let port = |address: &str| u16::from_str_radix(address.split_once(':')?.1, 16).ok();
+    let mut fields = line.split_whitespace();
+    let ports = (port(fields.nth(1)?)?, port(fields.next()?)?);
+    Some((fields.nth(6)?, ports))
+}
