@@ -17,6 +17,9 @@ pub struct Process {
     pub signals: Signals,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
+    /// Its runtime has begun to run its shutdown hooks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_exiting: bool,
     pub threads: Vec<Thread>,
     /// What keeps its event loop alive: "a listening socket on port 8080", "a timer".
     #[serde(skip_serializing_if = "Vec::is_empty")]
