@@ -17,21 +17,23 @@ pub struct Tables {
     /// By "Type::field": an offset, or the address of a static field.
     fields: HashMap<String, u64>,
     constants: HashMap<String, u64>,
+    symbols: HashMap<String, u64>,
 }
 
 impl Tables {
     pub fn load(task: Task, library: &Mapping) -> Option<Self> {
         let symbols = exported(task, library)?;
-        let mut tables = Self { memory: Memory::open(task)?, fields: HashMap::new(), constants: HashMap::new() };
-        let memory = &tables.memory;
+        let memory = Memory::open(task)?;
+        let mut tables = Self { memory, fields: HashMap::new(), constants: HashMap::new(), symbols };
+        let (memory, symbols) = (&tables.memory, &tables.symbols);
         let text = |pointer| memory.string(memory.word(pointer)?);
         for [owner, name, is_static, offset, address] in
-            rows(memory, &symbols, "Struct", ["TypeName", "FieldName", "IsStatic", "Offset", "Address"])?
+            rows(memory, symbols, "Struct", ["TypeName", "FieldName", "IsStatic", "Offset", "Address"])?
         {
             let place = memory.word(if memory.number(is_static, 4)? == 0 { offset } else { address })?;
             tables.fields.insert(format!("{}::{}", text(owner)?, text(name)?), place);
         }
-        for [name, value] in rows(memory, &symbols, "IntConstant", ["Name", "Value"])? {
+        for [name, value] in rows(memory, symbols, "IntConstant", ["Name", "Value"])? {
             tables.constants.insert(text(name)?, memory.number(value, 4)?);
         }
         // Until libjvm's initialisers have run, the tables are empty.
@@ -53,6 +55,22 @@ impl Tables {
 
     pub fn word(&self, base: u64, name: &str) -> Option<u64> {
         self.number(base, name, 8)
+    }
+
+    /// A boolean `-XX` flag, wherever it was set.
+    pub fn flag(&self, wanted: &str) -> Option<bool> {
+        let kind = ["JVMFlag", "Flag"].into_iter().find(|kind| self.place(&format!("{kind}::flags")).is_some())?;
+        let field = |base, name: &str| self.word(base, &format!("{kind}::{name}"));
+        let is = |pointer: Option<u64>, name| {
+            pointer.and_then(|text| self.memory.string(text)).is_some_and(|text| text == name)
+        };
+        let types = rows(&self.memory, &self.symbols, "Type", ["TypeName", "Size"])?;
+        let [_, size] = types.into_iter().find(|&[name, _]| is(self.memory.word(name), kind))?;
+        let (first, size) = (field(0, "flags")?, self.memory.word(size)?);
+        let mut flags =
+            (0..field(0, "numFlags")?.min(MAX_ROWS)).map(|index| first.wrapping_add(index.wrapping_mul(size)));
+        let flag = flags.find(|&flag| is(field(flag, "_name"), wanted))?;
+        Some(self.memory.number(field(flag, "_addr")?, 1)? != 0)
     }
 
     /// The text of a `Symbol`.

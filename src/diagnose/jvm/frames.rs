@@ -1,0 +1,46 @@
+//! What a Java stack says: whose code each frame is, and whether the thread only waits for work.
+
+use super::dump::{Call, JavaThread, Status};
+use crate::diagnose::Frame;
+
+const MAX_FRAMES: usize = 64;
+/// Of a deeper stack, so many of the outermost frames are kept: they say what the thread is for.
+const OUTER_FRAMES: usize = 8;
+/// The JDK, other languages' runtimes, and the frameworks that own a server's threads.
+const LIBRARIES: &str = "java.|javax.|jdk.|sun.|com.sun.|kotlin.|kotlinx.|scala.|clojure.lang.|io.netty.|io.vertx.core.|\
+    io.grpc.netty.shaded.|org.apache.tomcat.|org.eclipse.jetty.|org.jboss.threads.|org.xnio.|akka.dispatch.";
+/// Where a worker waits for its next task.
+const WAITS_FOR_WORK: &str = "ThreadPoolExecutor.getTask|ForkJoinPool.awaitWork|DelayScheduler.loop|TimerThread.mainLoop|\
+    ReferenceQueue.remove|Reference.waitForReferencePendingList|Reference.tryHandlePending|\
+    ProcessHandleImpl.waitForProcessExit0|UNIXProcess.waitForProcessExit|VirtualThread.takeVirtualThreadListToUnblock|\
+    Poller.pollerLoop|Poller.pollLoop|ServerImpl$Dispatcher.run|HttpClientImpl$SelectorManager.run|KeepAliveCache.run|\
+    EventExecutor.takeTask|NioEventLoop.select|NioIoHandler.select|Native.epollWait|Native.epollBusyWait|\
+    Worker.waitForNextTick|Runner.idleJobPoll|QueuedThreadPool.idleJobPoll|ReservedThread.reservedWait|\
+    ManagedSelector.nioSelect|NioEndpoint$Poller.run|CoroutineScheduler$Worker.park|EnhancedQueueExecutor$PoolThreadNode.park";
+
+fn is_library(call: &Call) -> bool {
+    LIBRARIES.split('|').any(|package| call.method.starts_with(package))
+}
+
+pub fn without_package(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}
+
+pub fn stack(thread: &JavaThread) -> Vec<Frame> {
+    let frame = |call: &Call| {
+        let (class, method) = call.method.rsplit_once('.').filter(|(class, _)| !class.contains("$$Lambda"))?;
+        let function = format!("{}.{method}", without_package(class));
+        Some(Frame { function, file: call.file.clone(), line: call.line, is_library: is_library(call) })
+    };
+    let mut stack: Vec<Frame> = thread.calls.iter().filter_map(frame).collect();
+    if stack.len() > MAX_FRAMES {
+        stack.drain(MAX_FRAMES - OUTER_FRAMES..stack.len() - OUTER_FRAMES);
+    }
+    stack
+}
+
+pub fn is_idle(thread: &JavaThread) -> bool {
+    let mut inner = thread.calls.iter().take_while(|call| is_library(call));
+    let wants_work = |call: &Call| WAITS_FOR_WORK.split('|').any(|method| call.method.ends_with(method));
+    thread.calls.is_empty() || thread.status != Status::Blocked && thread.name != "main" && inner.any(wants_work)
+}

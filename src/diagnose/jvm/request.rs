@@ -1,0 +1,122 @@
+//! Gets a thread dump by the least intrusive way that works and that the licence allows.
+
+use std::time::{Duration, Instant};
+
+use super::attach::{self, SILENT, Trigger};
+use super::dump::Dump;
+use super::target::{self, Target};
+use crate::diagnose::{Licence, Process, Scope, State, Tap};
+
+/// Kept back to read the dump, or to do without one.
+const RESERVE: Duration = Duration::from_millis(300);
+/// With less time than this, the trigger might be gone before the JVM looks for it.
+const LEAST_TIME: Duration = Duration::from_millis(300);
+const POLL: Duration = Duration::from_millis(10);
+/// A dump that we cannot hear is taken to be complete after this long with no write.
+const QUIET: Duration = Duration::from_millis(200);
+/// Listing the owners of locks walks the whole heap with the JVM paused.
+const MAX_WALKED_KIB: u64 = 1 << 20;
+
+/// The error is a phrase for `missing`.
+pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, String> {
+    let deadline = scope.deadline.checked_sub(RESERVE).unwrap_or(scope.deadline);
+    let none = |why: &str| format!("no thread dump, as {why}");
+    if target::is_suspended(process) {
+        return Err(none("the JVM is stopped"));
+    }
+    let obstacle = match attached(target, process, scope.licence, deadline) {
+        Ok(dump) => return Ok(dump),
+        Err(obstacle) => obstacle,
+    };
+    if obstacle == SILENT || scope.licence == Licence::Stranger || hazard(target, process, scope.licence).is_some() {
+        return Err(none(obstacle));
+    }
+    match &scope.tap {
+        Some(tap) => overheard(target, tap, deadline).map_err(|why| none(&format!("{obstacle} and {why}"))),
+        None if scope.licence == Licence::Doomed && logged(target, deadline) => {
+            Err(format!("the thread dump is in its log; as {obstacle}, reading it needs --capture"))
+        }
+        None => Err(none(obstacle)),
+    }
+}
+
+fn hazard(target: &Target, process: &Process, licence: Licence) -> Option<&'static str> {
+    let is_embedded = !target.has_launcher && licence != Licence::Doomed;
+    target.quit_hazard(process).or(is_embedded.then_some("the program that embeds the JVM may end on SIGQUIT"))
+}
+
+fn attached(target: &Target, process: &Process, licence: Licence, deadline: Instant) -> Result<Dump, &'static str> {
+    let text = match attach::ask(target, "", deadline)? {
+        Some(text) => text,
+        None => first_attach(target, process, licence, deadline)?,
+    };
+    let dump = Dump::parse(&text).ok_or("the JVM's answer was not one")?;
+    if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= MAX_WALKED_KIB) {
+        let fuller = attach::ask(target, "-l", deadline).ok().flatten();
+        return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
+    }
+    Ok(dump)
+}
+
+fn first_attach(
+    target: &Target,
+    process: &Process,
+    licence: Licence,
+    deadline: Instant,
+) -> Result<String, &'static str> {
+    if let Some(hazard) = hazard(target, process, licence) {
+        return Err(hazard);
+    }
+    // A paused JVM takes the signal late, finds no trigger, and prints a dump.
+    let is_pausing = process.threads.iter().filter(|thread| thread.name == "VM Thread").any(|thread| {
+        thread.state != State::Sleeping || thread.syscall.as_deref().is_some_and(|call| call.contains("sleep"))
+    });
+    if licence == Licence::Stranger && is_pausing {
+        return Err("the JVM is paused, or is trying to reach a safepoint");
+    }
+    if Instant::now() + LEAST_TIME > deadline {
+        return Err("there was no time left");
+    }
+    let trigger = Trigger::place(target)?;
+    target.send_quit()?;
+    poll(deadline, || attach::is_offered(target).then_some(())).ok_or(SILENT)?;
+    drop(trigger);
+    attach::ask(target, "", deadline)?.ok_or(SILENT)
+}
+
+fn overheard(target: &Target, tap: &Tap, deadline: Instant) -> Result<Dump, &'static str> {
+    let listening = tap.listen();
+    target.send_quit()?;
+    let whole = poll(deadline, || Some(listening.text()).filter(|text| Dump::is_printed_in(text)));
+    Dump::parse(&whole.unwrap_or_else(|| listening.text())).ok_or("none came in its output")
+}
+
+/// Waits for the writing to end, or the kill would cut the dump short.
+fn logged(target: &Target, deadline: Instant) -> bool {
+    let written = || {
+        let io = std::fs::read_to_string(format!("/proc/{}/io", target.task.pid)).ok()?;
+        io.lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
+    };
+    if target.send_quit().is_err() {
+        return false;
+    }
+    let mut last = (written(), Instant::now());
+    poll(deadline, || {
+        let now = written();
+        if now != last.0 {
+            last = (now, Instant::now());
+        }
+        (last.1.elapsed() >= QUIET).then_some(())
+    });
+    true
+}
+
+fn poll<T>(deadline: Instant, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    while Instant::now() < deadline {
+        std::thread::sleep(POLL);
+        if let Some(found) = look() {
+            return Some(found);
+        }
+    }
+    None
+}

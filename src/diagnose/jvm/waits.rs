@@ -1,0 +1,110 @@
+//! Turns the addresses in a dump into edges between threads.
+
+use std::collections::HashMap;
+
+use super::dump::{Dump, JavaThread, Object, Status, Want};
+use super::frames::{self, without_package};
+use crate::diagnose::{Thread, Wait};
+
+pub struct Owners<'a> {
+    /// Our number for each of the JVM's.
+    tids: &'a HashMap<i32, i32>,
+    /// The thread that each `java.lang.Thread` stands for, by the JVM's number.
+    objects: &'a HashMap<u64, i32>,
+    locks: HashMap<u64, i32>,
+    /// Each class whose `<clinit>` is on a stack.
+    initialisers: Vec<(&'a str, i32)>,
+    awaiting_classes: Vec<i32>,
+}
+
+fn only<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    let first = items.next()?;
+    items.all(|item| item == first).then_some(first)
+}
+
+impl<'a> Owners<'a> {
+    pub fn of(dump: &'a Dump, tids: &'a HashMap<i32, i32>, objects: &'a HashMap<u64, i32>) -> Self {
+        let threads = || dump.threads.iter();
+        let held = threads().flat_map(|java| java.holds.iter().map(|&lock| (lock, java.nid)));
+        let reported = dump.held_by.iter().filter_map(|(lock, name)| {
+            Some((*lock, only(threads().filter(|java| java.name == *name).map(|java| java.nid))?))
+        });
+        let initialisers = threads().flat_map(|java| {
+            java.calls.iter().filter_map(|call| Some((call.method.strip_suffix(".<clinit>")?, java.nid)))
+        });
+        let awaiting = threads().filter(|java| matches!(java.wants, Some(Want::Initialisation(_))));
+        Self {
+            tids,
+            objects,
+            locks: reported.chain(held).collect(),
+            initialisers: initialisers.collect(),
+            awaiting_classes: awaiting.map(|java| java.nid).collect(),
+        }
+    }
+
+    pub fn describe(&self, java: &JavaThread, thread: &mut Thread) {
+        thread.name.clone_from(&java.name);
+        thread.stack = frames::stack(java);
+        thread.is_idle = frames::is_idle(java);
+        thread.is_daemon = java.is_daemon;
+        if let Some(wait) = self.wait(java) {
+            thread.wait = Some(wait);
+            thread.is_timed = matches!(java.status, Status::TimedWaiting | Status::Sleeping);
+        }
+    }
+
+    fn tid(&self, nid: Option<i32>) -> Option<i32> {
+        self.tids.get(&nid?).copied()
+    }
+
+    /// None where the kernel knows better.
+    fn wait(&self, java: &JavaThread) -> Option<Wait> {
+        let lock =
+            |name, object: &Object| Wait::Lock { name, owner: self.tid(self.locks.get(&object.address).copied()) };
+        Some(match &java.wants {
+            Some(Want::Monitor(object)) => lock(monitor_name(&object.class), object),
+            Some(Want::Parked(object)) if object.is_lock() => {
+                lock(with_article(without_package(&object.class).split('$').next()?), object)
+            }
+            Some(Want::Notification(Some(object))) if java.is_joining() => {
+                self.tid(self.objects.get(&object.address).copied()).map_or(Wait::Futex, |thread| Wait::Join { thread })
+            }
+            Some(Want::Initialisation(class)) => self.initialisation(java.nid, class.as_deref()),
+            _ if java.status == Status::Sleeping => Wait::Sleep,
+            _ if java.status == Status::Runnable => return None,
+            _ => Wait::Futex,
+        })
+    }
+
+    /// The dump does not name the initialiser, so an edge is drawn only where one thread alone can be it.
+    fn initialisation(&self, waiter: i32, class: Option<&str>) -> Wait {
+        let others = || self.initialisers.iter().filter(|(_, nid)| *nid != waiter);
+        let fitting = || others().filter(|(name, _)| class.is_none_or(|class| class == *name));
+        let owner = if others().next().is_some() {
+            only(fitting().map(|(_, nid)| *nid))
+        } else {
+            // A thread that has claimed a class and waits for its superclass has no `<clinit>` frame yet.
+            let is_initialising = self.initialisers.iter().any(|(_, nid)| *nid == waiter);
+            only(self.awaiting_classes.iter().copied().filter(|&nid| is_initialising && nid != waiter))
+        };
+        let name = match class.or_else(|| only(fitting().map(|(name, _)| *name))) {
+            Some(class) => format!("the initialisation of class {}", without_package(class)),
+            None => "the initialisation of a class".to_owned(),
+        };
+        Wait::Lock { name, owner: self.tid(owner) }
+    }
+}
+
+fn monitor_name(class: &str) -> String {
+    if let Some(class) = class.strip_prefix("java.lang.Class for ") {
+        return format!("the monitor of class {}", without_package(class));
+    }
+    let class = without_package(class);
+    // An anonymous class has only a number of its own.
+    let inner = class.rsplit('$').next().filter(|inner| inner.starts_with(char::is_alphabetic));
+    format!("{} monitor", with_article(inner.unwrap_or(class)))
+}
+
+fn with_article(noun: &str) -> String {
+    format!("{} {noun}", if noun.starts_with(['A', 'E', 'I', 'O']) { "an" } else { "a" })
+}
