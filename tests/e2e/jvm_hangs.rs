@@ -66,7 +66,7 @@ fn with_no_way_to_hear_it_the_dump_goes_to_the_log() {
     let sandbox = compiled("Operator", Sandbox::new().mounting(READ_ONLY));
     let done = sandbox.run("unwedge --stop-timeout 1s --report r.json java Operator").exits(122);
     assert!(done.stdout.contains("Full thread dump") && done.stdout.contains("JNI global"), "{done:#?}");
-    assert_cause(&sandbox, &["shutdown-hook", "leader-elector"]);
+    assert_cause(&sandbox, &STRIMZI[..3]);
     assert!(sandbox.read("r.json").contains("the thread dump is in its log"));
 }
 

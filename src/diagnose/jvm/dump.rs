@@ -139,8 +139,9 @@ impl JavaThread {
             self.wants = Some(Want::Initialisation(Some(name(class))));
         } else if let Some((verb, object)) = line.strip_prefix("- ").and_then(Object::parse) {
             match verb.trim() {
-                "waiting to lock" | "waiting to re-lock in wait()" => self.wants = Some(Want::Monitor(object)),
-                "waiting on" => self.wants = Some(Want::Notification(Some(object))),
+                "waiting to lock" => self.wants = Some(Want::Monitor(object)),
+                // JDK 8 and 11 mix these two up, so the state decides.
+                "waiting on" | "waiting to re-lock in wait()" => self.wants = Some(Want::Notification(Some(object))),
                 "parking to wait for" => self.wants = Some(Want::Parked(object)),
                 "locked" | "" => {
                     // A thread nearly always waits on the monitor that it took last.

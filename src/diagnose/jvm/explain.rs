@@ -48,17 +48,24 @@ fn exit_call(thread: &Thread) -> Option<&'static str> {
     ["System.exit", "Runtime.exit"].into_iter().find(|function| calls(thread, function))
 }
 
+/// With no stack, a thread that the program named can only have come to the hooks by a call.
+fn began_by(process: &Process, runner: &Thread) -> Option<&'static str> {
+    let is_own = runner.name != process.name && runner.name != "DestroyJavaVM" && !runner.name.ends_with(" handler");
+    exit_call(runner).or((runner.stack.is_empty() && is_own).then_some("System.exit"))
+}
+
 /// Why the thread that runs the hooks does so.
-fn beginning(runner: &Thread) -> String {
-    match (exit_call(runner), runner.name.strip_suffix(" handler")) {
+fn beginning(process: &Process, runner: &Thread) -> String {
+    match (began_by(process, runner), runner.name.strip_suffix(" handler")) {
         (Some(call), _) => format!("{} called {call}{}", name(runner), place(runner)),
         (None, Some(signal)) => format!("the JVM began to exit on {}", text::escape(signal)),
+        (None, None) if runner.stack.is_empty() => "the JVM's main thread began to exit".to_owned(),
         (None, None) => "the JVM began to exit when its last non-daemon thread ended".to_owned(),
     }
 }
 
 fn exiting(process: &Process, runner: &Thread) -> Clue {
-    let began = beginning(runner);
+    let began = beginning(process, runner);
     if !calls(runner, "ApplicationShutdownHooks.runHooks") || matches!(runner.wait, Some(Wait::Lock { .. })) {
         return Clue {
             text: format!("{began}, and the exit has not finished"),
@@ -66,13 +73,18 @@ fn exiting(process: &Process, runner: &Thread) -> Clue {
             is_open: true,
         };
     }
+    awaiting_hook(process, runner)
+}
+
+fn awaiting_hook(process: &Process, runner: &Thread) -> Clue {
     let Some(hook) = blocker(process, runner) else { return unknown_hook(process, runner) };
+    let began = beginning(process, runner);
     let onward =
         std::iter::successors(Some(hook), |thread| blocker(process, thread).filter(|next| next.tid != runner.tid));
     let chain: Vec<&Thread> = onward.take(MAX_CHAIN).collect();
     match chain.last().filter(|last| blocker(process, last).is_some_and(|next| next.tid == runner.tid)) {
         Some(last) => Clue {
-            text: cycle(runner, &chain, last),
+            text: cycle(process, runner, &chain, last),
             chain: [runner].iter().chain(&chain).map(|thread| thread.tid).collect(),
             is_open: false,
         },
@@ -85,10 +97,10 @@ fn exiting(process: &Process, runner: &Thread) -> Clue {
 }
 
 /// `chain` leads from a hook to `last`, which waits for `runner`.
-fn cycle(runner: &Thread, chain: &[&Thread], last: &Thread) -> String {
+fn cycle(process: &Process, runner: &Thread, chain: &[&Thread], last: &Thread) -> String {
     let path = chain.iter().map(|thread| name(thread)).collect::<Vec<_>>().join(", which waits for ");
-    let (began, at) = (beginning(runner), place(last));
-    match (&last.wait, exit_call(last), exit_call(runner)) {
+    let (began, at) = (beginning(process, runner), place(last));
+    match (&last.wait, exit_call(last), began_by(process, runner)) {
         (_, Some(call), _) => {
             format!(
                 "deadlock: {began}, and waits for hook {path}, which called {call}{at}; a second exit blocks forever"
@@ -113,7 +125,7 @@ fn cycle(runner: &Thread, chain: &[&Thread], last: &Thread) -> String {
 fn unknown_hook(process: &Process, runner: &Thread) -> Clue {
     let mut busy: Vec<&Thread> =
         process.threads.iter().filter(|thread| !thread.is_idle && thread.tid != runner.tid).collect();
-    let began = format!("{}, and waits for a shutdown hook", beginning(runner));
+    let began = format!("{}, and waits for a shutdown hook", beginning(process, runner));
     let is_held_up = |thread: &&&Thread| blocker(process, thread).is_some_and(|owner| owner.tid == runner.tid);
     if let Some(thread) = busy.iter().find(is_held_up)
         && let Some(Wait::Lock { name: lock, .. }) = &thread.wait
@@ -164,10 +176,16 @@ fn thrown_by_main(output: &[String]) -> Option<&str> {
     })
 }
 
-/// From the names that the kernel has, which it cuts at 15 bytes.
+/// There are no stacks, and the kernel cuts names at 15 bytes.
 fn without_dump(process: &Process, situation: &Situation) -> Option<Clue> {
     if super::target::is_suspended(process) {
         return None;
+    }
+    // The thread that runs the hooks is in a join, so if just one thread is, that is the one.
+    let joiners: Vec<&Thread> =
+        process.threads.iter().filter(|thread| matches!(thread.wait, Some(Wait::Join { .. }))).collect();
+    if let (true, [runner]) = (process.is_exiting, joiners.as_slice()) {
+        return Some(awaiting_hook(process, runner));
     }
     let is_own = |thread: &&Thread| !thread.is_idle && thread.name != process.name && !thread.name.starts_with("SIG");
     let own = names(process.threads.iter().rev().filter(is_own));

@@ -5,6 +5,7 @@ mod dump;
 mod exit;
 mod explain;
 mod frames;
+mod monitors;
 mod request;
 mod tables;
 mod target;
@@ -13,13 +14,16 @@ mod tests;
 mod waits;
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use self::dump::Dump;
 use self::target::Target;
-use super::{Process, Runtime, RuntimeKind, Scope, State};
+use super::{Process, Runtime, RuntimeKind, Scope, State, Wait};
 pub use exit::{ExitState, Jvm};
 pub use explain::explain;
 
+/// Kept back, as a late result is lost whole.
+const MARGIN: Duration = Duration::from_millis(150);
 /// How the threads of the JVM itself begin, within the 15 bytes that the kernel keeps of a name.
 const SERVICES: &str = "VM |GC Thread|G1 |C1 Compiler|C2 Compiler|JVMCI|Reference Handl|Finalizer|Signal Dispatch|\
     Service Thread|Monitor Deflati|Sweeper thread|Notification Th|Common-Cleaner|Attach Listener|StringDedup|StrDedup|\
@@ -36,13 +40,7 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
         }
         Err(why) => {
             process.missing.push(why);
-            process.is_exiting =
-                Jvm::open(target.task.pid).is_some_and(|mut jvm| matches!(jvm.state(), ExitState::Exiting { .. }));
-            for thread in &mut process.threads {
-                let is_service = SERVICES.split('|').any(|start| thread.name.starts_with(start));
-                thread.is_idle = is_service || target.has_launcher && thread.tid == process.pid;
-                thread.is_daemon = thread.is_idle;
-            }
+            annotate_from_memory(process, &target, scope);
         }
     }
     process.runtime = Some(Runtime { kind: RuntimeKind::Jvm, version });
@@ -50,8 +48,7 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
 }
 
 fn annotate(process: &mut Process, dump: &Dump, target: &Target) {
-    let tids: HashMap<i32, i32> =
-        process.threads.iter().filter_map(|thread| Some((target.own_number(thread.tid)?, thread.tid))).collect();
+    let tids = tids(process, target);
     let objects =
         dump.threads.iter().flat_map(|java| target.objects_of(java.address).into_iter().map(|at| (at, java.nid)));
     let is_joining = dump.threads.iter().any(|java| java.is_joining());
@@ -69,4 +66,30 @@ fn annotate(process: &mut Process, dump: &Dump, target: &Target) {
         }
     }
     process.is_exiting = dump.threads.iter().any(|java| java.calls("java.lang.Shutdown.runHooks"));
+}
+
+fn annotate_from_memory(process: &mut Process, target: &Target, scope: &Scope) {
+    let deadline = scope.deadline.checked_sub(MARGIN).unwrap_or(scope.deadline);
+    let has_time = || Instant::now() + MARGIN < deadline;
+    let mut waits = HashMap::new();
+    if has_time() {
+        waits.extend(monitors::waits(target, &tids(process, target), deadline));
+    }
+    let jvm = has_time().then(|| Jvm::open(target.task.pid)).flatten();
+    process.is_exiting = jvm.is_some_and(|mut jvm| matches!(jvm.state(), ExitState::Exiting { .. }));
+    for thread in &mut process.threads {
+        let is_service = SERVICES.split('|').any(|start| thread.name.starts_with(start));
+        thread.is_idle = is_service || target.has_launcher && thread.tid == process.pid;
+        thread.is_daemon = thread.is_idle;
+        if let Some(wait) = waits.remove(&thread.tid) {
+            // HotSpot polls a contended monitor with a timeout, but never gives up on it.
+            thread.is_timed &= !matches!(wait, Wait::Lock { .. });
+            thread.wait = Some(wait);
+        }
+    }
+}
+
+/// Our number for each thread, by the JVM's.
+fn tids(process: &Process, target: &Target) -> HashMap<i32, i32> {
+    process.threads.iter().filter_map(|thread| Some((target.own_number(thread.tid)?, thread.tid))).collect()
 }

@@ -8,7 +8,7 @@ use super::target::{self, Target};
 use crate::diagnose::{Licence, Process, Scope, State, Tap};
 
 /// Kept back to read the dump, or to do without one.
-const RESERVE: Duration = Duration::from_millis(300);
+const RESERVE: Duration = Duration::from_millis(400);
 /// With less time than this, the trigger might be gone before the JVM looks for it.
 const LEAST_TIME: Duration = Duration::from_millis(300);
 const POLL: Duration = Duration::from_millis(10);

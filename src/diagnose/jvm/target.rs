@@ -22,7 +22,7 @@ pub struct Target {
     is_nested: bool,
     started: u64,
     /// None where its memory is closed to us.
-    tables: Option<Tables>,
+    pub tables: Option<Tables>,
 }
 
 fn status(task: Task, key: &str) -> Option<Vec<String>> {

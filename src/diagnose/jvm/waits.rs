@@ -95,7 +95,7 @@ impl<'a> Owners<'a> {
     }
 }
 
-fn monitor_name(class: &str) -> String {
+pub fn monitor_name(class: &str) -> String {
     if let Some(class) = class.strip_prefix("java.lang.Class for ") {
         return format!("the monitor of class {}", without_package(class));
     }
