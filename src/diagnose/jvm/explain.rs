@@ -90,7 +90,7 @@ fn awaiting_hook(process: &Process, runner: &Thread) -> Clue {
         },
         None => Clue {
             text: format!("{began}, and shutdown hook {} has not finished", name(hook)),
-            chain: vec![hook.tid],
+            chain: vec![runner.tid, hook.tid],
             is_open: true,
         },
     }
@@ -182,8 +182,11 @@ fn without_dump(process: &Process, situation: &Situation) -> Option<Clue> {
         return None;
     }
     // The thread that runs the hooks is in a join, so if just one thread is, that is the one.
-    let joiners: Vec<&Thread> =
-        process.threads.iter().filter(|thread| matches!(thread.wait, Some(Wait::Join { .. }))).collect();
+    let joiners: Vec<&Thread> = process
+        .threads
+        .iter()
+        .filter(|thread| !thread.is_idle && matches!(thread.wait, Some(Wait::Join { .. })))
+        .collect();
     if let (true, [runner]) = (process.is_exiting, joiners.as_slice()) {
         return Some(awaiting_hook(process, runner));
     }

@@ -20,7 +20,7 @@ const MAX_WALKED_KIB: u64 = 1 << 20;
 /// The error is a phrase for `missing`.
 pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, String> {
     let deadline = scope.deadline.checked_sub(RESERVE).unwrap_or(scope.deadline);
-    let none = |why: &str| format!("no thread dump, as {why}");
+    let none = |why: &str| format!("a thread dump, as {why}");
     if target::is_suspended(process) {
         return Err(none("the JVM is stopped"));
     }
@@ -34,7 +34,7 @@ pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, S
     match &scope.tap {
         Some(tap) => overheard(target, tap, deadline).map_err(|why| none(&format!("{obstacle} and {why}"))),
         None if scope.licence == Licence::Doomed && logged(target, deadline) => {
-            Err(format!("the thread dump is in its log; as {obstacle}, reading it needs --capture"))
+            Err(format!("its stacks, as {obstacle} and --capture is off; the thread dump is in its log"))
         }
         None => Err(none(obstacle)),
     }
@@ -50,7 +50,7 @@ fn attached(target: &Target, process: &Process, licence: Licence, deadline: Inst
         Some(text) => text,
         None => first_attach(target, process, licence, deadline)?,
     };
-    let dump = Dump::parse(&text).ok_or("the JVM's answer was not one")?;
+    let dump = Dump::parse(&text).ok_or("its answer could not be read")?;
     if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= MAX_WALKED_KIB) {
         let fuller = attach::ask(target, "-l", deadline).ok().flatten();
         return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
