@@ -43,6 +43,12 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
             annotate_from_memory(process, &target, scope);
         }
     }
+    // The launcher's first thread joins main for as long as the JVM lives, which says nothing.
+    if let Some(first) =
+        process.threads.first_mut().filter(|first| first.is_idle && matches!(first.wait, Some(Wait::Join { .. })))
+    {
+        first.wait = Some(Wait::Futex);
+    }
     process.runtime = Some(Runtime { kind: RuntimeKind::Jvm, version });
     true
 }

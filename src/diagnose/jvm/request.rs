@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::attach::{self, SILENT, Trigger};
 use super::dump::Dump;
 use super::target::{self, Target};
-use crate::diagnose::{Licence, Process, Scope, State, Tap};
+use crate::diagnose::{Licence, Process, Scope, Tap};
 
 /// Kept back to read the dump, or to do without one.
 const RESERVE: Duration = Duration::from_millis(400);
@@ -68,10 +68,7 @@ fn first_attach(
         return Err(hazard);
     }
     // A paused JVM takes the signal late, finds no trigger, and prints a dump.
-    let is_pausing = process.threads.iter().filter(|thread| thread.name == "VM Thread").any(|thread| {
-        thread.state != State::Sleeping || thread.syscall.as_deref().is_some_and(|call| call.contains("sleep"))
-    });
-    if licence == Licence::Stranger && is_pausing {
+    if licence == Licence::Stranger && target.is_pausing(process) {
         return Err("the JVM is paused, or is trying to reach a safepoint");
     }
     if Instant::now() + LEAST_TIME > deadline {

@@ -1,6 +1,7 @@
 //! What must be known of a JVM before it is asked for anything.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::tables::Tables;
 use crate::diagnose::{HeldBack, Process, State};
@@ -10,6 +11,8 @@ use crate::sys::{Pid, signal};
 
 /// Main, the reference handler, the finalizer, and then the one that answers signals.
 const THREADS_ONCE_STARTED: u64 = 4;
+const SAMPLE: Duration = Duration::from_millis(30);
+const MAX_WAKINGS: u64 = 4;
 
 pub struct Target {
     /// A live thread.
@@ -115,6 +118,17 @@ impl Target {
         } else {
             None
         }
+    }
+
+    /// At rest the VM thread wakes about once a second. Until it has a safepoint, it polls every millisecond.
+    pub fn is_pausing(&self, process: &Process) -> bool {
+        let Some(vm) = process.threads.iter().find(|thread| thread.name == "VM Thread") else { return false };
+        let task = Task { tid: Pid::from_raw(vm.tid), ..self.task };
+        let wakings = || status(task, "voluntary_ctxt_switches")?.first()?.parse::<u64>().ok();
+        let before = wakings();
+        std::thread::sleep(SAMPLE);
+        let is_polling = wakings().zip(before).is_some_and(|(now, before)| now.saturating_sub(before) > MAX_WAKINGS);
+        is_polling || vm.state != State::Sleeping || task.stat().is_some_and(|stat| stat.state != 'S')
     }
 
     fn catches_quit(&self) -> bool {
