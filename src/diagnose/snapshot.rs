@@ -246,8 +246,4 @@ impl Process {
         let is_named = |thread: &&Thread| matches!(thread.name.as_str(), "main" | "goroutine 1");
         self.threads.iter().filter(|_| self.runtime.is_some()).find(is_named).or(self.thread(self.pid))
     }
-
-    pub fn is(&self, kind: RuntimeKind) -> bool {
-        self.runtime.as_ref().is_some_and(|runtime| runtime.kind == kind)
-    }
 }
