@@ -29,6 +29,8 @@ fn run(invocation: sys::Invocation) -> u8 {
         Request::Check(options) => commands::check(&invocation, &settings, &options),
         Request::Show(file) => commands::show(&invocation, &file),
         Request::Explain(pid, format) => commands::explain(&invocation, pid, format),
+        Request::Install(directory) => commands::install(&invocation, &directory),
+        Request::Inject(options) => commands::inject(&invocation, &settings, &options),
         Request::Draft(file) => commands::draft(&invocation, file.as_ref()),
         Request::Manual(topic) => Ok(commands::print(&invocation, &commands::page(&topic)?)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Arg, ArgAction, Command, value_parser};
+use clap_complete::Shell;
 
 use super::flags;
 use crate::document::Format;
@@ -56,10 +57,14 @@ pub fn command() -> Command {
         .subcommand(
             Command::new("explain").about("Say why a process tree is stuck, and leave it running").defer(explain),
         )
+        .subcommand(Command::new("install").about("Copy this program to DIR/unwedge").defer(install))
+        .subcommand(Command::new("inject").about("Add unwedge to a manifest's workloads, or remove it").defer(inject))
         .subcommand(Command::new("draft").about("Print a starter policy").defer(draft))
         .subcommand(Command::new("profiles").about("List the built-in profiles, or print one").arg(name("NAME")))
         .subcommand(Command::new("rules").about("List the rules, or explain one").arg(name("ID")))
         .subcommand(Command::new("schema").about("Print the JSON Schema of a policy, for editors"))
+        .subcommand(Command::new("completions").about("Print a shell's completion script").defer(completions))
+        .subcommand(Command::new("man").about("Print the manual page, in roff"))
 }
 
 fn name(value: &'static str) -> Arg {
@@ -106,6 +111,28 @@ fn explain(command: Command) -> Command {
     command
         .arg(Arg::new("pid").value_name("PID").required(true).value_parser(value_parser!(i32).range(1..)))
         .arg(option("format", "FORMAT", "How to print it").value_parser(["text", "json"]))
+}
+
+fn install(command: Command) -> Command {
+    let directory = Arg::new("directory").value_name("DIR").help("The directory, which is made if it is missing");
+    command.arg(directory.required(true).value_parser(value_parser!(PathBuf)))
+}
+
+fn inject(command: Command) -> Command {
+    let container = "Wrap only the containers of this name [default: all but init containers]";
+    let entrypoint = "What the image runs, as words or a JSON array, for a container with no `command`";
+    command
+        .arg(file("A manifest in YAML or JSON; with - or none, stdin"))
+        .arg(option("image", "IMAGE", "The init container's image, with /unwedge in it [default: localhost/unwedge]"))
+        .arg(option("container", "[WORKLOAD/]NAME", container).action(ArgAction::Append))
+        .arg(option("entrypoint", "[NAME=]COMMAND", entrypoint).action(ArgAction::Append))
+        .arg(switch("undo", "Remove what inject added"))
+        .arg(switch("write", "Replace FILE, and print nothing").requires("file"))
+        .args(flags::arguments())
+}
+
+fn completions(command: Command) -> Command {
+    command.arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)))
 }
 
 fn draft(command: Command) -> Command {

@@ -1,6 +1,8 @@
 //! Turns arguments and `UNWEDGE_*` variables into a request, and the settings of its policy.
 
+mod export;
 mod flags;
+mod generated;
 mod grammar;
 mod options;
 mod settings;
@@ -8,7 +10,8 @@ mod settings;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
-pub use options::{CheckOptions, FileOption, Fix, Topic};
+pub use export::Exported;
+pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Topic};
 pub use settings::{Settings, is_ours};
 
 use crate::policy::PolicyError;
@@ -24,6 +27,8 @@ pub enum Request<'a> {
     Check(CheckOptions),
     Show(FileOption),
     Explain(i32, crate::report::Format),
+    Install(std::path::PathBuf),
+    Inject(InjectOptions),
     Draft(Option<FileOption>),
     Manual(Topic),
     Print(String),

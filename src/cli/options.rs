@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ArgMatches;
 
-use super::{Request, Settings, Usage};
+use super::{Request, Settings, Usage, generated};
 use crate::policy::from_table;
 use crate::{document, report};
 
@@ -28,6 +28,16 @@ pub struct FileOption {
     pub read_as: Option<document::Format>,
 }
 
+pub struct InjectOptions {
+    /// `-` is stdin.
+    pub file: PathBuf,
+    pub image: Option<String>,
+    pub containers: Vec<String>,
+    pub entrypoints: Vec<String>,
+    pub undo: bool,
+    pub write: bool,
+}
+
 pub enum Topic {
     Profiles(Option<String>),
     Rules(Option<String>),
@@ -49,6 +59,10 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
             matches.get_one("pid").copied().unwrap_or_default(),
             word(matches, settings, "format")?.unwrap_or_default(),
         ),
+        "install" => Request::Install(matches.get_one("directory").cloned().unwrap_or_default()),
+        "inject" => Request::Inject(inject(matches, settings)),
+        "completions" => Request::Print(matches.get_one("shell").map(generated::completions).unwrap_or_default()),
+        "man" => Request::Print(generated::man_page()),
         "draft" => Request::Draft(matches.contains_id("file").then(file).transpose()?),
         "profiles" => Request::Manual(Topic::Profiles(name())),
         "rules" => Request::Manual(Topic::Rules(name())),
@@ -66,6 +80,23 @@ fn word<T: serde::de::DeserializeOwned>(
     given
         .map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {}", fault.message))))
         .transpose()
+}
+
+fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
+    let values = |name| -> Vec<String> {
+        match matches.get_many(name) {
+            Some(given) => given.cloned().collect(),
+            None => settings.option(name).unwrap_or_default().lines().map(str::to_owned).collect(),
+        }
+    };
+    InjectOptions {
+        file: matches.get_one("file").cloned().unwrap_or("-".into()),
+        image: values("image").pop(),
+        containers: values("container").iter().flat_map(|names| names.split(',')).map(|n| n.trim().into()).collect(),
+        entrypoints: values("entrypoint"),
+        undo: matches.get_flag("undo"),
+        write: matches.get_flag("write"),
+    }
 }
 
 fn check(matches: &ArgMatches, settings: &Settings) -> Result<CheckOptions, Usage> {

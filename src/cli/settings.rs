@@ -1,5 +1,6 @@
 //! The settings that variables and flags give, and their way into a policy.
 
+use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use clap::ArgMatches;
@@ -11,21 +12,22 @@ use crate::policy::{Layer, Layers, Output, PolicyError};
 use crate::preflight::types::truth;
 use crate::text;
 
-const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
+pub(super) const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
 const DISABLE: &str = "UNWEDGE_DISABLE";
 
-struct Setting {
-    flag: &'static Flag,
+pub(super) struct Setting {
+    pub flag: &'static Flag,
     /// The flag or variable, as the user would write it.
-    source: String,
-    values: Vec<String>,
+    pub source: String,
+    pub values: Vec<String>,
 }
 
 /// Weakest first: variables, then flags.
 #[derive(Default)]
 pub struct Settings {
-    given: Vec<Setting>,
-    inline_policy: Option<String>,
+    pub(super) given: Vec<Setting>,
+    /// Each with its variable, by its number.
+    pub(super) inline_policies: BTreeMap<u32, (String, String)>,
     /// The other variables, by the name of the subcommand's option that each may stand for.
     options: Vec<(String, String)>,
     pub is_disabled: bool,
@@ -36,6 +38,14 @@ pub struct Settings {
 /// Whether an environment entry is meant for us, and so not for the child.
 pub fn is_ours(entry: &CStr) -> bool {
     entry.to_bytes().starts_with(PREFIX.as_bytes())
+}
+
+/// `UNWEDGE_POLICY_TOML` is the first inline policy, and `UNWEDGE_POLICY_TOML_2` lies over it.
+fn inline_number(variable: &str) -> Option<u32> {
+    match variable.strip_prefix(INLINE_POLICY)? {
+        "" => Some(1),
+        suffix => suffix.strip_prefix('_')?.parse().ok().filter(|number| *number > 1),
+    }
 }
 
 impl Settings {
@@ -52,9 +62,12 @@ impl Settings {
         settings
     }
 
-    fn add_variable(&mut self, name: &str, value: &str) {
+    pub(super) fn add_variable(&mut self, name: &str, value: &str) {
+        if let Some(number) = inline_number(name) {
+            self.inline_policies.insert(number, (name.to_owned(), value.to_owned()));
+            return;
+        }
         match (name, flags::all().find(|flag| flag.variable() == name)) {
-            (INLINE_POLICY, _) => self.inline_policy = Some(value.to_owned()),
             (DISABLE, _) => self.is_disabled = truth(value.trim(), None) == Some(true),
             (_, Some(flag)) => {
                 let values = value.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
@@ -91,13 +104,13 @@ impl Settings {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.given.is_empty() && self.inline_policy.is_none()
+        self.given.is_empty() && self.inline_policies.is_empty()
     }
 
     pub fn layers(&self) -> Result<Layers, Usage> {
         let files = self.given.iter().rfind(|setting| setting.flag.key.is_empty());
         let files = files.into_iter().flat_map(|setting| &setting.values).map(|path| Layer::from_file(path.as_ref()));
-        let inline = self.inline_policy.iter().map(|text| Layer::from_toml(INLINE_POLICY, text.clone()));
+        let inline = self.inline_policies.values().map(|(name, text)| Layer::from_toml(name, text.clone()));
         let keys = self.given.iter().filter(|setting| !setting.flag.key.is_empty()).map(Setting::layer);
         Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
     }

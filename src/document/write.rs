@@ -1,7 +1,7 @@
 //! Replaces a file so that no reader, and no crash, ever finds half of it.
 
 use std::fs::{self, OpenOptions, Permissions};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::time::SystemTime;
@@ -9,18 +9,22 @@ use std::time::SystemTime;
 /// A symbolic link is followed. The file keeps its owner where we may set it, and its mode unless
 /// `mode` gives one.
 pub fn replace_file(path: &Path, content: &[u8], mode: Option<u32>) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    replace_entry(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), content, mode)
+}
+
+/// The same, but a symbolic link is itself replaced.
+pub fn replace_entry(path: &Path, mut content: impl Read, mode: Option<u32>) -> io::Result<()> {
     let old = path.metadata().ok();
     // Every container has the same pids, so the time tells two writers apart.
     let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let draft = path.with_file_name(format!(".unwedge-{}-{nanos}", std::process::id()));
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
     let mut finish = || {
-        file.write_all(content)?;
+        io::copy(&mut content, &mut file)?;
         let _ = old.as_ref().map(|old| fchown(&file, Some(old.uid()), Some(old.gid())));
         file.set_permissions(Permissions::from_mode(mode.or(old.as_ref().map(MetadataExt::mode)).unwrap_or(0o644)))?;
         file.sync_all()?;
-        fs::rename(&draft, &path)
+        fs::rename(&draft, path)
     };
     finish().inspect_err(|_| _ = fs::remove_file(&draft))
 }

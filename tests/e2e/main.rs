@@ -13,6 +13,7 @@ mod go_hangs;
 mod hangs;
 mod host;
 mod init;
+mod install;
 mod jvm;
 mod jvm_hangs;
 mod native_hangs;
