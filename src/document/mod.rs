@@ -6,6 +6,7 @@ mod format;
 pub mod hocon;
 mod json;
 pub mod keypath;
+pub mod lists;
 pub mod pem;
 mod problem;
 pub mod properties;

@@ -2,6 +2,7 @@
 //! ConfigMaps and Secrets.
 
 mod environment;
+pub mod inject;
 mod store;
 mod workload;
 

@@ -170,6 +170,27 @@ impl Layers {
         Ok(policy)
     }
 
+    /// Whether every layer is meant for this container.
+    pub fn is_for(&self, container: &Identity) -> bool {
+        self.0.iter().all(|layer| layer.extras.is_for(container))
+    }
+
+    pub fn entrypoint(&self, container: &Identity) -> Option<&[String]> {
+        let matches = self.0.iter().rev().flat_map(|layer| layer.extras.matches.iter());
+        matches.filter(|one| one.fits(container)).find_map(|one| one.entrypoint.as_deref())
+    }
+
+    /// The profiles and schemas that are read from files.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|layer| {
+            let profiles = layer.extras.profile.iter().map(String::as_str);
+            let profiles =
+                profiles.filter(|given| profile::built_in(given.split('@').next().unwrap_or(given)).is_err());
+            let rules = layer.table.get("file").and_then(Value::as_array).into_iter().flatten();
+            profiles.chain(rules.filter_map(|rule| rule.get("schema")?.as_str()))
+        })
+    }
+
     pub fn select(&self, container: &Identity, variable: impl Fn(&str) -> Option<String>) -> Selection {
         let release = |layer: &Layer| layer.extras.running(&variable, Some(container));
         Selection(self.0.iter().map(|layer| layer.extras.is_for(container).then(|| release(layer))).collect())

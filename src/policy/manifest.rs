@@ -15,6 +15,8 @@ pub struct Match {
     pub image: Option<Pattern>,
     /// `command` and `args`, joined by spaces.
     pub command: Option<Pattern>,
+    /// The ENTRYPOINT of such a container's image, for `inject`. Empty if it has none.
+    pub entrypoint: Option<Vec<String>>,
 }
 
 /// What a manifest says of a container, to match it by.

@@ -20,6 +20,15 @@ pub fn parse(source: Source) -> Document {
     Document::new(source, root, builder.problems)
 }
 
+pub(super) fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, granit_parser::Span), ScanError>> {
+    let options = granit_parser::options! {
+        emit_comments: false,
+        bom_inside_document_as_content: true,
+        block_scalar_eof_without_line_feed: true,
+    };
+    Parser::new_from_str_with_options(text, options)
+}
+
 /// A finished node, with what a copy of it costs.
 #[derive(Clone)]
 struct Built {
@@ -48,12 +57,7 @@ struct Builder {
 
 impl Builder {
     fn build(&mut self, text: &str) -> Result<Node, Problem> {
-        let options = granit_parser::options! {
-            emit_comments: false,
-            bom_inside_document_as_content: true,
-            block_scalar_eof_without_line_feed: true,
-        };
-        for event in Parser::new_from_str_with_options(text, options) {
+        for event in events(text) {
             let (event, place) = event.map_err(|error| refusal(&error, text))?;
             let span = place.byte_range().map_or_else(Span::default, |range| Span::new(range.start, range.end));
             match event {
