@@ -13,6 +13,7 @@ mod go_hangs;
 mod hangs;
 mod host;
 mod init;
+mod inject;
 mod install;
 mod jvm;
 mod jvm_hangs;

@@ -1,6 +1,6 @@
 //! What the user asked for, and what follows from it for one container.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -33,6 +33,8 @@ pub struct Selector {
 pub struct Entrypoint {
     selector: Option<Selector>,
     words: Vec<String>,
+    /// Of the first container that it was used for.
+    image: OnceCell<String>,
 }
 
 impl Selector {
@@ -67,7 +69,17 @@ impl Entrypoint {
             }
             false => shlex::split(command).ok_or("--entrypoint: a quotation mark is not closed")?,
         };
-        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words })
+        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words, image: OnceCell::new() })
+    }
+
+    /// As `command` would have them.
+    pub fn words_for(&self, container: &Value, notes: &mut Vec<String>) -> Vec<String> {
+        let identity = identity(container);
+        let (image, _) = identity.image_and_tag();
+        if self.image.get_or_init(|| image.to_owned()) != image {
+            notes.push("gets the same --entrypoint as another image; WORKLOAD/NAME=COMMAND is for one alone".into());
+        }
+        self.words.iter().map(|word| literal(word)).collect()
     }
 }
 
@@ -98,15 +110,14 @@ impl Plan {
         unmatched.next().map(|(flag, selector)| (flag, selector.given.as_str()))
     }
 
-    /// As `command` would have it. One that names the container outranks one that does not.
-    pub fn given_entrypoint(&self, workload: &str, container: &str) -> Option<Vec<String>> {
+    /// One that names the container outranks one that does not.
+    pub fn given_entrypoint(&self, workload: &str, container: &str) -> Option<&Entrypoint> {
         let rank = |one: &Entrypoint| match &one.selector {
             Some(selector) => selector.selects(workload, container).then_some(selector.given.len()),
             None => Some(0),
         };
-        let (_, best) =
-            self.entrypoints.iter().filter_map(|one| Some((rank(one)?, one))).max_by_key(|(rank, _)| *rank)?;
-        Some(best.words.iter().map(|word| literal(word)).collect())
+        let ranked = self.entrypoints.iter().filter_map(|one| Some((rank(one)?, one)));
+        ranked.max_by_key(|(rank, _)| *rank).map(|(_, best)| best)
     }
 
     pub fn profile_entrypoint(&self, container: &Value) -> Option<Vec<String>> {

@@ -137,7 +137,10 @@ impl<'a> Pod<'a> {
         let given = self.plan.given_entrypoint(&self.workload.name, name);
         let recorded = || earlier?.containers.get(name)?.entrypoint.clone();
         let entrypoint = match command.is_empty() {
-            true => given.or_else(|| self.plan.profile_entrypoint(container)).or_else(recorded),
+            true => given
+                .map(|given| given.words_for(container, notes))
+                .or_else(|| self.plan.profile_entrypoint(container))
+                .or_else(recorded),
             false => None,
         };
         let is_our_image = command.is_empty() && plan::identity(container).image_and_tag().0 == NAME;
@@ -175,17 +178,19 @@ fn unused(base: &str, is_taken: impl Fn(&str) -> bool) -> String {
 
 /// Also behind another init or in a shell's script, but not as an option's value.
 fn runs_unwedge(line: &[String]) -> bool {
-    let mut before = "--";
+    let mut last = "--";
     let lines = line.iter().flat_map(|word| word.split_inclusive(['\n', ';']));
     lines.flat_map(|line| line.split([' ', '\t'])).filter(|word| !word.is_empty()).any(|word| {
-        let begins_command = matches!(before, "--" | "exec" | "&&" | "env" | "-c" | "-ec" | "-lc")
-            || before.ends_with(['\n', ';'])
-            || before.ends_with("tini")
-            || before.ends_with("init")
-            || before.ends_with(".sh");
-        before = word;
-        let program = word.trim_matches(['"', '\'', '\n']);
-        begins_command && !program.contains('=') && program.rsplit('/').next() == Some(NAME)
+        let before = std::mem::replace(&mut last, word);
+        let is_script = before.starts_with('-') && !before.starts_with("--") && before.ends_with('c');
+        let begins_command = is_script
+            || matches!(before, "--" | "exec" | "&&" | "env")
+            || [";", "\n", "tini", "init", ".sh"].iter().any(|end| before.ends_with(end));
+        match word.trim_matches(['"', '\'', '\n']).rsplit_once('/') {
+            Some((directory, NAME)) => !directory.contains('=') && (begins_command || !before.starts_with('-')),
+            Some(_) => false,
+            None => begins_command && word.trim_matches(['"', '\'', '\n']) == NAME,
+        }
     })
 }
 
