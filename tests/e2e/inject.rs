@@ -222,6 +222,7 @@ fn a_mistake_is_refused_before_anything_is_printed() {
     }
     inject("", &format!("{}---\na: [", plain_pod())).exits(125).says("not valid YAML").prints("");
     inject("", &pod(json!({}), json!({ "env": { "A": "b" } }))).exits(125).says("`env` is not a list");
+    inject("--profile strimzi", &case("strimzi/deployment.yaml").replace('\n', "\r")).exits(125).says("CR alone");
 }
 
 #[test]

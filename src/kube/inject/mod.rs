@@ -15,9 +15,6 @@ use crate::document::{Document, Source, yaml};
 use pod::Pod;
 use record::Record;
 
-const CANNOT_EDIT: &str = "cannot be changed in place without changing something else, such as a node that shares an \
-                           anchor with it; write that node out in full";
-
 /// What there is to tell of a whole stream. With any fault, its text is not to be used.
 #[derive(Default)]
 pub struct Remarks {
@@ -65,6 +62,14 @@ fn parse(text: String) -> Document {
     yaml::parse(Source::new("", None, text))
 }
 
+fn why_not_editable(document: &Document) -> &'static str {
+    if document.sources[0].text.lines().any(|line| line.contains('\r')) {
+        return "cannot be changed in place, as its lines end with CR alone; save it with LF or CRLF";
+    }
+    "cannot be changed in place without changing something else, such as a node that shares an anchor with it; \
+     write that node out in full"
+}
+
 fn workloads(document: &Document) -> Vec<Workload> {
     let source = &document.sources[0];
     let objects = document.root.iter().flat_map(|root| super::objects(source, root));
@@ -85,7 +90,7 @@ fn workloads(document: &Document) -> Vec<Workload> {
 pub fn inject(document: &Document, plan: &Plan, remarks: &mut Remarks) -> Option<String> {
     let mut workloads = workloads(document);
     remarks.workloads += workloads.len();
-    let cannot_edit = workloads.first()?.about(CANNOT_EDIT);
+    let cannot_edit = workloads.first()?.about(why_not_editable(document));
     let faults = remarks.faults.len();
     let new = Editor::new(document).and_then(|editor| {
         workloads.retain(|workload| {
@@ -160,7 +165,7 @@ fn remove(
 pub fn undo(document: &Document, selectors: &[Selector], remarks: &mut Remarks) -> Option<String> {
     let mut workloads = workloads(document);
     remarks.workloads += workloads.len();
-    let cannot_edit = workloads.first()?.about(CANNOT_EDIT);
+    let cannot_edit = workloads.first()?.about(why_not_editable(document));
     let faults = remarks.faults.len();
     let undone = Editor::new(document).and_then(|editor| {
         workloads.retain(|workload| {
