@@ -31,6 +31,7 @@ fn run(invocation: sys::Invocation) -> u8 {
         Request::Explain(pid, format) => commands::explain(&invocation, pid, format),
         Request::Install(directory) => commands::install(&invocation, &directory),
         Request::Inject(options) => commands::inject(&invocation, &settings, &options),
+        Request::Watch(target) => commands::watch(&invocation, &settings, &target),
         Request::Draft(file) => commands::draft(&invocation, file.as_ref()),
         Request::Manual(topic) => Ok(commands::print(&invocation, &commands::page(&topic)?)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),

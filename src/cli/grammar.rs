@@ -30,11 +30,12 @@ Each long flag has a variable: --stop-timeout is UNWEDGE_STOP_TIMEOUT. UNWEDGE_P
 policy inline, and UNWEDGE_DISABLE=1 execs COMMAND at once.
 
 D is a duration (25s, 2m) or `never`. RE is matched against each line of stdout and stderr.
-PROBE is tcp://HOST:PORT, http://HOST:PORT/PATH, unix:///PATH or file:///PATH[?max-age=30s].
+PROBE is tcp://HOST:PORT, http(s)://HOST:PORT/PATH, unix:///PATH, file:///PATH[?max-age=30s],
+exec:COMMAND, process:NAME, pidfile:PATH or notify.
 
 Exit codes: the child's own; 69 a dependency never came up; 78 rejected by preflight; 121 not ready
-in time; 122 stuck shutdown; 123 fatal line; 125 wrong flags or policy; 126 cannot execute;
-127 not found.";
+in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy; 125 wrong flags or policy;
+126 cannot execute; 127 not found.";
 
 pub fn command() -> Command {
     let program = Arg::new("command").value_name("COMMAND").help("The program to run, and its arguments");
@@ -57,6 +58,7 @@ pub fn command() -> Command {
         .subcommand(
             Command::new("explain").about("Say why a process tree is stuck, and leave it running").defer(explain),
         )
+        .subcommand(Command::new("watch").about("Supervise a process that something else started").defer(watch))
         .subcommand(Command::new("install").about("Copy this program to DIR/unwedge").defer(install))
         .subcommand(Command::new("inject").about("Add unwedge to a manifest's workloads, or remove it").defer(inject))
         .subcommand(Command::new("draft").about("Print a starter policy").defer(draft))
@@ -111,6 +113,13 @@ fn explain(command: Command) -> Command {
     command
         .arg(Arg::new("pid").value_name("PID").required(true).value_parser(value_parser!(i32).range(1..)))
         .arg(option("format", "FORMAT", "How to print it").value_parser(["text", "json"]))
+}
+
+fn watch(command: Command) -> Command {
+    command
+        .arg(option("pid", "N", "The process to watch"))
+        .arg(option("name", "NAME", "Its program, script, jar or main class; the next of that name is watched too"))
+        .args(flags::arguments())
 }
 
 fn install(command: Command) -> Command {

@@ -11,7 +11,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 pub use export::Exported;
-pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Topic};
+pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
 pub use settings::{Settings, is_ours};
 
 use crate::policy::PolicyError;
@@ -29,6 +29,7 @@ pub enum Request<'a> {
     Explain(i32, crate::report::Format),
     Install(std::path::PathBuf),
     Inject(InjectOptions),
+    Watch(Target),
     Draft(Option<FileOption>),
     Manual(Topic),
     Print(String),

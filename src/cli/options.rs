@@ -6,7 +6,7 @@ use clap::ArgMatches;
 
 use super::{Request, Settings, Usage, generated};
 use crate::policy::from_table;
-use crate::{document, report};
+use crate::{document, report, text};
 
 pub struct CheckOptions {
     pub files: Vec<PathBuf>,
@@ -38,6 +38,11 @@ pub struct InjectOptions {
     pub write: bool,
 }
 
+pub enum Target {
+    Pid(i32),
+    Name(String),
+}
+
 pub enum Topic {
     Profiles(Option<String>),
     Rules(Option<String>),
@@ -63,6 +68,7 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
         "inject" => Request::Inject(inject(matches, settings)),
         "completions" => Request::Print(matches.get_one("shell").map(generated::completions).unwrap_or_default()),
         "man" => Request::Print(generated::man_page()),
+        "watch" => Request::Watch(target(matches, settings)?),
         "draft" => Request::Draft(matches.contains_id("file").then(file).transpose()?),
         "profiles" => Request::Manual(Topic::Profiles(name())),
         "rules" => Request::Manual(Topic::Rules(name())),
@@ -96,6 +102,18 @@ fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
         entrypoints: values("entrypoint"),
         undo: matches.get_flag("undo"),
         write: matches.get_flag("write"),
+    }
+}
+
+fn target(matches: &ArgMatches, settings: &Settings) -> Result<Target, Usage> {
+    let flags = ["pid", "name"].map(|name| matches.get_one::<String>(name).map(String::as_str));
+    match if flags == [None; 2] { ["pid", "name"].map(|name| settings.option(name)) } else { flags } {
+        [Some(pid), None] => {
+            let number = pid.parse().ok().filter(|&pid| pid > 0);
+            number.map(Target::Pid).ok_or_else(|| Usage(format!("--pid: {} is not a process id", text::quote(pid))))
+        }
+        [None, Some(name)] if !name.is_empty() => Ok(Target::Name(name.to_owned())),
+        _ => Err(Usage("watch needs either --pid N or --name NAME".to_owned())),
     }
 }
 

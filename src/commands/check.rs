@@ -11,7 +11,7 @@ use crate::preflight::inputs::{Input, Inputs};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
 use crate::report::{self, Report, Reporter, log, sink};
-use crate::supervise;
+use crate::supervise::{self, Surroundings};
 use crate::sys::Invocation;
 
 /// What files are checked against.
@@ -31,7 +31,7 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
     if options.files.is_empty() {
         // As before a start: no wait would mend the environment.
         if !preflight::settle(policy, found.clone()).iter().any(Finding::is_error)
-            && let Err(report) = supervise::wait_for(policy, signals)
+            && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation))
         {
             return Ok(fail(&mut reporter, &report));
         }

@@ -10,6 +10,7 @@ mod install;
 mod manual;
 mod run;
 mod show;
+mod watch;
 
 pub use check::check;
 pub use draft::draft;
@@ -19,6 +20,7 @@ pub use install::install;
 pub use manual::page;
 pub use run::{bypass, run};
 pub use show::show;
+pub use watch::watch;
 
 use crate::cli::{Settings, Usage};
 use crate::report::sink::{self, Patience};

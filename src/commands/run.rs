@@ -3,47 +3,98 @@
 use std::cell::LazyCell;
 
 use super::fail;
-use crate::cli::{CommandLine, Settings, Usage};
+use crate::cli::{self, CommandLine, Settings, Usage};
+use crate::lifecycle::{Restart, Streak};
 use crate::policy::Policy;
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter, log};
-use crate::supervise::{self, Launch};
+use crate::supervise::endpoint::{self, Board};
+use crate::supervise::{self, Launch, Next, Run, Surroundings};
 use crate::sys::Invocation;
+use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
-    let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
-    let policy = if settings.is_empty() {
-        Policy::default()
-    } else {
-        let layers = invocation.signals.interruptible(|| settings.layers())?;
-        layers.resolve(|name| env.value(name).map(str::to_owned))?
-    };
+    let policy = policy(invocation, settings)?;
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
+    let needs_supervisor = policy.follows_readiness() || policy.restart.when != Restart::Never;
+    if policy.process.exec && needs_supervisor {
+        log::warn("--exec leaves no supervisor, so --live, --listen and --restart do nothing");
+    }
+    let board = if policy.process.exec { Board::default() } else { board(&policy)? };
 
-    let launch = Launch::new(invocation, command);
-    let findings = match prepare(invocation, &policy, &launch, &env) {
-        Ok(findings) => findings,
-        Err(report) => return Ok(fail(&mut reporter, &report)),
-    };
-
-    let failure = if policy.process.exec {
-        sink::flush(Patience::AFTER_FAILURE);
-        launch.exec()
-    } else {
-        match supervise::run(&policy, &launch, &findings, &mut reporter) {
-            Ok(code) => return Ok(code),
-            Err(failure) => failure,
+    let mut surroundings = Surroundings::of(invocation);
+    if policy.check.repair {
+        repair(&policy, &mut surroundings);
+    }
+    let (launch, env) = (Launch::new(command, &surroundings), LazyCell::new(|| visible(invocation, &surroundings)));
+    let mut streak = Streak { restarts: 0, seed: if needs_supervisor { fastrand::u64(..) } else { 0 } };
+    loop {
+        let findings = match prepare(&surroundings, &policy, &launch, &env) {
+            Ok(findings) => findings,
+            Err(report) => return Ok(fail(&mut reporter, &report)),
+        };
+        let next = if policy.process.exec {
+            sink::flush(Patience::AFTER_FAILURE);
+            Err(launch.exec())
+        } else {
+            let (policy, surroundings, reporter) = (&policy, &surroundings, &mut reporter);
+            supervise::run(Run { policy, surroundings, findings: &findings, reporter, board: &board, streak }, &launch)
+        };
+        match next {
+            Ok(Next::Exit(code)) => return Ok(code),
+            Ok(Next::Restart(next)) => streak = next,
+            Err(failure) => {
+                return Ok(fail(&mut reporter, &Report { findings, ..Report::exec_failed(&launch.name(), &failure) }));
+            }
         }
-    };
-    Ok(fail(&mut reporter, &Report { findings, ..Report::exec_failed(&launch.name(), &failure) }))
+    }
+}
+
+pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
+    if settings.is_empty() {
+        return Ok(Policy::default());
+    }
+    let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
+    let layers = invocation.signals.interruptible(|| settings.layers())?;
+    Ok(layers.resolve(|name| env.value(name).map(str::to_owned))?)
+}
+
+/// Served, if the policy says where.
+pub(super) fn board(policy: &Policy) -> Result<Board, Usage> {
+    let board = Board::default();
+    if let Some((address, Err(error))) = policy.output.listen.map(|address| (address, endpoint::serve(address, &board)))
+    {
+        let mistake = format!("--listen: cannot listen on port {}: {}", address.1, text::reason(&error));
+        if !policy.observe {
+            return Err(Usage(mistake));
+        }
+        log::warn(&mistake);
+    }
+    Ok(board)
+}
+
+/// What preflight looks at: the child's variables, and ours.
+fn visible(invocation: &Invocation, surroundings: &Surroundings) -> Environment {
+    let ours = invocation.env.iter().filter(|entry| cli::is_ours(entry));
+    Environment::from_entries(&surroundings.env.iter().chain(ours).copied().collect::<Vec<_>>())
+}
+
+fn repair(policy: &Policy, surroundings: &mut Surroundings) {
+    for repair in preflight::repairs(policy, &Environment::from_entries(&surroundings.env)) {
+        let deed = if policy.observe { "observing: would repair" } else { "repaired" };
+        log::warn(&format!("{deed} {}: {}", repair.name, repair.account));
+        if !policy.observe {
+            surroundings.replace(&repair.name, &repair.value);
+        }
+    }
 }
 
 /// All that comes before the start. Returns the findings that did not prevent it.
 fn prepare(
-    invocation: &Invocation,
+    surroundings: &Surroundings,
     policy: &Policy,
     launch: &Launch,
     env: &LazyCell<Environment, impl FnOnce() -> Environment>,
@@ -54,17 +105,16 @@ fn prepare(
     }
     // Otherwise they are looked for only once the child has failed.
     if policy.check.strict && !policy.check.skip {
-        let setting = invocation.signals.interruptible(|| Setting::here(launch.words()));
+        let setting = surroundings.signals.interruptible(|| Setting::here(launch.words()));
         found.extend(suspicions::check(policy, env, &setting));
     }
     // No wait would mend the environment, but it may bring what the rules below look for.
     if !policy.wait.probes.is_empty() {
         told = judge(policy, launch, told, std::mem::take(&mut found))?;
-        supervise::wait_for(policy, invocation.signals)
-            .map_err(|report| Report { findings: told.clone(), ..*report })?;
+        supervise::wait_for(policy, surroundings).map_err(|report| Report { findings: told.clone(), ..*report })?;
     }
     if !policy.host.is_empty() || !policy.file.is_empty() {
-        found.extend(invocation.signals.interruptible(|| preflight::check_machine(policy, env)));
+        found.extend(surroundings.signals.interruptible(|| preflight::check_machine(policy, env)));
     }
     judge(policy, launch, told, found)
 }
@@ -91,7 +141,8 @@ fn judge(
 
 /// Execs the command with no check and no supervisor.
 pub fn bypass(invocation: &Invocation, command: CommandLine) -> u8 {
-    let launch = Launch::new(invocation, command);
+    let surroundings = Surroundings::of(invocation);
+    let launch = Launch::new(command, &surroundings);
     let failure = launch.exec();
     fail(&mut Reporter::new(Default::default()), &Report::exec_failed(&launch.name(), &failure))
 }

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 pub use cause::Step;
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
-pub use program::is_the_program;
+pub use program::{SHELLS, is_the_program};
 use runtime::Clue;
 pub use scope::{Licence, Occasion, Scope, Situation, Tap};
 pub use snapshot::*;

@@ -29,7 +29,7 @@ pub fn is_the_program(pid: Pid, child: Pid, descendants: &Descendants) -> bool {
     let mut pid = pid;
     for _ in 0..MAX_DEPTH {
         let Some(own) = Task::main(pid).stat() else { return false };
-        if own.parent == Pid::this() {
+        if pid == child || own.parent == Pid::this() {
             return pid == child || is_alone(pid, descendants.roots(&family));
         }
         if !waits_for(pid, &own, &family) {

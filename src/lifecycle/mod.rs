@@ -1,15 +1,22 @@
 //! The watchdog as a state machine: events and `now` in, actions and the next deadline out.
 //! It does no I/O and reads no clock, so every deadline is testable in virtual time.
 
+mod liveness;
+mod restart;
+mod stage;
 mod verdict;
 mod watch;
 
+#[cfg(test)]
+mod properties;
 #[cfg(test)]
 mod tests;
 
 use std::time::{Duration, Instant};
 
-pub use verdict::{Ending, Stop, Verdict};
+pub use restart::{Restart, Streak};
+pub use stage::Stage;
+pub use verdict::{Ending, Stop, Symptom, Verdict};
 use watch::{Alarm, Watch};
 
 /// How long a process gets to vanish after SIGKILL. One in uninterruptible I/O never does.
@@ -23,6 +30,13 @@ pub struct Limits {
     pub stop_from_outside: Option<Duration>,
     pub stop_from_inside: Option<Duration>,
     pub kill_after: Option<Duration>,
+    /// Between one WATCHDOG=1 and the next.
+    pub heartbeat: Option<Duration>,
+    pub probe_failures: u32,
+    pub restart: Restart,
+    pub max_restarts: u32,
+    /// Whether the child is ready only once an event says so.
+    pub awaits_ready: bool,
     pub wait_all: bool,
     pub observe: bool,
 }
@@ -34,6 +48,16 @@ pub enum Event {
     Active,
     Fatal,
     Recovered,
+    /// The liveness probe at `index` was tried.
+    Probed {
+        index: usize,
+        has_passed: bool,
+    },
+    /// sd_notify's WATCHDOG=1, WATCHDOG=trigger, WATCHDOG_USEC and EXTEND_TIMEOUT_USEC.
+    Heartbeat,
+    Triggered,
+    HeartbeatLimit(Duration),
+    Extend(Duration),
     /// Somebody asked for a stop, or the child began one.
     Stopping(Stop),
     /// The JVM that was exiting has ended, or was not exiting after all.
@@ -42,6 +66,8 @@ pub enum Event {
     ChildExited(u8),
     /// The child and all its descendants have ended.
     AllExited,
+    /// A sidecar was told to stop, which is no concern of its target's.
+    Dismissed,
     /// Time has passed.
     Tick,
 }
@@ -59,6 +85,16 @@ pub enum Action {
     TerminateChild,
     TerminateDescendants,
     KillAll,
+    /// Say that restart number `count` follows this pause.
+    ReportRestart {
+        ending: Ending,
+        count: u32,
+        pause: Duration,
+    },
+    /// Say why no restart follows: the limit is reached, or we only observe.
+    ReportNoRestart,
+    /// Run preflight again, and start the child anew.
+    Restart(Streak),
     Exit(Ending),
 }
 
@@ -73,6 +109,8 @@ enum Phase {
     Terminating(Ending, Option<Instant>),
     /// SIGKILL has been sent.
     Killing(Ending, Instant),
+    /// Nothing is left of the child, and a restart is due.
+    BackingOff(Ending, Instant),
     Over,
 }
 
@@ -81,11 +119,12 @@ pub struct Lifecycle {
     limits: Limits,
     phase: Phase,
     watch: Watch,
+    streak: Streak,
 }
 
 impl Lifecycle {
-    pub fn new(limits: Limits, now: Instant) -> Self {
-        Self { limits, phase: Phase::Running, watch: Watch::new(limits, now) }
+    pub fn new(limits: Limits, streak: Streak, now: Instant) -> Self {
+        Self { limits, phase: Phase::Running, watch: Watch::new(limits, now), streak }
     }
 
     /// When the next [`Event::Tick`] is due. None: sleep until an event.
@@ -93,7 +132,7 @@ impl Lifecycle {
         match self.phase {
             Phase::Running | Phase::Lingering(_) | Phase::Finishing(_) => self.watch.next().map(|(at, _)| at),
             Phase::Terminating(_, until) => until,
-            Phase::Killing(_, until) => Some(until),
+            Phase::Killing(_, until) | Phase::BackingOff(_, until) => Some(until),
             Phase::Over => None,
         }
     }
@@ -103,22 +142,49 @@ impl Lifecycle {
         matches!(self.phase, Phase::Running | Phase::Lingering(_))
     }
 
-    /// Whether the start-up deadline has yet to be met.
+    /// Whether the child has yet to be ready.
     pub fn is_starting(&self) -> bool {
         self.is_watching() && self.watch.is_starting()
     }
 
+    /// Whether liveness probes count now.
+    pub fn is_probing(&self) -> bool {
+        self.is_watching() && self.watch.is_probing()
+    }
+
+    pub fn stage(&self) -> Stage {
+        match self.phase {
+            Phase::Running | Phase::Lingering(_) | Phase::Finishing(_) => self.watch.stage(),
+            Phase::Terminating(Ending::Verdict(_), _) | Phase::Killing(Ending::Verdict(_), _) => Stage::Wedged,
+            Phase::Terminating(..) | Phase::Killing(..) | Phase::Over => Stage::Stopping,
+            Phase::BackingOff(..) => Stage::BackingOff,
+        }
+    }
+
     pub fn handle(&mut self, event: Event, now: Instant) -> Vec<Action> {
         use Phase::*;
+        if self.is_watching() {
+            self.watch.note_health(now);
+        }
         match (self.phase, event) {
             (Over, _) => vec![],
             (_, Event::Tick) if self.next_deadline().is_none_or(|due| now < due) => vec![],
+
+            (Running, Event::Dismissed) => self.exit(Ending::Exited(0)),
+            (
+                Lingering(ending)
+                | Finishing(ending)
+                | Terminating(ending, _)
+                | Killing(ending, _)
+                | BackingOff(ending, _),
+                Event::Dismissed,
+            ) => self.exit(ending),
 
             (Running, Event::ChildExited(code)) => self.child_exited(code, now),
             (Running | Lingering(_) | Finishing(_), Event::Tick) => self.ring(now),
             (Running, _) => self.note(event, now),
 
-            (Lingering(ending) | Finishing(ending), Event::AllExited) => self.exit(ending),
+            (Lingering(ending) | Finishing(ending), Event::AllExited) => self.conclude(ending, now),
             (Lingering(ending), Event::Stopping(Stop::Requested(_))) => {
                 self.watch.note(event, now);
                 self.enter(Finishing(ending), [Action::TerminateDescendants])
@@ -126,13 +192,19 @@ impl Lifecycle {
             (Lingering(_), _) => self.note(event, now),
             (Finishing(_), _) => vec![],
 
-            (Terminating(ending, _) | Killing(ending, _), Event::AllExited) => self.exit(ending),
+            (Terminating(ending, _) | Killing(ending, _), Event::AllExited) => self.conclude(ending, now),
+            (Terminating(..) | Killing(..), Event::Stopping(Stop::Requested(_))) => self.note(event, now),
             (Terminating(..), Event::ChildExited(_)) => vec![Action::TerminateDescendants],
             (Terminating(ending, _), Event::Tick) => self.time_is_up(ending, now),
             (Terminating(..), _) => vec![],
 
+            // What SIGKILL could not end may hold a port or a lock, so no restart follows.
             (Killing(ending, _), Event::Tick) => self.exit(ending),
             (Killing(..), _) => vec![],
+
+            (BackingOff(ending, _), Event::Stopping(Stop::Requested(_))) => self.exit(ending),
+            (BackingOff(..), Event::Tick) => self.enter(Over, [Action::Restart(self.streak)]),
+            (BackingOff(..), _) => vec![],
         }
     }
 
@@ -187,6 +259,26 @@ impl Lifecycle {
 
     fn terminating(&self, ending: Ending, now: Instant) -> Phase {
         Phase::Terminating(ending, after(now, self.limits.kill_after))
+    }
+
+    /// Nothing is left of the child.
+    fn conclude(&mut self, ending: Ending, now: Instant) -> Vec<Action> {
+        if self.watch.has_had_healthy_spell() {
+            self.streak.restarts = 0;
+        }
+        let was_signalled = matches!(ending, Ending::Verdict(Verdict::StuckShutdown(Stop::JvmSignalled(_), _)));
+        if !self.limits.restart.covers(ending) || self.watch.is_stop_requested() || was_signalled {
+            return self.exit(ending);
+        }
+        if self.limits.observe || self.streak.restarts >= self.limits.max_restarts {
+            return self.enter(Phase::Over, [Action::ReportNoRestart, Action::Exit(ending)]);
+        }
+        let (streak, pause) = self.streak.next();
+        self.streak = streak;
+        self.enter(
+            Phase::BackingOff(ending, now + pause),
+            [Action::ReportRestart { ending, count: streak.restarts, pause }],
+        )
     }
 
     fn exit(&mut self, ending: Ending) -> Vec<Action> {

@@ -7,26 +7,31 @@ const SIGTERM: Stop = Stop::Requested(15);
 const JVM: Stop = Stop::JvmExiting(7);
 const DAY: u64 = 86_400;
 
-const fn secs(count: u64) -> Duration {
+pub const fn secs(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
-const DEFAULTS: Limits = Limits {
+pub const DEFAULTS: Limits = Limits {
     startup: None,
     fatal: Some(secs(5)),
     stop_from_outside: None,
     stop_from_inside: Some(secs(60)),
     kill_after: Some(secs(5)),
+    heartbeat: None,
+    probe_failures: 3,
+    restart: super::Restart::Never,
+    max_restarts: 5,
+    awaits_ready: false,
     wait_all: false,
     observe: false,
 };
-const STARTUP_30: Limits = Limits { startup: Some(secs(30)), ..DEFAULTS };
+const STARTUP_30: Limits = Limits { startup: Some(secs(30)), awaits_ready: true, ..DEFAULTS };
 const STOP_20: Limits = Limits { stop_from_outside: Some(secs(20)), stop_from_inside: Some(secs(20)), ..DEFAULTS };
 
 /// Plays `events` at their seconds, lets a day pass, and returns each action with its second.
 fn play(limits: Limits, events: &[(u64, Event)]) -> Vec<(u64, Action)> {
     let start = Instant::now();
-    let mut lifecycle = Lifecycle::new(limits, start);
+    let mut lifecycle = Lifecycle::new(limits, Streak::default(), start);
     let mut log = Vec::new();
     let mut now = start;
     for &(second, event) in events.iter().chain([&(DAY, Event::Tick)]) {
@@ -55,7 +60,7 @@ fn ending(limits: Limits, events: &[(u64, Event)]) -> Option<(u64, Action)> {
 
 #[test]
 fn silence_alone_sets_no_deadline() {
-    assert_eq!(Lifecycle::new(DEFAULTS, Instant::now()).next_deadline(), None);
+    assert_eq!(Lifecycle::new(DEFAULTS, Streak::default(), Instant::now()).next_deadline(), None);
 }
 
 #[test]
@@ -211,4 +216,100 @@ fn observing_reports_each_verdict_once_and_kills_nothing() {
 #[test]
 fn a_limit_beyond_the_clock_never_fires() {
     assert_eq!(play(Limits { startup: Some(Duration::MAX), ..DEFAULTS }, &[]), []);
+}
+
+const FAILED: Event = Event::Probed { index: 0, has_passed: false };
+const PASSED: Event = Event::Probed { index: 0, has_passed: true };
+const UNHEALTHY: Verdict = Verdict::Unhealthy(Symptom::Probe { index: 0, failures: 3 });
+const ON_WEDGE: Limits = Limits { restart: super::Restart::OnWedge, ..STARTUP_30 };
+const ON_FAILURE: Limits = Limits { restart: super::Restart::OnFailure, ..DEFAULTS };
+
+#[test]
+fn only_failures_of_one_probe_in_a_row_count() {
+    let other = Event::Probed { index: 1, has_passed: false };
+    let events = [(1, FAILED), (2, FAILED), (2, other), (3, PASSED), (4, FAILED), (5, FAILED)];
+    assert_eq!(verdict(DEFAULTS, &events), None);
+    assert_eq!(verdict(DEFAULTS, &[&events[..], &[(6, FAILED)]].concat()), Some((6, UNHEALTHY)));
+}
+
+#[test]
+fn probes_do_not_count_before_readiness_in_standby_or_in_a_stop() {
+    let waiting = Limits { awaits_ready: true, ..DEFAULTS };
+    for (limits, first) in [(waiting, Event::Tick), (DEFAULTS, Event::Standby), (DEFAULTS, Event::Stopping(SIGTERM))] {
+        assert_eq!(verdict(limits, &[(1, first), (2, FAILED), (3, FAILED), (4, FAILED)]), None);
+    }
+    let back = [(1, FAILED), (2, Event::Standby), (3, Event::Active), (4, FAILED), (5, FAILED), (6, FAILED)];
+    assert_eq!(verdict(DEFAULTS, &back), Some((6, UNHEALTHY)));
+}
+
+#[test]
+fn the_heartbeat_is_due_from_readiness_and_from_each_beat() {
+    let limits = Limits { heartbeat: Some(secs(10)), awaits_ready: true, ..DEFAULTS };
+    let silent = Verdict::Unhealthy(Symptom::Silent(secs(10)));
+    assert_eq!(verdict(limits, &[]), None);
+    assert_eq!(verdict(limits, &[(100, Event::Ready), (109, Event::Heartbeat)]), Some((119, silent)));
+    assert_eq!(verdict(limits, &[(1, Event::Ready), (2, Event::HeartbeatLimit(Duration::ZERO))]), None);
+    assert_eq!(verdict(DEFAULTS, &[(1, Event::HeartbeatLimit(secs(1))), (2, Event::Triggered)]), None);
+}
+
+#[test]
+fn an_extension_lengthens_a_deadline_and_never_shortens_it() {
+    let second = |limits, events: &[_]| verdict(limits, events).map(|(second, _)| second);
+    assert_eq!(second(STARTUP_30, &[(20, Event::Extend(secs(50)))]), Some(70));
+    assert_eq!(second(STARTUP_30, &[(20, Event::Extend(secs(1)))]), Some(30));
+    assert_eq!(second(STOP_20, &[(1, Event::Extend(secs(900))), (2, Event::Stopping(SIGTERM))]), Some(22));
+    assert_eq!(second(STOP_20, &[(2, Event::Stopping(Stop::Notified)), (3, Event::Extend(secs(90)))]), Some(93));
+}
+
+#[test]
+fn a_verdict_is_followed_by_a_restart_unless_a_stop_was_asked_for() {
+    let gone = [(33, Event::ChildExited(143)), (33, Event::AllExited)];
+    assert!(matches!(ending(ON_WEDGE, &gone), Some((33, Action::Restart(Streak { restarts: 1, .. })))));
+    let stop = |second| (second, Event::Stopping(SIGTERM));
+    for events in [[stop(31), gone[0], gone[1]], [gone[0], gone[1], stop(33)]] {
+        assert_eq!(ending(ON_WEDGE, &events), Some((33, Exit(Ending::Verdict(Verdict::StartupStall(secs(30)))))));
+    }
+}
+
+#[test]
+fn a_failure_code_restarts_only_on_failure_and_never_when_observing() {
+    let restarts = |limits, code| {
+        matches!(ending(limits, &[(1, Event::ChildExited(code)), (1, Event::AllExited)]), Some((_, Action::Restart(_))))
+    };
+    assert!(restarts(ON_FAILURE, 3));
+    assert!(!restarts(ON_FAILURE, 0) && !restarts(ON_WEDGE, 3) && !restarts(Limits { observe: true, ..ON_FAILURE }, 3));
+}
+
+#[test]
+fn the_pause_doubles_up_to_a_minute_and_differs_by_seed() {
+    let pause = |restarts, seed| Streak { restarts, seed }.next().1.as_secs_f64();
+    for (restarts, limit) in [(0, 0.5), (1, 1.0), (4, 8.0), (7, 60.0), (u32::MAX, 60.0)] {
+        assert!((0..100).all(|seed| (0.75 * limit..=limit).contains(&pause(restarts, seed))));
+    }
+    assert_ne!(pause(0, 1), pause(0, 2));
+}
+
+#[test]
+fn a_healthy_spell_ends_the_streak_and_a_long_hang_does_not() {
+    let last = |first: Event| {
+        let start = Instant::now();
+        let limits = Limits { stop_from_inside: None, ..ON_FAILURE };
+        let mut lifecycle = Lifecycle::new(limits, Streak { restarts: 5, seed: 0 }, start);
+        lifecycle.handle(first, start);
+        lifecycle.handle(Event::ChildExited(1), start + secs(600));
+        lifecycle.handle(Event::AllExited, start + secs(600)).pop()
+    };
+    assert!(matches!(last(PASSED), Some(ReportRestart { count: 1, .. })));
+    assert_eq!(last(Event::Stopping(JVM)), Some(Exit(Ending::Exited(1))));
+}
+
+#[test]
+fn an_observed_verdict_stands_until_the_child_recovers() {
+    let now = Instant::now();
+    let mut lifecycle = Lifecycle::new(Limits { observe: true, ..DEFAULTS }, Streak::default(), now);
+    let stages = [FAILED, FAILED, FAILED, Event::Tick, FAILED, PASSED].map(|event| {
+        lifecycle.handle(event, now);
+        lifecycle.stage().name()
+    });
+    assert_eq!(stages, ["ready", "ready", "ready", "wedged", "wedged", "ready"]);
 }

@@ -13,6 +13,19 @@ pub enum Stop {
     JvmExiting(i32),
     /// The child logged a stopping line.
     Logged,
+    /// The child sent STOPPING=1.
+    Notified,
+}
+
+/// How a ready child shows that it is unhealthy.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Symptom {
+    /// The liveness probe at `index` failed this many times in a row.
+    Probe { index: usize, failures: u32 },
+    /// No WATCHDOG=1 came for this long.
+    Silent(Duration),
+    /// It sent WATCHDOG=trigger.
+    Triggered,
 }
 
 /// A decision that the child is stuck, with the limit that it ran past.
@@ -23,6 +36,7 @@ pub enum Verdict {
     FatalButAlive(Duration),
     /// It logged a fatal line and then exited with 0.
     FatalThenSuccess,
+    Unhealthy(Symptom),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

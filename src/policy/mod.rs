@@ -18,6 +18,7 @@ mod vars;
 #[cfg(test)]
 mod tests;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -34,9 +35,9 @@ pub use profile::{BUILT_IN, built_in};
 pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
-pub use values::{Glob, List, Pattern, Scalar, SignalName, Timeout};
+pub use values::{Address, Count, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
-use crate::lifecycle::Limits;
+use crate::lifecycle::{self, Limits};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -50,8 +51,10 @@ pub struct Policy {
     pub check: Check,
     pub wait: Wait,
     pub startup: Startup,
+    pub live: Live,
     pub fatal: Fatal,
     pub stop: Stop,
+    pub restart: Restart,
     pub process: Process,
     pub output: Output,
     pub observe: bool,
@@ -66,6 +69,7 @@ pub struct Check {
     pub allow: List<Allow>,
     pub strict: bool,
     pub skip: bool,
+    pub repair: bool,
 }
 
 /// Dependencies that must be up before the child starts.
@@ -94,6 +98,33 @@ pub struct Startup {
 pub struct LogLevel {
     pub var: String,
     pub shows: Vec<String>,
+}
+
+/// What must keep succeeding once the child is ready.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Live {
+    pub probe: List<Probe>,
+    pub interval: Option<Interval>,
+    pub timeout: Option<Interval>,
+    pub failures: Option<Count<NonZeroU32>>,
+}
+
+impl Live {
+    pub fn interval(&self) -> Duration {
+        self.interval.map_or(Duration::from_secs(10), |interval| interval.0)
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.timeout.map_or(self.interval().clamp(Duration::from_secs(1), Duration::from_secs(5)), |timeout| timeout.0)
+    }
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Restart {
+    pub when: lifecycle::Restart,
+    pub max: Option<Count<u32>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -132,6 +163,7 @@ pub struct Output {
     pub termination_log: Option<PathBuf>,
     pub log_format: LogFormat,
     pub verbose: bool,
+    pub listen: Option<Address>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -143,15 +175,39 @@ pub enum LogFormat {
 }
 
 impl Policy {
+    /// Whether readiness and standby matter beyond the start-up deadline.
+    pub fn follows_readiness(&self) -> bool {
+        !self.live.probe.is_empty() || self.output.listen.is_some()
+    }
+
+    pub fn uses_notify(&self) -> bool {
+        self.startup.ready.contains(&Probe::Notify) || self.live.probe.contains(&Probe::Notify)
+    }
+
+    fn startup_timeout(&self) -> Option<Duration> {
+        self.startup.timeout.and_then(|timeout| timeout.0)
+    }
+
     /// The deadlines, with their defaults filled in.
     pub fn limits(&self) -> Limits {
         let or = |timeout: Option<Timeout>, seconds| timeout.map_or(Some(Duration::from_secs(seconds)), |t| t.0);
+        let probe_failures = self.live.failures.map_or(3, |count| count.0.get());
+        let has_ready_sign = !self.startup.ready.is_empty() || !self.startup.ready_log.is_empty();
         Limits {
-            startup: self.startup.timeout.and_then(|timeout| timeout.0),
+            startup: self.startup_timeout(),
             fatal: or(self.fatal.timeout, 5),
             stop_from_outside: self.stop.timeout.and_then(|timeout| timeout.0),
             stop_from_inside: or(self.stop.timeout, 60),
             kill_after: or(self.stop.kill_after, 5),
+            heartbeat: self
+                .live
+                .probe
+                .contains(&Probe::Notify)
+                .then(|| self.live.interval().saturating_mul(probe_failures)),
+            probe_failures,
+            restart: self.restart.when,
+            max_restarts: self.restart.max.map_or(5, |count| count.0),
+            awaits_ready: has_ready_sign && (self.startup_timeout().is_some() || self.follows_readiness()),
             wait_all: self.process.wait_all,
             observe: self.observe,
         }

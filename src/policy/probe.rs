@@ -1,5 +1,6 @@
 //! A probe's written form.
 
+use std::ffi::CString;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,12 +17,19 @@ use crate::text;
 pub enum Probe {
     /// `HOST:PORT`.
     Tcp(String),
+    /// With or without TLS.
     Http(Url),
     Unix(PathBuf),
     File {
         path: PathBuf,
         max_age: Option<Duration>,
     },
+    /// A program and its arguments. Never empty.
+    Exec(Vec<CString>),
+    Process(String),
+    Pidfile(PathBuf),
+    /// The child speaks, by sd_notify.
+    Notify,
 }
 
 impl TryFrom<String> for Probe {
@@ -29,12 +37,22 @@ impl TryFrom<String> for Probe {
 
     // An error never repeats the probe, which may hold a password.
     fn try_from(given: String) -> Result<Self, String> {
-        const FORMS: &str = "tcp://HOST:PORT, http://HOST:PORT/PATH, unix:///PATH or file:///PATH[?max-age=30s]";
+        const FORMS: &str = "tcp://HOST:PORT, http(s)://HOST:PORT/PATH, unix:///PATH, file:///PATH[?max-age=30s], \
+                             exec:COMMAND, process:NAME, pidfile:PATH or notify";
+        let (form, rest) = given.trim().split_once(':').unwrap_or((given.trim(), ""));
+        match (form.to_ascii_lowercase().as_str(), rest.trim()) {
+            ("notify", "") => return Ok(Self::Notify),
+            (_, "") => return Err(format!("a probe is {FORMS}")),
+            ("exec", command) => return words(command).map(Self::Exec),
+            ("process", name) => return Ok(Self::Process(name.to_owned())),
+            ("pidfile", path) => return Ok(Self::Pidfile(path.into())),
+            _ => {}
+        }
         let url = Url::parse(&given).map_err(|error| format!("{error}; a probe is {FORMS}"))?;
         let path = || url.to_file_path().map_err(|()| format!("a path needs three slashes: {}:///PATH", url.scheme()));
         match (url.scheme(), url.host_str(), url.port()) {
             ("tcp", Some(host), Some(port)) => Ok(Self::Tcp(format!("{host}:{port}"))),
-            ("http", ..) => Ok(Self::Http(url)),
+            ("http" | "https", ..) => Ok(Self::Http(url)),
             ("unix", ..) => Ok(Self::Unix(path()?)),
             ("file", ..) => Ok(Self::File { path: path()?, max_age: url.query().map(max_age).transpose()? }),
             _ => Err(format!("a probe is {FORMS}")),
@@ -42,12 +60,28 @@ impl TryFrom<String> for Probe {
     }
 }
 
+/// Split as a shell would split it, though none runs.
+fn words(command: &str) -> Result<Vec<CString>, String> {
+    let words = shlex::split(command)
+        .filter(|words| !words.is_empty())
+        .ok_or("the command has an unclosed quote, or is empty")?;
+    // Passed on as arguments, these would fail the probe of a healthy program.
+    let is_operator = |word: &String| {
+        ["&&", "||", "|", "&", ";", "<"].contains(&word.as_str())
+            || word.trim_start_matches(['1', '2', '&']).starts_with('>')
+    };
+    if words.iter().any(is_operator) {
+        return Err("no shell runs the command; for pipes, lists and redirections write exec:sh -c '...'".to_owned());
+    }
+    words.into_iter().map(|word| CString::new(word).map_err(|_| "the command has a NUL byte".to_owned())).collect()
+}
+
 fn max_age(query: &str) -> Result<Duration, String> {
     let age = query.strip_prefix("max-age=").and_then(|age| humantime::parse_duration(age).ok());
     age.ok_or_else(|| "a file probe's only option is a maximum age, as in ?max-age=30s".to_owned())
 }
 
-/// Shows no user name, password or query.
+/// Shows no user name, password, query or argument.
 impl fmt::Display for Probe {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&text::escape(&match self {
@@ -55,6 +89,12 @@ impl fmt::Display for Probe {
             Self::Http(url) => format!("{}{}", url.origin().ascii_serialization(), url.path()),
             Self::Unix(path) => format!("unix://{}", path.display()),
             Self::File { path, .. } => format!("file://{}", path.display()),
+            Self::Exec(words) => {
+                format!("exec:{}", words[0].to_string_lossy().split([' ', '=']).next().unwrap_or_default())
+            }
+            Self::Process(name) => format!("process:{name}"),
+            Self::Pidfile(path) => format!("pidfile:{}", path.display()),
+            Self::Notify => "notify".to_owned(),
         }))
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use indexmap::IndexMap;
 
-use super::{Fault, Match, Pattern, Policy, Rule, Type};
+use super::{Fault, Match, Pattern, Policy, Probe, Rule, Type};
 use crate::document::{Format, KeyPath};
 use crate::preflight::types::{self, Number};
 use crate::text;
@@ -15,6 +15,9 @@ pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
     if policy.limits().startup.is_some() && startup.ready.is_empty() && startup.ready_log.is_empty() {
         let message = "nothing could meet this start-up timeout; add --ready-log RE or --ready PROBE";
         return Err(Fault::new(&["startup", "timeout"], message));
+    }
+    if policy.wait.probes.contains(&Probe::Notify) {
+        return Err(Fault::new(&["wait", "for"], "only the child can notify, and it has not started yet; use --ready"));
     }
     for (name, own) in policy.env.iter().filter(|(name, _)| is_own(name)) {
         rule(own).map_err(|fault| fault.under(&["env", name]))?;

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Deref;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -124,6 +125,55 @@ impl TryFrom<Scalar> for Timeout {
             Err(_) if given.parse::<u32>().is_ok() => Err(format!("{given} has no unit; did you mean \"{given}s\"?")),
             Err(_) => Err(format!("{} is not a duration such as \"25s\", \"2m\" or \"never\"", text::quote(given))),
         }
+    }
+}
+
+/// A duration between probes, or for one.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "Timeout")]
+pub struct Interval(pub Duration);
+
+impl TryFrom<Timeout> for Interval {
+    type Error = &'static str;
+
+    fn try_from(Timeout(given): Timeout) -> Result<Self, Self::Error> {
+        let range = Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
+        given.filter(|span| range.contains(span)).map(Self).ok_or("expected a duration from 10ms to 24h")
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "Scalar", bound = "T: std::str::FromStr")]
+#[schemars(with = "Scalar", bound = "", rename = "Count")]
+pub struct Count<T>(pub T);
+
+impl<T: std::str::FromStr> TryFrom<Scalar> for Count<T> {
+    type Error = String;
+
+    fn try_from(Scalar(given): Scalar) -> Result<Self, String> {
+        let least = u8::from("0".parse::<T>().is_err());
+        let fault = |_| format!("{} is not a whole number of {least} or more", text::quote(&given));
+        given.trim().parse().map(Self).map_err(fault)
+    }
+}
+
+/// Where to listen. With no IP address, on every one.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "Scalar")]
+pub struct Address(pub Option<IpAddr>, pub u16);
+
+impl TryFrom<Scalar> for Address {
+    type Error = String;
+
+    fn try_from(Scalar(given): Scalar) -> Result<Self, String> {
+        let (host, port) = given.trim().rsplit_once(':').unwrap_or(("", given.trim()));
+        let ip = match host {
+            "" => Ok(None),
+            "localhost" => Ok(Some(Ipv4Addr::LOCALHOST.into())),
+            _ => host.trim_matches(['[', ']']).parse().map(Some),
+        };
+        let address = ip.ok().zip(port.parse().ok()).map(|(ip, port)| Self(ip, port));
+        address.ok_or_else(|| format!("{} is not an address such as :9090 or 127.0.0.1:9090", text::quote(&given)))
     }
 }
 

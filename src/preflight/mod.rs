@@ -9,6 +9,7 @@ pub mod inputs;
 mod location;
 mod manifests;
 mod near_miss;
+mod repair;
 pub mod suspicions;
 pub mod types;
 mod variables;
@@ -20,6 +21,7 @@ pub use environment::{Environment, Variable};
 pub use finding::Finding;
 pub use location::Location;
 pub use near_miss::is_link;
+pub use repair::repairs;
 
 use indexmap::IndexMap;
 use indexmap::map::Entry;

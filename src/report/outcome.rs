@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::findings;
 use crate::diagnose::{Diagnosis, ExecFailure, Process, Step};
-use crate::lifecycle::{Stop, Verdict};
+use crate::lifecycle::{Stop, Symptom, Verdict};
 use crate::preflight::Finding;
 use crate::sys::signal;
 use crate::text::{self, clip, duration, escape};
@@ -23,6 +23,7 @@ pub enum Outcome {
     StartupStall,
     StuckShutdown,
     FatalLog,
+    Unhealthy,
     Usage,
     ExecFailed,
 }
@@ -37,6 +38,7 @@ impl Outcome {
             Self::StartupStall => "startup-stall",
             Self::StuckShutdown => "stuck-shutdown",
             Self::FatalLog => "fatal-log",
+            Self::Unhealthy => "unhealthy",
             Self::Usage => "usage",
             Self::ExecFailed => "exec-failed",
         }
@@ -48,6 +50,7 @@ impl Outcome {
             Verdict::StartupStall(_) => (Self::StartupStall, 121),
             Verdict::StuckShutdown(..) => (Self::StuckShutdown, 122),
             Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess => (Self::FatalLog, 123),
+            Verdict::Unhealthy(_) => (Self::Unhealthy, 124),
         }
     }
 }
@@ -233,6 +236,14 @@ fn charge(who: &str, verdict: Verdict) -> String {
             format!("fatal line: {who} logged one {} ago and has not exited", duration(limit))
         }
         Verdict::FatalThenSuccess => format!("fatal line: {who} logged one and then exited with 0"),
+        Verdict::Unhealthy(Symptom::Probe { failures: 1, .. }) => format!("unhealthy: {who} failed a liveness probe"),
+        Verdict::Unhealthy(Symptom::Probe { failures, .. }) => {
+            format!("unhealthy: {who} failed a liveness probe {failures} times in a row")
+        }
+        Verdict::Unhealthy(Symptom::Silent(limit)) => {
+            format!("unhealthy: {who} has sent no WATCHDOG=1 for {}", duration(limit))
+        }
+        Verdict::Unhealthy(Symptom::Triggered) => format!("unhealthy: {who} sent WATCHDOG=trigger"),
     }
 }
 
@@ -242,6 +253,7 @@ fn stopping(who: &str, stop: Stop, waited: Duration) -> String {
         Stop::JvmSignalled(_) => "began to exit on a signal".to_owned(),
         Stop::JvmExiting(_) => "began to exit".to_owned(),
         Stop::Logged => "logged a stopping line".to_owned(),
+        Stop::Notified => "sent STOPPING=1".to_owned(),
     };
     format!("{who} {how} {} ago", duration(waited))
 }

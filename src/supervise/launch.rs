@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use crate::cli::{self, CommandLine};
+use crate::cli;
 use crate::diagnose::{self, ExecFailure};
 use crate::preflight::host::DEFAULT_PATH;
 use crate::sys::signal::Inherited;
@@ -16,26 +16,53 @@ use crate::text;
 
 const SHELL: &CStr = c"/bin/sh";
 
+/// What a program that we start inherits.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub env: Vec<&'static CStr>,
+    pub signals: Inherited,
+}
+
+impl Surroundings {
+    pub fn of(invocation: &Invocation) -> Self {
+        let env = invocation.env.iter().copied().filter(|entry| !cli::is_ours(entry)).collect();
+        Self { env, signals: invocation.signals }
+    }
+
+    /// Gives a variable that is set another value, for as long as we run.
+    pub fn replace(&mut self, name: &str, value: &str) {
+        let Some(new) = entry(name, value).map(|new| &*Box::leak(new.into_boxed_c_str())) else { return };
+        self.env.iter_mut().filter(|old| is_named(old, name)).for_each(|old| *old = new);
+    }
+}
+
+fn entry(name: &str, value: &str) -> Option<CString> {
+    CString::new(format!("{name}={value}")).ok()
+}
+
+fn is_named(entry: &CStr, name: &str) -> bool {
+    entry.to_bytes().strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(b"="))
+}
+
 pub struct Launch<'a> {
-    command: CommandLine<'a>,
-    pub env: Vec<&'a CStr>,
+    /// Never empty.
+    command: &'a [&'a CStr],
+    surroundings: &'a Surroundings,
     paths: Vec<CString>,
-    signals: Inherited,
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(invocation: &'a Invocation, command: CommandLine<'a>) -> Self {
-        let env: Vec<&CStr> = invocation.env.iter().copied().filter(|entry| !cli::is_ours(entry)).collect();
+    pub fn new(command: &'a [&'a CStr], surroundings: &'a Surroundings) -> Self {
         let program = command[0].to_bytes();
         let paths = if program.contains(&b'/') || program.is_empty() {
             vec![command[0].to_owned()]
         } else {
-            let path = env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH="));
+            let path = surroundings.env.iter().find_map(|entry| entry.to_bytes().strip_prefix(b"PATH="));
             let path = path.unwrap_or(DEFAULT_PATH.as_bytes());
             let directories = path.split(|&byte| byte == b':').map(|name| if name.is_empty() { b"." } else { name });
             directories.filter_map(|directory| CString::new([directory, b"/", program].concat()).ok()).collect()
         };
-        Self { command, env, paths, signals: invocation.signals }
+        Self { command, surroundings, paths }
     }
 
     /// The program, without arguments that were put in the same word by mistake.
@@ -58,18 +85,24 @@ impl<'a> Launch<'a> {
         self.paths.iter().map(|path| as_path(path)).find(|path| path.exists())
     }
 
-    pub fn spawn(&self, setup: Setup) -> Result<Pid, ExecFailure> {
-        self.attempt(|image| spawn::spawn(image, setup))
+    /// `changes` are variables to set, or with no value to unset.
+    pub fn spawn(&self, setup: Setup, changes: &[(&str, Option<String>)]) -> Result<Pid, ExecFailure> {
+        let added: Vec<CString> = changes.iter().filter_map(|(name, value)| entry(name, value.as_ref()?)).collect();
+        let kept =
+            self.surroundings.env.iter().copied().filter(|old| !changes.iter().any(|(name, _)| is_named(old, name)));
+        let env: Vec<&CStr> = kept.map(|old| old as &CStr).chain(added.iter().map(CString::as_c_str)).collect();
+        self.attempt(&env, |image| spawn::spawn(image, setup))
     }
 
     /// Replaces this process. Returns only on failure.
     pub fn exec(&self) -> ExecFailure {
-        let Err(failure) = self.attempt::<std::convert::Infallible>(|image| Err(spawn::exec(image)));
+        let Err(failure) =
+            self.attempt::<std::convert::Infallible>(&self.surroundings.env, |image| Err(spawn::exec(image)));
         failure
     }
 
-    fn attempt<T>(&self, start: impl Fn(&Image) -> Result<T, Failure>) -> Result<T, ExecFailure> {
-        let image = Image { paths: &self.paths, args: self.command, env: &self.env, signals: self.signals };
+    fn attempt<T>(&self, env: &[&CStr], start: impl Fn(&Image) -> Result<T, Failure>) -> Result<T, ExecFailure> {
+        let image = Image { paths: &self.paths, args: self.command, env, signals: self.surroundings.signals };
         let (errno, blamed) = match start(&image) {
             Ok(started) => return Ok(started),
             Err(Failure::Fork(errno)) => return Err(ExecFailure::of_setup("make a process", errno.desc())),

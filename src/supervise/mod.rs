@@ -1,192 +1,188 @@
-//! The loop that runs the child: it feeds the lifecycle with what happens, and does what it says.
+//! The loop that watches a program: it feeds the lifecycle with what happens, and does what it says.
 
+mod child;
+mod clock;
+pub mod endpoint;
 mod evidence;
+pub mod find;
 mod jvm_watch;
 mod launch;
+pub mod notify;
 mod probe;
+mod probes;
 mod relay;
-mod signals;
-mod tree;
+mod subject;
+mod target;
 mod wait;
 
 use std::collections::VecDeque;
 use std::future::pending;
-use std::os::fd::AsFd;
-use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use nix::sys::prctl;
 use nix::sys::signalfd::SignalFd;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+pub use self::child::run;
+use self::clock::Clock;
+use self::endpoint::Board;
 use self::jvm_watch::JvmWatch;
-pub use self::launch::Launch;
+pub use self::launch::{Launch, Surroundings};
+use self::notify::Notify;
+use self::probes::Probes;
 use self::relay::Relay;
-use self::tree::Tree;
+use self::subject::Subject;
+pub use self::target::{ends_a_sidecar, follow};
 pub use self::wait::wait_for;
 use crate::diagnose::{Diagnosis, ExecFailure};
-use crate::lifecycle::{Action, Ending, Event, Lifecycle};
+use crate::lifecycle::{Action, Ending, Event, Lifecycle, Stage, Streak, Verdict};
 use crate::policy::Policy;
 use crate::preflight::Finding;
 use crate::report::{Report, Reporter, log};
-use crate::sys::spawn::Setup;
-use crate::sys::{Pid, reactor, signal, terminal};
+use crate::sys::{reactor, signal};
 
 /// How long a deadline may wait for a last look at the child.
 const LAST_LOOK: Duration = Duration::from_millis(500);
-/// For name look-ups and file probes, any of which may hang.
-const BLOCKING_THREADS: usize = 16;
+/// So that a storm of signals cannot keep the loop from its deadlines.
+const SIGNAL_BATCH: usize = 256;
+const IO_EVENTS: usize = 16;
+
+/// What one run starts from.
+pub struct Run<'a> {
+    pub policy: &'a Policy,
+    pub surroundings: &'a Surroundings,
+    pub findings: &'a [Finding],
+    pub reporter: &'a mut Reporter,
+    pub board: &'a Board,
+    pub streak: Streak,
+}
+
+/// What follows a run.
+pub enum Next<T> {
+    Exit(T),
+    Restart(Streak),
+}
 
 /// What other threads and tasks tell the loop.
 enum Message {
     Event(Event),
-    ProbeFailed(String),
-    Evidence(Box<Report>, Diagnosis),
+    NotReady(String),
+    NotLive(usize, String),
+    Evidence(Box<Report>, Option<Verdict>, Diagnosis),
+    /// The subject may have something to tell.
+    Changed,
 }
 
 type Mailbox = mpsc::UnboundedSender<Message>;
 
 struct Supervisor<'a> {
     policy: &'a Policy,
-    launch: &'a Launch<'a>,
+    surroundings: &'a Surroundings,
+    /// None for a sidecar.
+    launch: Option<&'a Launch<'a>>,
     findings: Vec<Finding>,
     has_mentioned_suspicions: bool,
     reporter: &'a mut Reporter,
+    board: &'a Board,
 
     lifecycle: Lifecycle,
     /// Events that the lifecycle has yet to hear of.
     pending: VecDeque<Event>,
+    clock: Clock,
     started: Instant,
-    /// Time spent stopped by Ctrl-Z, which counts against no deadline.
-    suspended: Duration,
 
-    own_pid: Pid,
-    tree: Tree,
+    subject: &'a mut dyn Subject,
     signals: AsyncFd<SignalFd>,
-    job: signals::JobControl,
     /// Whether signals may be waiting to be read.
     has_more_signals: bool,
-    has_more_to_reap: bool,
-    stop_signal: Option<i32>,
-    status: Option<ExitStatus>,
-
     relay: Relay<'a>,
+    notify: Option<Notify>,
     jvm: JvmWatch,
-    probes: JoinSet<()>,
-    probe_failure: Option<String>,
+    probes: Probes,
     mailbox: Mailbox,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
 
-/// Runs the child to its end, and returns our exit code.
-pub fn run(policy: &Policy, launch: &Launch, findings: &[Finding], reporter: &mut Reporter) -> Result<u8, ExecFailure> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(BLOCKING_THREADS).build();
-    let runtime = runtime.map_err(|error| ExecFailure::of_setup("set up the event loop", error))?;
-    let code = runtime.block_on(async {
-        let mut supervisor = Supervisor::start(policy, launch, findings, reporter)?;
-        let ending = supervisor.watch().await;
-        Ok(supervisor.finish(ending))
-    });
-    // Dropping it would wait for a look-up that hangs.
-    std::mem::forget(runtime);
-    code
+/// Every task ends with `work`, and takes its probe along.
+fn on_event_loop<T>(work: impl Future<Output = Result<T, ExecFailure>>) -> Result<T, ExecFailure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_EVENTS).build();
+    runtime.map_err(|error| ExecFailure::of_setup("set up the event loop", error))?.block_on(work)
+}
+
+fn listen_for_signals() -> Result<AsyncFd<SignalFd>, ExecFailure> {
+    signal::open().and_then(reactor::readable).map_err(|error| ExecFailure::of_setup("listen for signals", error))
 }
 
 impl<'a> Supervisor<'a> {
-    fn start(
-        policy: &'a Policy,
-        launch: &'a Launch,
-        findings: &[Finding],
-        reporter: &'a mut Reporter,
-    ) -> Result<Self, ExecFailure> {
-        let signals = signal::open().and_then(reactor::readable);
-        let signals = signals.map_err(|error| ExecFailure::of_setup("listen for signals", error))?;
-        let (relay, output) = Relay::open(policy).map_err(|error| ExecFailure::of_setup("relay its output", error))?;
-        // Emulators refuse these, and the child is still worth running.
-        let _ = prctl::set_child_subreaper(policy.process.subreaper.unwrap_or(true));
-        let _ = policy.process.parent_death_signal.map(|name| prctl::set_pdeathsig(name.0));
-
-        // At a terminal the child stays in our group, so that the shell's job control covers both.
-        let own_group = !terminal::is_attached();
-        let strangers = tree::strangers();
-        let child =
-            launch.spawn(Setup { own_group, output: output.as_ref().map(|ends| ends.each_ref().map(AsFd::as_fd)) })?;
-        log::detail(|| format!("started {} (pid {child})", launch.name()));
-
+    fn new<'run: 'a>(
+        run: Run<'run>,
+        subject: &'a mut dyn Subject,
+        launch: Option<&'a Launch<'a>>,
+        signals: AsyncFd<SignalFd>,
+        relay: Relay<'a>,
+        notify: Option<Notify>,
+    ) -> Self {
         let (started, (mailbox, inbox)) = (Instant::now(), mpsc::unbounded_channel());
-        let mut supervisor = Self {
-            policy,
+        run.board.set_findings(run.findings);
+        Self {
+            policy: run.policy,
+            surroundings: run.surroundings,
             launch,
-            findings: findings.to_vec(),
+            findings: run.findings.to_vec(),
             has_mentioned_suspicions: false,
-            reporter,
-            lifecycle: Lifecycle::new(policy.limits(), started),
+            reporter: run.reporter,
+            board: run.board,
+            lifecycle: Lifecycle::new(run.policy.limits(), run.streak, started),
             pending: VecDeque::new(),
+            clock: Clock::default(),
             started,
-            suspended: Duration::ZERO,
-            own_pid: Pid::this(),
-            tree: Tree::new(child, strangers, own_group),
+            subject,
             signals,
-            job: signals::JobControl::default(),
             has_more_signals: false,
-            has_more_to_reap: false,
-            stop_signal: None,
-            status: None,
             relay,
+            notify,
             jvm: JvmWatch::new(),
-            probes: JoinSet::new(),
-            probe_failure: None,
+            probes: Probes::new(run.policy, run.surroundings),
             mailbox,
             inbox,
-        };
-        supervisor.start_probes();
-        Ok(supervisor)
-    }
-
-    /// Any one success meets the start-up deadline.
-    fn start_probes(&mut self) {
-        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()) {
-            let (probe, mailbox) = (probe.clone(), self.mailbox.clone());
-            self.probes.spawn(async move {
-                probe::until_up(&probe, |failure| _ = mailbox.send(Message::ProbeFailed(failure))).await;
-                let _ = mailbox.send(Message::Event(Event::Ready));
-            });
         }
     }
 
-    async fn watch(&mut self) -> Ending {
+    async fn watch(&mut self) -> Next<Ending> {
+        self.publish();
         loop {
             self.wait().await;
-            if self.deadline().is_some_and(|due| due <= Instant::now()) {
+            if self.lifecycle.next_deadline().is_some_and(|due| due <= self.clock.now()) {
                 self.look_again().await;
                 self.pending.push_back(Event::Tick);
             }
             while let Some(event) = self.pending.pop_front() {
-                if event != Event::Tick {
+                if !matches!(event, Event::Tick | Event::Heartbeat | Event::Probed { .. }) {
                     log::detail(|| format!("event: {event:?}"));
                 }
-                for action in self.lifecycle.handle(event, Instant::now() - self.suspended) {
-                    if let Some(ending) = self.act(action).await {
-                        return ending;
+                let actions = self.lifecycle.handle(event, self.clock.now());
+                self.publish();
+                for action in actions {
+                    if let Some(next) = self.act(action).await {
+                        return next;
                     }
                 }
-            }
-            if !self.lifecycle.is_starting() {
-                self.probes.abort_all();
             }
         }
     }
 
-    fn deadline(&self) -> Option<Instant> {
-        self.lifecycle.next_deadline()?.checked_add(self.suspended)
+    /// Brings the endpoint and the probes into line with the lifecycle.
+    fn publish(&mut self) {
+        self.board.enter(self.lifecycle.stage());
+        self.probes.follow(&self.lifecycle, &self.mailbox);
     }
 
     /// Sleeps until something happens.
     async fn wait(&mut self) {
-        let (deadline, search) = (self.deadline(), self.jvm.due().filter(|_| self.watches_jvms()));
+        let search = self.jvm.due().filter(|_| self.watches_jvms());
+        let backlog = self.has_more_signals.then(Instant::now);
+        let due = [self.clock.alarm(self.lifecycle.next_deadline()), search, self.subject.due(), backlog];
         tokio::select! {
             biased;
             Ok(mut ready) = self.signals.readable() => {
@@ -194,58 +190,64 @@ impl<'a> Supervisor<'a> {
                 self.has_more_signals = true;
             }
             Some(message) = self.inbox.recv() => self.on_message(message),
-            () = until(deadline) => {}
-            () = until(search) => self.jvm.search(self.tree.child, &self.tree.descendants, &self.mailbox),
-            events = self.relay.pump() => {
+            events = hear(&mut self.relay, self.notify.as_mut()) => {
                 self.pending.extend(events);
                 // The runtime notices signals and timers only when we give way.
                 tokio::task::yield_now().await;
             }
-            () = tokio::task::yield_now(), if self.has_more_signals || self.has_more_to_reap => {}
+            () = until(due.into_iter().flatten().min()) => {}
         }
         if self.has_more_signals {
-            self.has_more_signals = self.take_signals();
+            self.take_signals();
         }
-        if self.has_more_to_reap {
-            self.reap();
+        self.subject.catch_up(&mut self.relay, &mut self.pending);
+        if search.is_some_and(|due| due <= Instant::now()) {
+            self.jvm.search(self.subject.pid(), self.subject.descendants(), &self.mailbox);
         }
+    }
+
+    fn take_signals(&mut self) {
+        self.has_more_signals = (0..SIGNAL_BATCH).all(|_| {
+            let info = self.signals.get_ref().read_signal().ok().flatten();
+            info.inspect(|info| self.subject.on_signal(info, &mut self.relay, &mut self.pending)).is_some()
+        });
     }
 
     fn watches_jvms(&self) -> bool {
-        self.lifecycle.is_watching() && self.policy.limits().stop_from_inside.is_some()
+        self.lifecycle.is_watching()
+            && (self.policy.limits().stop_from_inside.is_some() || self.policy.follows_readiness())
     }
 
     fn on_message(&mut self, message: Message) {
+        // A JVM's hooks, or a failed probe, may be the effect of a signal that we have yet to read.
+        self.take_signals();
         match message {
-            Message::Event(event) => {
-                // A JVM's hooks may be the effect of a signal that we have yet to read.
-                self.has_more_signals = self.take_signals();
-                self.pending.push_back(event);
+            Message::Event(event) => self.pending.push_back(event),
+            Message::NotReady(failure) => self.probes.note_not_ready(failure),
+            Message::NotLive(index, failure) => {
+                self.probes.note_not_live(index, failure);
+                self.board.count_probe_failure();
+                self.pending.push_back(Event::Probed { index, has_passed: false });
             }
-            Message::ProbeFailed(failure) => self.probe_failure = Some(failure),
-            Message::Evidence(report, diagnosis) => self.report_now(*report, diagnosis),
+            Message::Evidence(report, verdict, diagnosis) => self.report_now(*report, verdict, diagnosis),
+            Message::Changed => {}
         }
     }
 
     /// A verdict must not rest on stale news: the child may have met its deadline since we last polled.
     async fn look_again(&mut self) {
-        if self.watches_jvms() {
-            self.jvm.search(self.tree.child, &self.tree.descendants, &self.mailbox);
-        }
         let mut looks = JoinSet::new();
-        looks.spawn(self.jvm.look_now());
-        for probe in self.policy.startup.ready.iter().filter(|_| self.lifecycle.is_starting()) {
-            let (probe, mailbox) = (probe.clone(), self.mailbox.clone());
-            looks.spawn(async move {
-                let _ = mailbox.send(
-                    probe::attempt(&probe).await.map_or_else(Message::ProbeFailed, |()| Message::Event(Event::Ready)),
-                );
-            });
+        if self.watches_jvms() {
+            self.jvm.search(self.subject.pid(), self.subject.descendants(), &self.mailbox);
+            looks.spawn(self.jvm.look_now());
         }
+        self.probes.look_now(&mut looks, &self.mailbox);
         let all = async { while looks.join_next().await.is_some() {} };
         let _ = self.while_relaying(tokio::time::timeout(LAST_LOOK, all)).await;
         self.pending.extend(self.relay.drain());
-        self.has_more_signals = self.take_signals();
+        self.pending.extend(self.notify.iter_mut().flat_map(Notify::drain));
+        self.take_signals();
+        self.subject.catch_up(&mut self.relay, &mut self.pending);
         while let Ok(message) = self.inbox.try_recv() {
             self.on_message(message);
         }
@@ -263,30 +265,46 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    async fn act(&mut self, action: Action) -> Option<Ending> {
+    async fn act(&mut self, action: Action) -> Option<Next<Ending>> {
         match action {
             Action::Condemn(verdict) => self.condemn(verdict).await,
-            Action::Observe(verdict) if !self.tree.is_child_alive() => {
-                self.report_now(Report::observed(&self.accused(verdict), verdict), Diagnosis::unknown("it has exited"));
-            }
-            Action::Observe(verdict) => {
-                self.report_later(Report::observed(&self.accused(verdict), verdict), Some(verdict))
-            }
+            Action::Observe(verdict) => self.observe(verdict),
             Action::ReportSlowStop(stop, waited) => {
                 self.report_later(Report::slow_stop(&self.child_name(), stop, waited), None)
             }
             Action::ReportLeftovers => self.report_leftovers(),
-            Action::TerminateChild => self.tree.terminate_child(self.policy.process.signal_group),
-            Action::TerminateDescendants => self.tree.terminate_descendants(),
-            Action::KillAll => self.tree.kill_all(),
-            Action::Exit(ending) => return Some(ending),
+            Action::TerminateChild => self.subject.terminate(),
+            Action::TerminateDescendants => self.subject.terminate_descendants(),
+            Action::KillAll => self.subject.kill_all(),
+            Action::ReportRestart { ending, count, pause } => self.report_restart(ending, count, pause),
+            Action::ReportNoRestart => self.report_no_restart(),
+            Action::Restart(streak) => {
+                self.reporter.withdraw();
+                self.board.count_restart();
+                self.board.enter(Stage::Waiting);
+                return Some(Next::Restart(streak));
+            }
+            Action::Exit(ending) => return Some(Next::Exit(ending)),
         }
         None
     }
 }
 
+/// What the child says next, in its output or by sd_notify. Cancel-safe.
+async fn hear(relay: &mut Relay<'_>, notify: Option<&mut Notify>) -> Vec<Event> {
+    match notify {
+        None => relay.pump().await,
+        Some(notify) => tokio::select! {
+            events = relay.pump() => events,
+            events = notify.next() => events,
+        },
+    }
+}
+
 async fn until(due: Option<Instant>) {
     match due {
+        // A timer would take a millisecond even so.
+        Some(due) if due <= Instant::now() => tokio::task::yield_now().await,
         Some(due) => tokio::time::sleep_until(due.into()).await,
         None => pending().await,
     }

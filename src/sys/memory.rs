@@ -21,6 +21,10 @@ impl Memory {
         File::open(task.path("mem")).ok().map(Self)
     }
 
+    pub fn is_refused(task: Task) -> bool {
+        File::open(task.path("mem")).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    }
+
     pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)

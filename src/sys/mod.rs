@@ -3,6 +3,7 @@
 
 pub mod cgroup;
 mod entry;
+pub mod identity;
 pub mod memory;
 pub mod net;
 pub mod proc;

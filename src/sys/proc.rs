@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::Pid;
+use super::identity::Identity;
 
 /// Whether /proc is mounted and speaks of our PID namespace. Another namespace's numbers would
 /// name strangers.
@@ -62,9 +63,9 @@ impl Family {
 
     fn descend(&self, roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
         let mut found: indexmap::IndexSet<Pid> = roots.into_iter().collect();
-        let mut next = 0;
+        let (mut next, us) = (0, Pid::this());
         while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
-            found.extend(self.children(pid));
+            found.extend(self.children(pid).into_iter().filter(|&child| child != us));
             next += 1;
         }
         found.into_iter().take(limit).collect()
@@ -75,25 +76,32 @@ impl Family {
             let from = &pairs[pairs.partition_point(|pair| pair.0 < pid)..];
             return from.iter().take_while(|pair| pair.0 == pid).map(|pair| pair.1).collect();
         }
-        let lists: Vec<String> = threads(pid).iter().filter_map(|task| read(task.path("children"))).collect();
-        let numbers = lists.iter().flat_map(|list| list.split_whitespace());
-        numbers.filter_map(|number| number.parse().ok()).map(Pid::from_raw).collect()
+        threads(pid).into_iter().flat_map(Task::children).collect()
+    }
+
+    /// The children of our main thread. Those of the others are probes.
+    pub fn ours(&self) -> Vec<Pid> {
+        if self.scanned.is_some() { self.children(Pid::this()) } else { Task::main(Pid::this()).children() }
     }
 }
 
-/// Our descendants: what the child started, wherever it has been re-parented to.
-#[derive(Clone, Default)]
-pub struct Descendants {
-    /// Children that this process had before it became unwedge, such as a `tee` on its output.
-    pub strangers: Vec<Pid>,
+/// The processes under watch.
+#[derive(Clone)]
+pub enum Descendants {
+    /// What the child started, wherever it has been re-parented to. The `strangers` are children
+    /// that this process had before it became unwedge, such as a `tee` on its output.
+    Ours { strangers: Vec<Pid> },
+    /// Somebody else's process, and those below it.
+    Of(Identity),
 }
 
 impl Descendants {
     /// The topmost ones: the child, and the orphans that we adopted.
     pub fn roots(&self, family: &Family) -> Vec<Pid> {
-        let mut roots = family.children(Pid::this());
-        roots.retain(|pid| !self.strangers.contains(pid));
-        roots
+        match self {
+            Self::Ours { strangers } => family.ours().into_iter().filter(|pid| !strangers.contains(pid)).collect(),
+            Self::Of(root) => root.is_alive().then_some(root.pid).into_iter().collect(),
+        }
     }
 
     /// All of them, parents before their children. Reads no file that can block.
@@ -108,9 +116,22 @@ impl Descendants {
     }
 }
 
-/// `roots` and their descendants, nearest first.
+/// `roots` and their descendants, nearest first. We are never among the latter.
 pub fn family_of(roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
     Family::now().descend(roots, limit)
+}
+
+/// A thread's id stands for its process.
+pub fn process_of(tid: Pid) -> Option<Pid> {
+    field(&Task::main(tid).text("status")?, "Tgid")?.parse().ok().map(Pid::from_raw)
+}
+
+/// `pid`, its parent, and so on up. Empty if /proc does not show it.
+pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
+    // Numbers that are reused while we walk could make a loop.
+    const MAX_DEPTH: usize = 1024;
+    let step = |pid| Some((pid, Task::main(pid).stat().filter(|_| is_usable())?.parent));
+    std::iter::successors(step(pid), move |&(_, parent)| step(parent)).map(|(pid, _)| pid).take(MAX_DEPTH)
 }
 
 /// One thread.
@@ -151,6 +172,11 @@ impl Task {
 
     pub fn text(self, file: &str) -> Option<String> {
         read(self.path(file))
+    }
+
+    fn children(self) -> Vec<Pid> {
+        let list = self.text("children").unwrap_or_default();
+        list.split_whitespace().filter_map(|number| number.parse().ok()).map(Pid::from_raw).collect()
     }
 
     pub fn stat(self) -> Option<Stat> {

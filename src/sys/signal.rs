@@ -6,8 +6,10 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::errno::Errno;
 use nix::sys::signalfd::SignalFd;
@@ -15,6 +17,9 @@ use nix::sys::signalfd::SignalFd;
 use super::Pid;
 
 const ALL: u64 = !0;
+
+/// Whether another thread has had a child, whose status is that thread's to collect.
+pub(super) static HAS_TETHERED: AtomicBool = AtomicBool::new(false);
 
 /// The bit for `signal` in a kernel mask.
 pub const fn bit(signal: c_int) -> u64 {
@@ -97,7 +102,7 @@ fn set_disposition(signal: c_int, disposition: libc::sighandler_t) -> libc::sigh
     unsafe { libc::signal(signal, disposition) }
 }
 
-fn is_ignored(signal: c_int) -> bool {
+pub fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeroes is a valid sigaction, and a null new action only reads the current one.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -142,7 +147,7 @@ pub fn suspend(signal: c_int) {
 
 /// What became of one of our children.
 pub enum Reaped {
-    Changed(Pid, std::process::ExitStatus),
+    Changed(Pid, ExitStatus),
     NothingYet,
     NoChildren,
 }
@@ -150,12 +155,29 @@ pub enum Reaped {
 /// Collects one exit, stop or continuation without waiting. nix's `waitpid` is no use here: it
 /// loses the status of a child that a real-time signal killed.
 pub fn reap() -> Reaped {
-    use std::os::unix::process::ExitStatusExt;
+    let own_only = if HAS_TETHERED.load(Ordering::SeqCst) { libc::__WNOTHREAD } else { 0 };
+    wait(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | own_only)
+}
+
+/// Waits for a child to end, and leaves it to be reaped.
+pub fn await_exit(pid: Pid) {
+    use nix::sys::wait::{Id, WaitPidFlag, waitid};
+    while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
+}
+
+/// Reaps a group that has been killed: its leader, whose status is returned, and the orphans that came to us.
+pub fn reap_group(leader: Pid) -> Option<ExitStatus> {
+    let Reaped::Changed(_, status) = wait(leader.as_raw(), 0) else { return None };
+    while matches!(wait(-leader.as_raw(), 0), Reaped::Changed(..)) {}
+    Some(status)
+}
+
+fn wait(which: c_int, flags: c_int) -> Reaped {
     let mut status = 0;
     // SAFETY: the pointer is to a live int.
-    match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED) } {
+    match unsafe { libc::waitpid(which, &raw mut status, flags) } {
         0 => Reaped::NothingYet,
         -1 => Reaped::NoChildren,
-        pid => Reaped::Changed(Pid::from_raw(pid), std::process::ExitStatus::from_raw(status)),
+        pid => Reaped::Changed(Pid::from_raw(pid), ExitStatus::from_raw(status)),
     }
 }

@@ -21,9 +21,13 @@ pub struct Image<'a> {
 }
 
 /// How a child differs from us.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Setup<'a> {
     pub own_group: bool,
+    /// It belongs to the calling thread, which reaps it, and it is killed if that thread ends.
+    pub is_tethered: bool,
+    /// A replacement for stdin.
+    pub input: Option<BorrowedFd<'a>>,
     /// Replacements for stdout and stderr.
     pub output: Option<[BorrowedFd<'a>; 2]>,
 }
@@ -85,7 +89,10 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
     if setup.own_group {
         let _ = nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0));
     }
-    for (fd, target) in setup.output.iter().flatten().zip(1..) {
+    if setup.is_tethered {
+        let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL);
+    }
+    for (fd, target) in setup.input.iter().zip(0..).chain(setup.output.iter().flatten().zip(1..)) {
         // SAFETY: dup2 takes no pointer, and the child has its own descriptor table.
         unsafe { libc::dup2(fd.as_raw_fd(), target) };
     }
@@ -96,6 +103,7 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
 
 /// Starts `image` as a child, and returns once it has been executed.
 pub fn spawn(image: &Image, setup: Setup) -> Result<Pid, Failure> {
+    signal::HAS_TETHERED.fetch_or(setup.is_tethered, std::sync::atomic::Ordering::SeqCst);
     // The failure comes back by pipe, not by shared memory: emulators turn vfork into fork.
     let (failures, report) = nix::unistd::pipe2(OFlag::O_CLOEXEC).map_err(Failure::Fork)?;
     let mut handover = Handover { prepared: Prepared::new(image), setup, report: report.as_fd() };

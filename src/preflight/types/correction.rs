@@ -4,15 +4,10 @@ use super::{check, number, trim, truth};
 use crate::policy::{Rule, Type};
 use crate::text;
 
+/// The likeliest value, to suggest.
 pub fn correction(rule: &Rule, value: &str) -> Option<String> {
-    let rewritten = rule.rewrite.iter().filter_map(|rewrite| {
-        let mut right = Vec::new();
-        rewrite.from.whole().ok()?.captures(value.as_bytes())?.expand(rewrite.to.as_bytes(), &mut right);
-        String::from_utf8(right).ok()
-    });
-    let trimmed = trim(value);
-    let bare = ['"', '\''].iter().find_map(|&mark| trimmed.strip_prefix(mark)?.strip_suffix(mark)).unwrap_or(trimmed);
-    let by_type = match rule.kind {
+    let bare = bare(value);
+    let guess = match rule.kind {
         Type::Int | Type::Port => number::whole_float(bare).map(|whole| whole.to_string()),
         Type::Bool => truth(bare, None).map(|truth| truth.to_string()),
         Type::Duration => Some(format!("{bare}s")),
@@ -20,5 +15,43 @@ pub fn correction(rule: &Rule, value: &str) -> Option<String> {
         Type::List => Some(bare.trim_end_matches(',').to_owned()),
         _ => None,
     };
-    rewritten.chain([bare.to_owned()]).chain(by_type).find(|right| !right.is_empty() && check(rule, right).is_ok())
+    readings(rule, value).map(|(right, _)| right).chain(guess.filter(|right| passes(rule, right))).next()
+}
+
+/// The value, where it can be only one, and what was done to it.
+pub fn repair(rule: &Rule, value: &str) -> Option<(String, &'static str)> {
+    let mut readings = readings(rule, value);
+    let first = readings.next()?;
+    readings.all(|(other, _)| other == first.0).then_some(first)
+}
+
+/// The values that pass, and that change only how `value` is written.
+fn readings(rule: &Rule, value: &str) -> impl Iterator<Item = (String, &'static str)> {
+    let (trimmed, bare) = (trim(value), bare(value));
+    let rewritten = rule.rewrite.iter().filter_map(move |rewrite| {
+        let (mut right, from) = (Vec::new(), rewrite.from.whole().ok()?);
+        from.captures(value.as_bytes())
+            .or_else(|| from.captures(bare.as_bytes()))?
+            .expand(rewrite.to.as_bytes(), &mut right);
+        Some((String::from_utf8(right).ok()?, "rewrote it as its rule says"))
+    });
+    let unwrapped = match bare == trimmed {
+        true if value.trim_end_matches(['\r', '\n']) == bare => "removed a trailing newline",
+        true => "removed the white space around it",
+        false => "removed the quotes around it",
+    };
+    let is_float = matches!(rule.kind, Type::Int | Type::Port) && !passes(rule, bare);
+    // "1.000" is a thousand to some, and "010" is eight.
+    let whole = number::whole_float(bare).filter(|_| is_float && (bare.contains(['e', 'E']) || bare.ends_with(".0")));
+    let whole = whole.map(|whole| (whole.to_string(), "wrote it as an integer"));
+    rewritten.chain([(bare.to_owned(), unwrapped)]).chain(whole).filter(|(right, _)| passes(rule, right))
+}
+
+fn bare(value: &str) -> &str {
+    let trimmed = trim(value);
+    ['"', '\''].iter().find_map(|&mark| trimmed.strip_prefix(mark)?.strip_suffix(mark)).unwrap_or(trimmed)
+}
+
+fn passes(rule: &Rule, value: &str) -> bool {
+    !value.is_empty() && check(rule, value).is_ok()
 }

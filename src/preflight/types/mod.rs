@@ -17,7 +17,7 @@ use std::cmp::Ordering;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
-pub use correction::correction;
+pub use correction::{correction, repair};
 pub use mismatch::Mismatch;
 pub use number::Number;
 

@@ -6,9 +6,12 @@ use super::lines::{self, Piece};
 use crate::lifecycle::{Event, Stop};
 use crate::policy::{List, Pattern, Policy};
 
+#[derive(Default)]
 pub struct Markers<'a> {
     /// A line that matches several gives its events in this order, so the milder has the last word.
     patterns: Vec<(&'a Regex, Event)>,
+    /// Whether a child that was ready can go back to standby, and that matters.
+    can_relapse: bool,
     /// The first fatal line that has not been taken back.
     pub fatal_line: Option<Vec<u8>>,
 }
@@ -17,19 +20,21 @@ impl<'a> Markers<'a> {
     /// Only the markers that can change an outcome are compiled.
     pub fn of(policy: &'a Policy) -> Self {
         let (limits, startup) = (policy.limits(), &policy.startup);
+        let has_standby = limits.startup.is_some() || policy.follows_readiness();
         let has_fatal = !policy.fatal.log.is_empty();
         let kinds: [(&List<Pattern>, Event, bool); 6] = [
             (&policy.fatal.log, Event::Fatal, true),
             (&policy.fatal.recovered_log, Event::Recovered, has_fatal),
-            (&startup.active_log, Event::Active, limits.startup.is_some()),
-            (&startup.standby_log, Event::Standby, limits.startup.is_some()),
-            (&startup.ready_log, Event::Ready, limits.startup.is_some()),
+            (&startup.active_log, Event::Active, has_standby),
+            (&startup.standby_log, Event::Standby, has_standby),
+            (&startup.ready_log, Event::Ready, limits.awaits_ready),
             (&policy.stop.stopping_log, Event::Stopping(Stop::Logged), true),
         ];
         let patterns = kinds.into_iter().filter(|(.., matters)| *matters).flat_map(|(patterns, event, _)| {
             patterns.iter().filter_map(move |pattern| Some((pattern.anywhere().ok()?, event)))
         });
-        Self { patterns: patterns.collect(), fatal_line: None }
+        let can_relapse = policy.follows_readiness() && !startup.standby_log.is_empty();
+        Self { patterns: patterns.collect(), can_relapse, fatal_line: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -56,7 +61,7 @@ impl<'a> Markers<'a> {
                 }
             }
         }
-        if events.contains(&Event::Ready) {
+        if !self.can_relapse && events.contains(&Event::Ready) {
             self.patterns.retain(|(_, event)| !matches!(event, Event::Ready | Event::Standby | Event::Active));
         }
     }

@@ -47,16 +47,21 @@ struct Stream {
 }
 
 impl<'a> Relay<'a> {
-    /// With the descriptors for the child's stdout and stderr. None if no setting reads output.
-    pub fn open(policy: &'a Policy) -> io::Result<(Self, Option<[OwnedFd; 2]>)> {
-        let mut relay = Self {
+    /// One with no output to carry.
+    pub fn idle() -> Self {
+        Self {
             streams: Vec::new(),
-            markers: Markers::of(policy),
+            markers: Markers::default(),
             tail: Tail::default(),
             tap: None,
             buffer: Vec::new(),
             turn: 0,
-        };
+        }
+    }
+
+    /// With the descriptors for the child's stdout and stderr. None if no setting reads output.
+    pub fn open(policy: &'a Policy) -> io::Result<(Self, Option<[OwnedFd; 2]>)> {
+        let mut relay = Self { markers: Markers::of(policy), ..Self::idle() };
         if relay.markers.is_empty() && !policy.output.capture {
             return Ok((relay, None));
         }

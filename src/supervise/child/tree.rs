@@ -31,16 +31,16 @@ enum Sweep {
 }
 
 /// The children that this process already has, from before it became unwedge.
-pub fn strangers() -> Descendants {
+pub fn strangers() -> Vec<Pid> {
     let has_any = waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_ok();
-    Descendants { strangers: if has_any { Family::now().children(Pid::this()) } else { Vec::new() } }
+    if has_any { Family::now().ours() } else { Vec::new() }
 }
 
 impl Tree {
-    pub fn new(child: Pid, descendants: Descendants, has_own_group: bool) -> Self {
+    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool) -> Self {
         Self {
             child,
-            descendants,
+            descendants: Descendants::Ours { strangers },
             is_child_alive: true,
             is_empty: false,
             has_own_group,
@@ -62,7 +62,9 @@ impl Tree {
     pub fn note_reaped(&mut self, pid: Pid) {
         self.is_child_alive &= pid != self.child;
         self.told.remove(&pid);
-        self.descendants.strangers.retain(|&stranger| stranger != pid);
+        if let Descendants::Ours { strangers } = &mut self.descendants {
+            strangers.retain(|&stranger| stranger != pid);
+        }
     }
 
     /// With nobody left there is no need to search, and the group's number may be another's.
@@ -72,7 +74,7 @@ impl Tree {
 
     /// Whether the children that we still have are all strangers.
     pub fn has_only_strangers(&self) -> bool {
-        !self.descendants.strangers.is_empty() && self.roots().is_empty()
+        matches!(&self.descendants, Descendants::Ours { strangers } if !strangers.is_empty()) && self.roots().is_empty()
     }
 
     pub fn forward(&mut self, number: c_int, to_group: bool) {

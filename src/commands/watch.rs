@@ -1,0 +1,185 @@
+//! `unwedge watch`: supervise a process that somebody else started.
+
+use std::os::fd::AsFd;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::fail;
+use super::run::{board, policy};
+use crate::cli::{Settings, Target, Usage};
+use crate::lifecycle::{Ending, Restart, Stage, Streak};
+use crate::policy::Policy;
+use crate::report::sink::{self, Patience};
+use crate::report::{Outcome, Report, Reporter, log};
+use crate::supervise::{self, Run, Surroundings, find};
+use crate::sys::identity::Identity;
+use crate::sys::memory::Memory;
+use crate::sys::proc::{self, Task};
+use crate::sys::{Invocation, Pid, signal};
+use crate::text;
+
+const SEARCH_PAUSE_MS: u16 = 250;
+/// A program that is just starting, or between two runs, is not worth a line.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
+
+enum Search {
+    Found(Identity),
+    Dismissed,
+    TimedOut(Duration),
+}
+
+pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> Result<u8, Usage> {
+    let mut policy = policy(invocation, settings)?;
+    let mut reporter = Reporter::new(policy.output.clone());
+    settings.warnings.iter().for_each(|warning| log::warn(warning));
+    fit_for_a_sidecar(&mut policy)?;
+    let (board, surroundings) = (board(&policy)?, Surroundings::of(invocation));
+    if let Err(report) = supervise::wait_for(&policy, &surroundings) {
+        return Ok(fail(&mut reporter, &report));
+    }
+    let mut last = None;
+    let code = loop {
+        let found = match target {
+            Target::Pid(pid) => by_number(*pid)?,
+            Target::Name(name) => match by_name(name, &policy, last)? {
+                Search::Found(found) => found,
+                Search::Dismissed => break 0,
+                Search::TimedOut(limit) => {
+                    let failure = format!("no process is called {}", text::quote(name));
+                    return Ok(fail(&mut reporter, &Report::dependency_timeout(&[failure], limit, false)));
+                }
+            },
+        };
+        let name = Task::main(found.pid).stat().map(|stat| stat.name).unwrap_or_default();
+        check_permission(found, &name, &policy)?;
+        log::detail(|| format!("watching {name} (pid {})", found.pid));
+        if last.replace(found).is_some() {
+            board.count_restart();
+            reporter.withdraw();
+        }
+        let (policy, surroundings) = (&policy, &surroundings);
+        let run = Run {
+            policy,
+            surroundings,
+            findings: &[],
+            reporter: &mut reporter,
+            board: &board,
+            streak: Streak::default(),
+        };
+        let (ending, is_dismissed) = supervise::follow(run, found, &name).map_err(|failure| Usage(failure.reason))?;
+        match ending {
+            _ if !is_dismissed && matches!(target, Target::Name(_)) => board.enter(Stage::Waiting),
+            Ending::Verdict(verdict) => break Outcome::of(verdict).1,
+            Ending::Exited(_) if is_dismissed => break 0,
+            Ending::Exited(_) => {
+                reporter.record(&Report::exited(&format!("{name} (pid {})", found.pid), "has ended", 0));
+                break 0;
+            }
+        }
+    };
+    sink::flush(Patience::AFTER_FAILURE);
+    Ok(code)
+}
+
+/// Refuses what only a parent can do, and drops the markers, which a profile may have brought.
+fn fit_for_a_sidecar(policy: &mut Policy) -> Result<(), Usage> {
+    let (startup, has_deadline) = (&policy.startup, policy.limits().startup.is_some());
+    let mistake = match () {
+        () if !proc::is_usable() => "/proc is not mounted, or is that of another PID namespace",
+        () if policy.restart.when != Restart::Never => {
+            "watch cannot restart what it did not start; with --name it picks up the next process"
+        }
+        () if policy.uses_notify() => "watch cannot give its target a notify socket; use another probe",
+        () if !startup.ready_log.is_empty()
+            && startup.ready.is_empty()
+            && (has_deadline || !policy.live.probe.is_empty()) =>
+        {
+            "watch cannot read its target's output, so it would never see the ready line; add --ready PROBE"
+        }
+        () => "",
+    };
+    if !mistake.is_empty() {
+        return Err(Usage(mistake.to_owned()));
+    }
+    if !(policy.fatal.log.is_empty() && policy.stop.stopping_log.is_empty() && startup.standby_log.is_empty()) {
+        log::warn("watch cannot read its target's output, so it sees no standby, fatal or stopping line");
+    }
+    (policy.startup.ready_log, policy.process.wait_all) = Default::default();
+    Ok(())
+}
+
+fn by_number(pid: i32) -> Result<Identity, Usage> {
+    let found = proc::process_of(Pid::from_raw(pid)).filter(|&pid| pid != Pid::this()).and_then(Identity::of);
+    found.filter(|found| found.is_alive()).ok_or_else(|| {
+        Usage(format!("there is no other process {pid}, or /proc hides it; a pod needs shareProcessNamespace: true"))
+    })
+}
+
+/// Waits for the one process called `name`, other than the `last` one.
+fn by_name(name: &str, policy: &Policy, last: Option<Identity>) -> Result<Search, Usage> {
+    let signals = signal::open().map_err(|error| Usage(format!("cannot listen for signals: {error}")))?;
+    let limit = policy.wait.timeout.and_then(|timeout| timeout.0).filter(|_| last.is_none());
+    let (started, mut has_spoken, mut answer) = (Instant::now(), false, search(name));
+    loop {
+        let found = answer.recv_timeout(Duration::from_millis(SEARCH_PAUSE_MS.into()));
+        if found != Err(mpsc::RecvTimeoutError::Timeout) {
+            let found: Vec<Identity> = found.unwrap_or_default().into_iter().filter(|&one| Some(one) != last).collect();
+            let pids: Vec<Pid> = found.iter().map(|one| one.pid).collect();
+            let ambiguous =
+                format!("{} is ambiguous: processes {} have that name", text::quote(name), text::some_of(&pids, 5));
+            match found[..] {
+                [one] => return Ok(Search::Found(one)),
+                [_, _, ..] if last.is_none() => {
+                    return Err(Usage(format!("{ambiguous}; name its script, jar or main class, or use --pid")));
+                }
+                _ if started.elapsed() < QUIET_WAIT || std::mem::replace(&mut has_spoken, true) => {}
+                [] => log::warn(&format!(
+                    "waiting for a process called {}; a pod needs shareProcessNamespace: true",
+                    text::quote(name)
+                )),
+                _ => log::warn(&format!("{ambiguous}; waiting for one to be left")),
+            }
+            let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], SEARCH_PAUSE_MS);
+            answer = search(name);
+        }
+        if std::iter::from_fn(|| signals.read_signal().ok().flatten()).any(|info| supervise::ends_a_sidecar(&info)) {
+            return Ok(Search::Dismissed);
+        }
+        if let Some(limit) = limit.filter(|&limit| started.elapsed() >= limit) {
+            return Ok(Search::TimedOut(limit));
+        }
+    }
+}
+
+/// On a thread, as any process's command line may be slow to read.
+fn search(name: &str) -> mpsc::Receiver<Vec<Identity>> {
+    let (name, (sender, answer)) = (name.to_owned(), mpsc::channel());
+    let _ = signal::spawn_thread("search", move || _ = sender.send(find::named(&name)));
+    answer
+}
+
+/// A sidecar that could never act must not look as if it stood guard.
+fn check_permission(target: Identity, name: &str, policy: &Policy) -> Result<(), Usage> {
+    let who = format!("{name} (pid {})", target.pid);
+    if !policy.observe && target.signal(0) == Err(Errno::EPERM) {
+        return Err(Usage(format!("no permission to signal {who}; run as its user, or with CAP_KILL")));
+    }
+    if !policy.observe && target.pid.as_raw() == 1 {
+        return Err(Usage(format!(
+            "the kernel lets nothing in this namespace kill {who}; a pod needs shareProcessNamespace: true"
+        )));
+    }
+    if Memory::is_refused(Task::main(target.pid)) {
+        let lack = format!(
+            "no permission to read the memory of {who}, which a JVM's exit and most causes are told from; run as its user, or with CAP_SYS_PTRACE"
+        );
+        if policy.startup.ready.is_empty() && policy.live.probe.is_empty() {
+            return Err(Usage(lack));
+        }
+        log::warn(&lack);
+    }
+    Ok(())
+}

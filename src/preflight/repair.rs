@@ -1,0 +1,28 @@
+//! `--repair`: the values that can stand in for ones that would be refused.
+
+use super::{Environment, Finding, check_environment, settle, types, variables};
+use crate::policy::{Policy, RuleId};
+use crate::text;
+
+pub struct Repair {
+    pub name: String,
+    pub value: String,
+    /// What changes. It shows the values only where they are public.
+    pub account: String,
+}
+
+pub fn repairs(policy: &Policy, env: &Environment) -> Vec<Repair> {
+    let repair = |finding: Finding| {
+        let (rule, variable) = (policy.env.get(&finding.subject)?, env.get(&finding.subject)?);
+        // Bytes that are not text would be lost.
+        let old = variable.value.as_deref().filter(|old| !old.contains(char::REPLACEMENT_CHARACTER))?;
+        let (value, how) = types::repair(rule, old)?;
+        let account = match variables::is_public(rule, variable) {
+            true => format!("{} is now {}", text::quote(old), text::quote(&value)),
+            false => how.to_owned(),
+        };
+        Some(Repair { name: finding.subject, value, account })
+    };
+    let refused = settle(policy, check_environment(policy, env)).into_iter().filter(Finding::is_error);
+    refused.filter(|finding| finding.rule == RuleId::EnvType).filter_map(repair).collect()
+}

@@ -1,0 +1,133 @@
+//! A run of our own child: starting it, and being its init.
+
+mod ending;
+mod signals;
+mod tree;
+
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use nix::sys::prctl;
+use nix::sys::signalfd::siginfo;
+
+use self::tree::Tree;
+use super::notify::Notify;
+use super::relay::Relay;
+use super::subject::Subject;
+use super::{Launch, Next, Run, Supervisor, listen_for_signals, on_event_loop};
+use crate::diagnose::{ExecFailure, Licence};
+use crate::lifecycle::Event;
+use crate::policy::Process;
+use crate::report::log;
+use crate::sys::proc::Descendants;
+use crate::sys::spawn::Setup;
+use crate::sys::{Pid, terminal};
+
+struct Child<'a> {
+    settings: &'a Process,
+    launch: &'a Launch<'a>,
+    own_pid: Pid,
+    tree: Tree,
+    job: signals::JobControl,
+    has_more_to_reap: bool,
+    stop_signal: Option<i32>,
+    status: Option<ExitStatus>,
+}
+
+/// Runs the child to its end.
+pub fn run(run: Run, launch: &Launch) -> Result<Next<u8>, ExecFailure> {
+    on_event_loop(async {
+        let (policy, signals) = (run.policy, listen_for_signals()?);
+        let (relay, output) = Relay::open(policy).map_err(|error| ExecFailure::of_setup("relay its output", error))?;
+        let notify = Notify::open(policy).map_err(|error| ExecFailure::of_setup("open a notify socket", error))?;
+        // Emulators refuse these, and the child is still worth running.
+        let _ = prctl::set_child_subreaper(policy.process.subreaper.unwrap_or(true));
+        let _ = policy.process.parent_death_signal.map(|name| prctl::set_pdeathsig(name.0));
+
+        // At a terminal the child stays in our group, so that the shell's job control covers both.
+        let own_group = !terminal::is_attached();
+        let strangers = tree::strangers();
+        let setup = Setup {
+            own_group,
+            output: output.as_ref().map(|ends| ends.each_ref().map(AsFd::as_fd)),
+            ..Setup::default()
+        };
+        let pid = launch.spawn(setup, notify.as_ref().map_or(&[], Notify::variables))?;
+        drop(output);
+        log::detail(|| format!("started {} (pid {pid})", launch.name()));
+
+        let mut child = Child {
+            settings: &policy.process,
+            launch,
+            own_pid: Pid::this(),
+            tree: Tree::new(pid, strangers, own_group),
+            job: signals::JobControl::default(),
+            has_more_to_reap: false,
+            stop_signal: None,
+            status: None,
+        };
+        let mut supervisor = Supervisor::new(run, &mut child, Some(launch), signals, relay, notify);
+        Ok(match supervisor.watch().await {
+            Next::Exit(ending) => Next::Exit(supervisor.finish(ending, launch)),
+            Next::Restart(streak) => Next::Restart(streak),
+        })
+    })
+}
+
+impl Subject for Child<'_> {
+    fn pid(&self) -> Pid {
+        self.tree.child
+    }
+
+    fn name(&self) -> String {
+        self.launch.name()
+    }
+
+    fn is_alive(&self) -> bool {
+        self.tree.is_child_alive()
+    }
+
+    fn status(&self) -> Option<ExitStatus> {
+        self.status
+    }
+
+    fn stop_signal(&self) -> Option<i32> {
+        self.stop_signal
+    }
+
+    fn descendants(&self) -> &Descendants {
+        &self.tree.descendants
+    }
+
+    fn licence(&self) -> Licence {
+        Licence::Ward
+    }
+
+    fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
+        self.pass_on(info, relay, events);
+    }
+
+    fn due(&self) -> Option<Instant> {
+        self.has_more_to_reap.then(Instant::now)
+    }
+
+    fn catch_up(&mut self, relay: &mut Relay, events: &mut VecDeque<Event>) {
+        if self.has_more_to_reap {
+            self.reap(relay, events);
+        }
+    }
+
+    fn terminate(&mut self) {
+        self.tree.terminate_child(self.settings.signal_group);
+    }
+
+    fn terminate_descendants(&mut self) {
+        self.tree.terminate_descendants();
+    }
+
+    fn kill_all(&mut self) {
+        self.tree.kill_all();
+    }
+}

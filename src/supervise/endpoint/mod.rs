@@ -1,0 +1,66 @@
+//! `--listen`: serves the [`Board`] over HTTP. It has a thread of its own, so that it answers during
+//! preflight, and so that no client can hold up a deadline.
+
+mod board;
+pub mod http;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+pub use self::board::Board;
+use crate::policy::Address;
+use crate::sys::signal;
+
+/// For the whole of a request and its answer.
+const TIME_LIMIT: Duration = Duration::from_secs(2);
+const MAX_CLIENTS: usize = 32;
+const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
+
+pub fn serve(Address(ip, port): Address, board: &Board) -> io::Result<()> {
+    let bind = std::net::TcpListener::bind;
+    let listener = match ip {
+        Some(ip) => bind((ip, port))?,
+        // The first takes IPv4 as well, and the second is for a kernel with no IPv6.
+        None => bind((Ipv6Addr::UNSPECIFIED.into(), port)).or_else(|_| bind((Ipv4Addr::UNSPECIFIED.into(), port)))?,
+    };
+    listener.set_nonblocking(true)?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(MAX_CLIENTS).build()?;
+    let (listener, board) = (runtime.block_on(async { TcpListener::from_std(listener) })?, board.clone());
+    signal::spawn_thread("endpoint", move || runtime.block_on(accept(listener, board)))
+}
+
+async fn accept(listener: TcpListener, board: Board) {
+    let mut clients = VecDeque::<JoinHandle<_>>::new();
+    loop {
+        let accepted = listener.accept().await;
+        clients.retain(|client| !client.is_finished());
+        // The oldest gives way. Otherwise idle connections could shut the kubelet out, and so kill the pod.
+        if clients.len() >= MAX_CLIENTS || accepted.is_err() {
+            clients.pop_front().inspect(JoinHandle::abort);
+        }
+        match accepted {
+            Ok((stream, _)) => {
+                clients.push_back(tokio::spawn(tokio::time::timeout(TIME_LIMIT, answer(stream, board.clone()))))
+            }
+            Err(_) => tokio::time::sleep(AFTER_FAILED_ACCEPT).await,
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn answer(mut stream: TcpStream, board: Board) -> io::Result<()> {
+    let mut request = Vec::with_capacity(1024);
+    while stream.read_buf(&mut request).await? > 0 {
+        if let Some(response) = http::respond(&request, &board) {
+            return stream.write_all(response.as_bytes()).await;
+        }
+    }
+    Ok(())
+}

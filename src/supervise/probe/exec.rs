@@ -1,0 +1,76 @@
+//! The probe that runs a command. The command has a process group of its own, which ends with the
+//! try, and a thread of its own for a parent, which hides it from the init's reaping and signals.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{Miss, Prober};
+use crate::supervise::{Launch, Surroundings};
+use crate::sys::spawn::Setup;
+use crate::sys::{Pid, signal};
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Starting,
+    /// Not yet reaped, so that the group's number is still its own.
+    Running(Pid),
+    Over,
+}
+
+/// Dropping either end ends the try.
+#[derive(Clone)]
+struct Leash(Arc<Mutex<State>>);
+
+impl Leash {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Leash {
+    fn drop(&mut self) {
+        let mut state = self.state();
+        if let State::Running(leader) = std::mem::replace(&mut *state, State::Over) {
+            kill(leader);
+        }
+    }
+}
+
+fn kill(leader: Pid) {
+    let _ = signal::send_group(leader, libc::SIGKILL);
+    // It may have left its group.
+    let _ = signal::send(leader, libc::SIGKILL);
+}
+
+pub async fn run(prober: &Prober, words: Vec<CString>) -> Result<(), Miss> {
+    let leash = Leash(Arc::new(Mutex::new(State::Starting)));
+    let (other_end, surroundings) = (leash.clone(), prober.surroundings.clone());
+    prober.apart(move || run_here(&words, &surroundings, other_end)).await
+}
+
+fn run_here(words: &[CString], surroundings: &Surroundings, leash: Leash) -> Result<(), Miss> {
+    // Its output may hold anything, and is no part of the child's.
+    let null = File::options().read(true).write(true).open("/dev/null");
+    let null =
+        null.map_err(|error| Miss::Untried(format!("cannot open /dev/null: {}", crate::text::reason(&error))))?;
+    let setup =
+        Setup { own_group: true, input: Some(null.as_fd()), output: Some([null.as_fd(); 2]), is_tethered: true };
+    let words: Vec<&CStr> = words.iter().map(CString::as_c_str).collect();
+    // As with the kubelet, a command that cannot be started is not the program's failure.
+    let pid = Launch::new(&words, surroundings).spawn(setup, &[]).map_err(|failure| Miss::Untried(failure.reason))?;
+    match &mut *leash.state() {
+        State::Over => kill(pid),
+        state => *state = State::Running(pid),
+    }
+    signal::await_exit(pid);
+    drop(leash);
+    match signal::reap_group(pid).map(|status| (status.code(), status.signal())) {
+        Some((Some(0), _)) => Ok(()),
+        Some((Some(code), _)) => Err(Miss::Failed(format!("exit code {code}"))),
+        Some((_, Some(number))) => Err(Miss::Failed(format!("ended by {}", signal::name(number)))),
+        _ => Err(Miss::Untried("its exit status was lost".to_owned())),
+    }
+}

@@ -1,0 +1,135 @@
+//! The probes that connect: TCP, Unix sockets, HTTP and HTTPS.
+
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::Engine;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
+use url::{Position, Url};
+
+use super::{Miss, Prober};
+
+const MAX_HEAD: usize = 16 * 1024;
+/// As much of an answer as the kubelet reads.
+const MAX_BODY: u64 = 10 * 1024;
+const BODY_WAIT: std::time::Duration = std::time::Duration::from_millis(100);
+
+pub async fn connect(prober: &Prober, address: String) -> Result<TcpStream, Miss> {
+    let addresses: Vec<SocketAddr> = match (address.parse(), address.strip_prefix("localhost:").map(str::parse)) {
+        (Ok(literal), _) => vec![literal],
+        // An image may have no /etc/hosts.
+        (_, Some(Ok(port))) => vec![([127, 0, 0, 1], port).into(), (std::net::Ipv6Addr::LOCALHOST, port).into()],
+        _ => prober.apart(move || Ok(address.to_socket_addrs()?.collect())).await?,
+    };
+    let mut first = None;
+    for address in addresses {
+        match TcpStream::connect(address).await {
+            Ok(stream) => return Ok(stream),
+            Err(error) => _ = first.get_or_insert(error),
+        }
+    }
+    Err(first.unwrap_or_else(|| io::Error::other("the name has no address")).into())
+}
+
+pub async fn unix(path: &Path) -> Result<(), Miss> {
+    Ok(UnixStream::connect(path).await.map(drop)?)
+}
+
+/// As the kubelet judges it: any status from 200 to 399, with no proxy and no check of the certificate.
+pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
+    let stream = connect(prober, format!("{host}:{port}")).await?;
+    let status = match url.scheme() {
+        "https" => status(&mut secure(stream, host).await?, url).await?,
+        _ => status(&mut { stream }, url).await?,
+    };
+    if (200..400).contains(&status) { Ok(()) } else { Err(Miss::Failed(format!("status {status}"))) }
+}
+
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+async fn status(stream: &mut dyn Stream, url: &Url) -> io::Result<u16> {
+    stream.write_all(request(url).as_bytes()).await?;
+    stream.flush().await?;
+    let mut answer = Vec::with_capacity(1024);
+    loop {
+        let mut headers = [httparse::EMPTY_HEADER; 32];
+        let mut response = httparse::Response::new(&mut headers);
+        match (response.parse(&answer), response.code) {
+            (_, Some(status @ 200..)) => {
+                // A server that cannot finish its answer logs a broken pipe at each probe.
+                let _ = tokio::time::timeout(BODY_WAIT, stream.take(MAX_BODY).read_to_end(&mut answer)).await;
+                return Ok(status);
+            }
+            // An interim answer, such as 103.
+            (Ok(httparse::Status::Complete(length)), _) => _ = answer.drain(..length),
+            (Ok(_), _) if answer.len() < MAX_HEAD => {
+                if stream.read_buf(&mut answer).await? == 0 {
+                    return Err(io::Error::other("it closed the connection with no answer"));
+                }
+            }
+            _ => return Err(io::Error::other("the answer is not HTTP")),
+        }
+    }
+}
+
+fn request(url: &Url) -> String {
+    let (target, host) =
+        (&url[Position::BeforePath..Position::AfterQuery], &url[Position::BeforeHost..Position::AfterPort]);
+    let mut request =
+        format!("GET {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: unwedge\r\nAccept: */*\r\nConnection: close\r\n");
+    if !url.username().is_empty() {
+        let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
+        request += &format!("Authorization: Basic {}\r\n", base64::engine::general_purpose::STANDARD.encode(pair));
+    }
+    request + "\r\n"
+}
+
+async fn secure(stream: TcpStream, host: &str) -> io::Result<impl Stream + use<>> {
+    #[allow(deprecated, reason = "it has no post-quantum key exchange, and a probe trusts any peer anyway")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let trust = Arc::new(AnyCertificate(provider.signature_verification_algorithms.supported_schemes()));
+    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let config =
+        builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(trust).with_no_client_auth();
+    let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned()).map_err(io::Error::other)?;
+    tokio_rustls::TlsConnector::from(Arc::new(config)).connect(name, stream).await
+}
+
+#[derive(Debug)]
+struct AnyCertificate(Vec<SignatureScheme>);
+
+type Signed = Result<HandshakeSignatureValid, rustls::Error>;
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Signed {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        [&self.0[..], &[SignatureScheme::ECDSA_NISTP521_SHA512]].concat()
+    }
+}

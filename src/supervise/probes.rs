@@ -1,0 +1,105 @@
+//! Keeps the probes running that the lifecycle wants to hear from, and remembers how they failed.
+
+use tokio::task::JoinSet;
+
+use super::probe::{Miss, Prober};
+use super::{Mailbox, Message, Surroundings};
+use crate::lifecycle::{Event, Lifecycle, Symptom, Verdict};
+use crate::policy::{Policy, Probe};
+use crate::report::log;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Neither,
+    Readiness,
+    Liveness,
+}
+
+pub struct Probes {
+    ready: Vec<Prober>,
+    /// Each with its last failure.
+    live: Vec<(Prober, String)>,
+    not_ready: Option<String>,
+    running: Kind,
+    tasks: JoinSet<()>,
+}
+
+impl Probes {
+    pub fn new(policy: &Policy, surroundings: &Surroundings) -> Self {
+        let live = policy.live.probe.iter().filter(|probe| **probe != Probe::Notify);
+        Self {
+            ready: policy
+                .startup
+                .ready
+                .iter()
+                .map(|probe| Prober::awaiting(probe, &policy.live, surroundings))
+                .collect(),
+            live: live.map(|probe| (Prober::of_liveness(probe, &policy.live, surroundings), String::new())).collect(),
+            not_ready: None,
+            running: Kind::Neither,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub fn follow(&mut self, lifecycle: &Lifecycle, mailbox: &Mailbox) {
+        let wanted = match () {
+            () if lifecycle.is_starting() => Kind::Readiness,
+            () if lifecycle.is_probing() => Kind::Liveness,
+            () => Kind::Neither,
+        };
+        if std::mem::replace(&mut self.running, wanted) == wanted {
+            return;
+        }
+        self.tasks.abort_all();
+        self.tasks.detach_all();
+        // Any one success makes the child ready.
+        for prober in self.ready.iter().filter(|prober| wanted == Kind::Readiness && prober.probe != Probe::Notify) {
+            let (prober, mailbox) = (prober.clone(), mailbox.clone());
+            self.tasks.spawn(async move {
+                prober.until_up(|failure| _ = mailbox.send(Message::NotReady(failure))).await;
+                let _ = mailbox.send(Message::Event(Event::Ready));
+            });
+        }
+        for (index, (prober, _)) in self.live.iter().enumerate().filter(|_| wanted == Kind::Liveness) {
+            let (prober, mailbox, mut has_warned) = (prober.clone(), mailbox.clone(), false);
+            let tell = move |result| match result {
+                Ok(()) => _ = mailbox.send(Message::Event(Event::Probed { index, has_passed: true })),
+                Err(Miss::Failed(why)) => _ = mailbox.send(Message::NotLive(index, why)),
+                Err(Miss::Untried(_)) if std::mem::replace(&mut has_warned, true) => {}
+                Err(Miss::Untried(why)) => {
+                    log::warn(&format!("cannot try the liveness probe, so it counts for nothing: {why}"))
+                }
+            };
+            self.tasks.spawn(async move { prober.for_ever(tell).await });
+        }
+    }
+
+    /// Tries each readiness probe once more, since the last try may be a while ago.
+    pub fn look_now(&self, looks: &mut JoinSet<()>, mailbox: &Mailbox) {
+        for prober in self.ready.iter().filter(|_| self.running == Kind::Readiness) {
+            let (prober, mailbox) = (prober.clone(), mailbox.clone());
+            looks.spawn(async move {
+                let _ = mailbox
+                    .send(prober.attempt().await.map_or_else(Message::NotReady, |()| Message::Event(Event::Ready)));
+            });
+        }
+    }
+
+    pub fn note_not_ready(&mut self, failure: String) {
+        self.not_ready = Some(failure);
+    }
+
+    pub fn note_not_live(&mut self, index: usize, failure: String) {
+        log::detail(|| format!("liveness probe failed: {failure}"));
+        self.live[index].1 = failure;
+    }
+
+    /// The failure that led to `verdict`.
+    pub fn failure(&self, verdict: Verdict) -> Option<&str> {
+        match verdict {
+            Verdict::StartupStall(_) => self.not_ready.as_deref(),
+            Verdict::Unhealthy(Symptom::Probe { index, .. }) => Some(&self.live.get(index)?.1),
+            _ => None,
+        }
+    }
+}

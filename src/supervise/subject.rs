@@ -1,0 +1,39 @@
+//! What the loop needs from the processes that it watches: our own child, or a sidecar's target.
+
+use std::collections::VecDeque;
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use nix::sys::signalfd::siginfo;
+
+use super::relay::Relay;
+use crate::diagnose::Licence;
+use crate::lifecycle::Event;
+use crate::sys::Pid;
+use crate::sys::proc::Descendants;
+
+pub trait Subject {
+    fn pid(&self) -> Pid;
+    /// For when /proc no longer gives one.
+    fn name(&self) -> String;
+    fn is_alive(&self) -> bool;
+    /// None while it runs, or where it is not ours to know.
+    fn status(&self) -> Option<ExitStatus>;
+    /// The first signal that asked for it to stop.
+    fn stop_signal(&self) -> Option<i32>;
+    fn descendants(&self) -> &Descendants;
+    /// What a diagnosis may do while it is left running.
+    fn licence(&self) -> Licence;
+
+    /// Acts on a signal that we were sent.
+    fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>);
+    /// When [`Subject::catch_up`] has work, if nothing wakes the loop before.
+    fn due(&self) -> Option<Instant>;
+    fn catch_up(&mut self, relay: &mut Relay, events: &mut VecDeque<Event>);
+
+    /// A verdict was reached, and the evidence is about to be gathered.
+    fn condemn(&mut self) {}
+    fn terminate(&mut self);
+    fn terminate_descendants(&mut self);
+    fn kill_all(&mut self);
+}
