@@ -1,0 +1,52 @@
+"""What the measurements share: rows, the helper programs, and reading /proc."""
+
+import json
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TINI = "/usr/bin/tini-static"
+STRIMZI = ["--profile", "strimzi@0.46"]
+
+
+@dataclass
+class Row:
+    label: str
+    ours: float
+    theirs: float
+    unit: str
+    rival: str
+    target: str = ""
+    is_met: bool = True
+
+    def __str__(self) -> str:
+        theirs = f"{self.theirs:9.1f} {self.rival:<8}{self.ours / self.theirs:6.2f}x" if self.theirs else ""
+        verdict = self.target and f"{'met   ' if self.is_met else 'MISSED'} {self.target}"
+        return f"{self.label:<52}{self.ours:9.1f} {self.unit:<5}{theirs:<27}{verdict}"
+
+
+def at_most(limit: float, label: str, ours: float, theirs: float, unit: str, rival: str = "tini") -> Row:
+    return Row(label, ours, theirs, unit, rival, f"at most {limit}x", ours <= limit * theirs)
+
+
+def build_helpers() -> None:
+    """Into the working directory."""
+    subprocess.run(["cc", "-O2", "-static", "-o", "helper", ROOT / "benches/helper.c"], check=True)
+    subprocess.run(["cc", "-O2", "-static", "-o", "true", "-xc", "-"], input=b"int main(void) {}", check=True)
+
+
+def strimzi_environment() -> dict[str, str]:
+    """What the operator's own Deployment and image set."""
+    variables: dict[str, str] = json.loads((ROOT / "tests/cases/strimzi/base.env.json").read_text())
+    return {"PATH": "/usr/bin:/bin", **variables}
+
+
+def total(path: Path, name: str) -> int:
+    """The sum of the `name: N` lines in a file of /proc."""
+    return sum(map(int, re.findall(rf"^{name}:\s+(\d+)", path.read_text(), re.MULTILINE)))
+
+
+def dirty_kb(pid: int) -> int:
+    return total(Path(f"/proc/{pid}/smaps_rollup"), "Private_Dirty")
