@@ -8,6 +8,7 @@ mod cli;
 mod commands;
 mod diagnose;
 mod document;
+mod fault;
 mod kube;
 mod lifecycle;
 mod policy;

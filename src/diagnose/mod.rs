@@ -85,6 +85,7 @@ fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(
         return publish(Diagnosis::unknown("/proc shows none of its processes"));
     }
     publish(Diagnosis::early(&processes, situation, "what it waits for, as that look hung or failed"));
+    crate::fault::inject("diagnosis");
     collect::add_waits(&mut processes, scope.deadline);
     let early = Diagnosis::early(&processes, situation, "its stacks, as that look hung or failed");
     let suspects: Vec<i32> = early.chain.iter().map(|step| step.pid).collect();

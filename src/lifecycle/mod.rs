@@ -66,6 +66,8 @@ pub enum Event {
     ChildExited(u8),
     /// The child and all its descendants have ended.
     AllExited,
+    /// The child's lines can no longer be read, so no deadline may wait for one.
+    Deaf,
     /// A sidecar was told to stop, which is no concern of its target's.
     Dismissed,
     /// Time has passed.

@@ -153,6 +153,7 @@ impl Watch {
                 self.startup = Startup::Standby { left: left.saturating_sub(now - since) };
             }
             (Event::Active, Startup::Standby { left }) => self.startup = Startup::Counting { since: now, left },
+            (Event::Deaf, _) => (self.startup, self.fatal_since) = (Startup::Over, None),
             (Event::Fatal, _) => _ = self.fatal_since.get_or_insert(now),
             (Event::Recovered, _) => self.fatal_since = None,
             (Event::Stopping(stop), _) => self.note_stop(stop, now),

@@ -46,7 +46,7 @@ impl Heartbeat {
 
     pub async fn look(&mut self, prober: &Prober, path: &Path, max_age: Duration) -> Result<(), Miss> {
         let path = path.to_owned();
-        let stamp = prober.apart(move || Ok(path.metadata()?.modified()?)).await;
+        let stamp = prober.look(move || Ok(path.metadata()?.modified()?)).await;
         let new = stamp.as_ref().ok().copied().or(self.stamp);
         if std::mem::take(&mut self.is_forgiven) | (std::mem::replace(&mut self.stamp, new) != new) {
             self.changed = Instant::now();

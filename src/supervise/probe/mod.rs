@@ -22,6 +22,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// Of one probe. A look-up, or a file on a dead mount, may keep its thread for ever.
 const MAX_HUNG: usize = 8;
+const NO_THREAD: &str = "cannot start a thread";
 
 /// Why a probe did not succeed.
 #[derive(Debug)]
@@ -113,10 +114,10 @@ impl Prober {
             Probe::Tcp(address) => net::connect(self, address).await.map(drop),
             Probe::Unix(path) => net::unix(&path).await,
             Probe::Http(url) => net::http(self, &url).await,
-            Probe::File { path, max_age } => self.apart(move || local::file(&path, max_age)).await,
+            Probe::File { path, max_age } => self.look(move || local::file(&path, max_age)).await,
             Probe::Exec(words) => exec::run(self, words).await,
-            Probe::Process(name) => self.apart(move || local::process(&name)).await,
-            Probe::Pidfile(path) => self.apart(move || local::pidfile(&path)).await,
+            Probe::Process(name) => self.look(move || local::process(&name)).await,
+            Probe::Pidfile(path) => self.look(move || local::pidfile(&path)).await,
             Probe::Notify => Err(Miss::Failed("it has not sent READY=1".to_owned())),
         }
     }
@@ -127,6 +128,17 @@ impl Prober {
             Miss::Failed(why) => Miss::Failed(format!("{}: {why}", self.probe)),
             Miss::Untried(why) => Miss::Untried(format!("{}: {why}", self.probe)),
         })
+    }
+
+    /// At a pids limit it looks from this thread, since not to look could doom a healthy child.
+    async fn look<T: Send + 'static>(
+        &self,
+        look: impl FnOnce() -> Result<T, Miss> + Clone + Send + 'static,
+    ) -> Result<T, Miss> {
+        match self.apart(look.clone()).await {
+            Err(Miss::Untried(why)) if why.starts_with(NO_THREAD) => look(),
+            result => result,
+        }
     }
 
     /// Does work that may block on a thread of its own.
@@ -143,7 +155,7 @@ impl Prober {
             let _ = sender.send(work());
             threads.fetch_sub(1, Ordering::Relaxed);
         });
-        started.map_err(|error| Miss::Untried(format!("cannot start a thread: {}", text::reason(&error))))?;
+        started.map_err(|error| Miss::Untried(format!("{NO_THREAD}: {}", text::reason(&error))))?;
         answer.await.unwrap_or_else(|_| Err(Miss::Untried("the try failed".to_owned())))
     }
 }

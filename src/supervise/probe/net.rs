@@ -25,7 +25,7 @@ pub async fn connect(prober: &Prober, address: String) -> Result<TcpStream, Miss
         (Ok(literal), _) => vec![literal],
         // An image may have no /etc/hosts.
         (_, Some(Ok(port))) => vec![([127, 0, 0, 1], port).into(), (std::net::Ipv6Addr::LOCALHOST, port).into()],
-        _ => prober.apart(move || Ok(address.to_socket_addrs()?.collect())).await?,
+        _ => prober.look(move || Ok(address.to_socket_addrs()?.collect())).await?,
     };
     let mut first = None;
     for address in addresses {

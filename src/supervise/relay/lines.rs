@@ -6,6 +6,7 @@ use std::borrow::Cow;
 pub const MAX_LINE: usize = 64 * 1024;
 /// How much of one piece the next repeats, so that a marker is not cut in two.
 const OVERLAP: usize = 1024;
+const ESCAPE: u8 = 0x1b;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Piece<'a> {
@@ -64,24 +65,28 @@ impl Lines {
 
 /// Each line of `text`, less its ending and colour codes.
 pub fn plain(text: &[u8]) -> impl Iterator<Item = Cow<'_, [u8]>> {
+    split(text).map(without_colour)
+}
+
+/// Each line of `text`, less its ending.
+pub fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let text = text.strip_suffix(b"\n").unwrap_or(text);
     let mut start = 0;
     memchr::memchr_iter(b'\n', text).chain([text.len()]).map(move |end| {
         let line = &text[std::mem::replace(&mut start, end + 1)..end];
-        without_colour(line.strip_suffix(b"\r").unwrap_or(line))
+        line.strip_suffix(b"\r").unwrap_or(line)
     })
 }
 
-fn without_colour(line: &[u8]) -> Cow<'_, [u8]> {
-    if memchr::memchr(0x1b, line).is_none() {
-        return Cow::Borrowed(line);
-    }
-    let mut parts = line.split(|&byte| byte == 0x1b);
-    let mut plain = parts.next().unwrap_or_default().to_vec();
-    for part in parts {
-        // A control sequence is ESC, "[", parameters, and a final byte from "@" to "~".
-        let length = part.strip_prefix(b"[").and_then(|rest| rest.iter().position(|byte| (b'@'..=b'~').contains(byte)));
-        plain.extend(&part[length.map_or(0, |length| length + 2)..]);
+pub fn without_colour(text: &[u8]) -> Cow<'_, [u8]> {
+    let Some(first) = memchr::memchr(ESCAPE, text) else { return Cow::Borrowed(text) };
+    let (mut plain, mut start) = (text[..first].to_vec(), first + 1);
+    for end in memchr::memchr_iter(ESCAPE, text).skip(1).chain([text.len()]) {
+        // A control sequence is ESC, "[", parameters, and a final byte from "@" to "~", all on one line.
+        let part = &text[std::mem::replace(&mut start, end + 1)..end];
+        let rest = part.strip_prefix(b"[").unwrap_or_default().iter();
+        let length = rest.take_while(|&&byte| byte != b'\n').position(|byte| (b'@'..=b'~').contains(byte));
+        plain.extend_from_slice(&part[length.map_or(0, |length| length + 2)..]);
     }
     Cow::Owned(plain)
 }

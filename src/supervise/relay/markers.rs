@@ -1,15 +1,32 @@
 //! Turns the child's lines into events.
 
-use regex::bytes::Regex;
+use memchr::memmem::Finder;
 
 use super::lines::{self, Piece};
+use super::needles;
 use crate::lifecycle::{Event, Stop};
 use crate::policy::{List, Pattern, Policy};
+
+struct Marker<'a> {
+    pattern: &'a Pattern,
+    needles: Option<Vec<Finder<'static>>>,
+    event: Event,
+}
+
+impl Marker<'_> {
+    fn may_be_in(&self, text: &[u8]) -> bool {
+        self.needles.as_ref().is_none_or(|needles| needles.iter().any(|needle| needle.find(text).is_some()))
+    }
+
+    fn is_in(&self, line: &[u8]) -> bool {
+        self.may_be_in(line) && self.pattern.anywhere().is_ok_and(|regex| regex.is_match(line))
+    }
+}
 
 #[derive(Default)]
 pub struct Markers<'a> {
     /// A line that matches several gives its events in this order, so the milder has the last word.
-    patterns: Vec<(&'a Regex, Event)>,
+    all: Vec<Marker<'a>>,
     /// Whether a child that was ready can go back to standby, and that matters.
     can_relapse: bool,
     /// The first fatal line that has not been taken back.
@@ -17,7 +34,7 @@ pub struct Markers<'a> {
 }
 
 impl<'a> Markers<'a> {
-    /// Only the markers that can change an outcome are compiled.
+    /// Only the markers that can change an outcome are kept.
     pub fn of(policy: &'a Policy) -> Self {
         let (limits, startup) = (policy.limits(), &policy.startup);
         let has_standby = limits.startup.is_some() || policy.follows_readiness();
@@ -31,27 +48,30 @@ impl<'a> Markers<'a> {
             (&policy.stop.stopping_log, Event::Stopping(Stop::Logged), true),
         ];
         let patterns = kinds.into_iter().filter(|(.., matters)| *matters).flat_map(|(patterns, event, _)| {
-            patterns.iter().filter_map(move |pattern| Some((pattern.anywhere().ok()?, event)))
+            patterns.iter().map(move |pattern| Marker { pattern, needles: needles::of(pattern.source()), event })
         });
         let can_relapse = policy.follows_readiness() && !startup.standby_log.is_empty();
-        Self { patterns: patterns.collect(), can_relapse, fatal_line: None }
+        Self { all: patterns.collect(), can_relapse, fatal_line: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.patterns.is_empty()
+        self.all.is_empty()
     }
 
     pub fn scan(&mut self, piece: Piece, events: &mut Vec<Event>) {
         let (text, is_whole) = match piece {
-            _ if self.patterns.is_empty() => return,
+            _ if self.all.is_empty() => return,
             Piece::Lines(text) => (text, true),
             Piece::Fragment(text) => (text, false),
         };
-        for line in lines::plain(text) {
-            for &(pattern, event) in &self.patterns {
-                // `^` means nothing in part of a line, so a part may spare the child but never doom it.
-                let spares = matches!(event, Event::Ready | Event::Standby | Event::Recovered);
-                if (is_whole || spares) && events.last() != Some(&event) && pattern.is_match(&line) {
+        // `^` means nothing in part of a line, so a part may spare the child but never doom it.
+        let counts =
+            |marker: &&Marker| is_whole || matches!(marker.event, Event::Ready | Event::Standby | Event::Recovered);
+        let text = lines::without_colour(text);
+        let likely: Vec<&Marker> = self.all.iter().filter(counts).filter(|marker| marker.may_be_in(&text)).collect();
+        for line in lines::split(&text).take_while(|_| !likely.is_empty()) {
+            for marker @ &&Marker { event, .. } in &likely {
+                if events.last() != Some(&event) && marker.is_in(line) {
                     events.push(event);
                     match event {
                         Event::Fatal => _ = self.fatal_line.get_or_insert_with(|| line.to_vec()),
@@ -62,7 +82,7 @@ impl<'a> Markers<'a> {
             }
         }
         if !self.can_relapse && events.contains(&Event::Ready) {
-            self.patterns.retain(|(_, event)| !matches!(event, Event::Ready | Event::Standby | Event::Active));
+            self.all.retain(|marker| !matches!(marker.event, Event::Ready | Event::Standby | Event::Active));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod lines;
 mod markers;
+mod needles;
 mod tail;
 
 use std::future::pending;
@@ -32,6 +33,7 @@ pub struct Relay<'a> {
     streams: Vec<Stream>,
     markers: Markers<'a>,
     tail: Tail,
+    is_deaf: bool,
     /// Set while output is relayed.
     pub tap: Option<Tap>,
     buffer: Vec<u8>,
@@ -53,6 +55,7 @@ impl<'a> Relay<'a> {
             streams: Vec::new(),
             markers: Markers::default(),
             tail: Tail::default(),
+            is_deaf: false,
             tap: None,
             buffer: Vec::new(),
             turn: 0,
@@ -127,13 +130,16 @@ impl<'a> Relay<'a> {
             {
                 total += carried;
             }
-            self.markers.scan(Piece::Fragment(self.streams[index].lines.unfinished()), &mut events);
+            let unfinished = Piece::Fragment(self.streams[index].lines.unfinished());
+            if catch_unwind(AssertUnwindSafe(|| self.markers.scan(unfinished, &mut events))).is_err() {
+                events.push(Event::Deaf);
+            }
         }
         events
     }
 
     fn carry(&mut self, index: usize, events: &mut Vec<Event>) -> usize {
-        let Self { streams, markers, tail, tap, buffer, .. } = self;
+        let Self { streams, markers, tail, tap, buffer, is_deaf, .. } = self;
         let Stream { source, sink, lines } = &mut streams[index];
         let length = match source.as_ref().map(|source| nix::unistd::read(source, buffer)) {
             None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
@@ -142,15 +148,18 @@ impl<'a> Relay<'a> {
         sink.push(&buffer[..length]);
         tap.iter().for_each(|tap| tap.feed(index, &buffer[..length]));
         let take = |piece: Piece| {
+            crate::fault::inject("relay");
             markers.scan(piece, events);
             if let Piece::Lines(text) = piece {
                 tail.push(text);
             }
         };
         // A fault in reading the output must not take the child down, or cost a byte of it.
-        let _ = catch_unwind(AssertUnwindSafe(|| {
-            if length == 0 { lines.finish(take) } else { lines.feed(&buffer[..length], take) }
-        }));
+        let read = || if length == 0 { lines.finish(take) } else { lines.feed(&buffer[..length], take) };
+        if !*is_deaf && catch_unwind(AssertUnwindSafe(read)).is_err() {
+            (*is_deaf, *markers) = (true, Markers::default());
+            events.push(Event::Deaf);
+        }
         // With our reader gone, closing the pipe gives the child the SIGPIPE that it would have had.
         if length == 0 || sink.is_closed() {
             *source = None;
