@@ -28,8 +28,8 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
         _ = sender.send(result)
     });
     let arrivals = std::iter::from_fn(|| results.recv_timeout(until.saturating_duration_since(Instant::now())).ok());
-    let diagnosis =
-        invocation.signals.interruptible(|| arrivals.last()).unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
+    // Ctrl-C waits for this, or a JVM's attach trigger might be left behind.
+    let diagnosis = arrivals.last().unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
 
     let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);
     let text = if format == Format::Json {

@@ -73,6 +73,9 @@ impl Teller<'_> {
     }
 
     fn tell(&self, node: Node, speaking_of: Option<i32>) -> String {
+        if node.thread.is_idle && node.process.threads.iter().all(|thread| thread.weight() == 0) {
+            return format!("{} is idle: each of its threads waits for work", node.process);
+        }
         let owner = self.graph.owner(node).map(|owner| match owner.id() == node.id() {
             true => "itself".to_owned(),
             false => Self::name(owner, Some(node.process.pid)),
@@ -139,7 +142,8 @@ impl Teller<'_> {
         let mut others: Vec<Node> = others.filter(|node| is_telling(node) && !is_told(node)).collect();
         others.sort_by_key(|node| std::cmp::Reverse(node.thread.weight()));
         others.dedup_by(|a, b| (&a.thread.stack, &a.thread.wait) == (&b.thread.stack, &b.thread.wait));
-        others.iter().take(2).map(|&node| format!("meanwhile {}", self.tell(node, Some(last.process.pid)))).collect()
+        let told = others.iter().map(|&node| self.tell(node, Some(last.process.pid)));
+        ["meanwhile ", ""].iter().zip(told).map(|(lead, told)| format!("{lead}{told}")).collect()
     }
 
     /// Why the signal to stop had no effect, if it never reached a handler.

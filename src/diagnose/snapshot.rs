@@ -74,7 +74,7 @@ pub struct Thread {
     pub wchan: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
-    /// The wait has a time limit, so it is no part of a deadlock.
+    /// The wait has a time limit, or was seen to end, so it is no part of a deadlock.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_timed: bool,
     /// A pool's worker with no work, or a thread of the runtime itself. It is never a cause.

@@ -3,8 +3,9 @@
 
 use indexmap::IndexMap;
 
+use super::threads::{count, names};
 use crate::diagnose::{Process, Step, Thread};
-use crate::text::{self, escape};
+use crate::text::escape;
 
 const MAX_PROCESSES: usize = 50;
 const MAX_GROUPS: usize = 20;
@@ -51,14 +52,13 @@ fn branch(process: &Process, all: &[Process]) -> Branch {
         let likeness = if thread.is_idle { ("idle".to_owned(), &[][..]) } else { (thread.doing(), &thread.stack[..]) };
         groups.entry(likeness).or_default().push(thread);
     }
+    // The runtime's own threads say the least.
+    groups.values_mut().for_each(|threads| threads.sort_by_key(|thread| (thread.is_daemon, thread.stack.is_empty())));
     groups.sort_by_cached_key(|_, threads| std::cmp::Reverse(threads[0].weight()));
     let threads = groups.iter().take(MAX_GROUPS).map(|((doing, stack), threads)| {
-        let names: Vec<String> = threads.iter().map(|thread| text::quote(&thread.name)).collect();
-        let copies: usize = threads.iter().filter_map(|thread| thread.copies).sum();
-        let copies = if copies > 0 { format!(" and {copies} more like it") } else { String::new() };
         let frames = stack.iter().take(MAX_FRAMES).map(|frame| format!("  at {frame}"));
         let more = (stack.len() > MAX_FRAMES).then(|| "  ...".to_owned());
-        let head = format!("{}{copies}: {doing}", text::some_of(&names, MAX_NAMES));
+        let head = format!("{}: {doing}", names(threads, MAX_NAMES));
         Branch { lines: [head].into_iter().chain(frames).chain(more).collect(), twigs: Vec::new() }
     });
     let unshown = (groups.len() > MAX_GROUPS)
@@ -68,7 +68,7 @@ fn branch(process: &Process, all: &[Process]) -> Branch {
         .filter(|other| other.parent == process.pid && other.pid != process.pid)
         .map(|child| branch(child, all));
     let runtime = process.runtime.as_ref().map(|runtime| format!(", {runtime}")).unwrap_or_default();
-    let head = format!("{process}{runtime}, {}", text::count(process.threads.len(), "thread"));
+    let head = format!("{process}{runtime}, {}", count(process));
     let missing = process.missing.iter().map(|missing| format!("not seen: {missing}"));
     Branch {
         lines: [head].into_iter().chain(missing).collect(),

@@ -1,5 +1,6 @@
 //! A Go program is asked for its goroutines only once it is to be killed.
 
+use crate::hangs::sandbox;
 use crate::harness::{Sandbox, eventually};
 use crate::python_hangs::{names, stalled};
 
@@ -7,7 +8,7 @@ const STALL: &str = "--startup-timeout 2s --ready file:///never --kill-after 200
 
 fn built(specimen: &str) -> Sandbox {
     let build = format!("go build -trimpath -ldflags='-s -w' -o app {}.go", specimen.trim_start_matches("more/"));
-    Sandbox::new().copy(&format!("tests/specimens/{specimen}.go")).prepare(&build)
+    sandbox().copy(&format!("tests/specimens/{specimen}.go")).prepare(&build)
 }
 
 #[test]
@@ -54,7 +55,7 @@ fn an_observed_program_is_sent_nothing() {
 
 #[test]
 fn with_symbols_the_goroutines_are_read_and_the_program_lives_on() {
-    let sandbox = Sandbox::new().copy("tests/specimens/channel_start.go").prepare("go build -o app channel_start.go");
+    let sandbox = sandbox().copy("tests/specimens/channel_start.go").prepare("go build -o app channel_start.go");
     let running = sandbox.start(&format!("unwedge --observe {STALL} -- ./app"));
     let report = eventually("the report", || serde_json::from_str(&sandbox.read("r.json")).ok());
     names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);

@@ -2,6 +2,11 @@
 
 use crate::harness::{Sandbox, run};
 
+/// `UNWEDGE_TEST_RUNTIMES` lists directories with another `go`, `node`, `java` or `python3` to try.
+pub fn sandbox() -> Sandbox {
+    std::env::var("UNWEDGE_TEST_RUNTIMES").iter().fold(Sandbox::new(), |sandbox, path| sandbox.first_on_path(path))
+}
+
 /// The cause that a start-up stall of this Python or shell program gets.
 fn cause(interpreter: &str, program: &str) -> String {
     let sandbox = Sandbox::new().file("program", program);

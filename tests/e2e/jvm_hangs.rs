@@ -121,5 +121,5 @@ fn a_healthy_server_whose_main_returned_is_not_called_stuck() {
     let script = "STANDBY=1 java Operator >out & until grep -qs ready out; do sleep 0.1; done; unwedge explain $!";
     let sandbox = compiled("Operator", Sandbox::new()).file("script", script);
     let done = sandbox.run("sh script").exits(0).never_says("deadlock").never_says("keeps the JVM alive");
-    assert!(done.stdout.contains("leader-elector"), "{done:#?}");
+    assert!(done.stdout.contains("is idle") && done.stdout.contains("leader-elector"), "{done:#?}");
 }

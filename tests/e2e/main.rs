@@ -15,6 +15,7 @@ mod field_hangs;
 mod go_hangs;
 mod hangs;
 mod healing;
+mod healthy;
 mod host;
 mod init;
 mod inject;

@@ -1,10 +1,10 @@
 //! A Node event loop that spins, is blocked, or is idle and kept alive.
 
-use crate::harness::Sandbox;
+use crate::hangs::sandbox;
 use crate::native_hangs::stalled;
 
 fn cause_of(script: &str, words: &[&str]) -> String {
-    let sandbox = Sandbox::new().file("app.js", script).prepare("mkfifo -m 666 jobs.fifo");
+    let sandbox = sandbox().file("app.js", script).prepare("mkfifo -m 666 jobs.fifo");
     let has_words = |cause: &str| words.iter().all(|word| cause.contains(word));
     stalled(&sandbox, "node app.js", |report| report["cause"].as_str().is_some_and(has_words))["cause"].to_string()
 }
@@ -40,7 +40,7 @@ fn work_on_another_thread_is_followed() {
 
 #[test]
 fn a_handled_sigterm_is_named_with_the_forgotten_timer() {
-    let sandbox = Sandbox::new().copy("tests/specimens/sigterm_ignored.js");
+    let sandbox = sandbox().copy("tests/specimens/sigterm_ignored.js");
     let running = sandbox.start("unwedge --stop-timeout 1s -- node sigterm_ignored.js").wait_for("ready");
     running.signal("TERM").finish().exits(122).says("handled SIGTERM").says("timer").never_says("listening");
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::descriptors::Descriptors;
 use super::futex;
 use super::sockets::Sockets;
-use crate::diagnose::{Process, State, Wait};
+use crate::diagnose::{Process, State, Thread, Wait};
 use crate::sys::memory::Memory;
 use crate::sys::proc::{self, Task};
 use crate::sys::{Pid, syscall};
@@ -44,28 +44,64 @@ pub fn add_waits(processes: &mut [Process], deadline: Instant) {
     }
     let around = Surroundings { descriptors: Descriptors::new(tree), sockets: Sockets::new(first), threads, children };
 
-    for process in processes.iter_mut() {
-        let Some(memory) = live(process).map(Memory::open) else { continue };
-        if memory.is_none() {
-            process.missing.push("we may not trace it (another user, Yama, or a security profile)".to_owned());
+    let look_at_all = |processes: &mut [Process], visit: &mut dyn FnMut(&mut Thread, Looker)| {
+        for process in processes {
+            let Some(memory) = live(process).map(Memory::open) else { continue };
+            if memory.is_none() && process.missing.is_empty() {
+                process.missing.push("we may not trace it (another user, Yama, or a security profile)".to_owned());
+            }
+            let is_alone = process.threads.len() == 1;
+            for thread in process.threads.iter_mut().take_while(|_| Instant::now() < deadline) {
+                let task = task(process.pid, thread.tid);
+                visit(thread, Looker { around: &around, task, memory: memory.as_ref(), is_alone });
+            }
         }
-        let is_alone = process.threads.len() == 1;
-        for thread in process.threads.iter_mut().take_while(|_| Instant::now() < deadline) {
-            let task = task(process.pid, thread.tid);
-            thread.wchan = task.wchan();
-            let call = task.syscall().filter(|_| matches!(thread.state, State::Sleeping | State::Uninterruptible));
-            let Some((name, call)) = call.and_then(|call| Some((syscall::name(call.number)?, call))) else { continue };
-            let look = Look {
-                around: &around,
-                task,
-                memory: memory.as_ref(),
-                args: call.args,
-                is_alone,
-                is_in_io: thread.state != State::Sleeping,
-            };
-            (thread.syscall, thread.wait, thread.is_timed) =
-                (Some(name.to_owned()), look.wait(name), look.is_timed(name));
+    };
+    let mut sleeps = HashMap::new();
+    look_at_all(processes, &mut |thread, looker| {
+        thread.wchan = looker.task.wchan();
+        if let Some((call, wait, is_timed)) = looker.look(thread.state) {
+            (thread.syscall, thread.wait, thread.is_timed) = (Some(call.to_owned()), wait, is_timed);
         }
+        if !matches!(thread.wait, None | Some(Wait::Futex | Wait::Sleep | Wait::Signal | Wait::Events { .. })) {
+            sleeps.insert(thread.tid, looker.sleeps());
+        }
+    });
+    // Threads are read one after another while they run on, so locks that change hands can look like a cycle.
+    look_at_all(processes, &mut |thread, looker| {
+        let Some(before) = sleeps.get(&thread.tid) else { return };
+        let is_same = looker.look(thread.state).is_some_and(|(_, wait, _)| wait == thread.wait);
+        thread.is_timed |= !is_same || *before != looker.sleeps();
+        match thread.wait.as_ref().filter(|_| !is_same) {
+            Some(Wait::Mutex { .. } | Wait::Lock { .. }) => thread.wait = Some(Wait::Futex),
+            // The path may have been read from a buffer that held something else by then.
+            Some(Wait::File { .. } | Wait::Fifo { .. }) => thread.wait = None,
+            _ => {}
+        }
+    });
+}
+
+#[derive(Clone, Copy)]
+struct Looker<'a> {
+    around: &'a Surroundings,
+    task: Task,
+    memory: Option<&'a Memory>,
+    is_alone: bool,
+}
+
+impl Looker<'_> {
+    /// The system call, what it waits for, and whether that has a time limit.
+    fn look(self, state: State) -> Option<(&'static str, Option<Wait>, bool)> {
+        let Self { around, task, memory, is_alone } = self;
+        let call = task.syscall().filter(|_| matches!(state, State::Sleeping | State::Uninterruptible))?;
+        let name = syscall::name(call.number)?;
+        let look = Look { around, task, memory, args: call.args, is_alone, is_in_io: state != State::Sleeping };
+        Some((name, look.wait(name), look.is_timed(name)))
+    }
+
+    /// How often the thread has gone to sleep.
+    fn sleeps(self) -> Option<u64> {
+        proc::field(&self.task.text("status")?, "voluntary_ctxt_switches")?.parse().ok()
     }
 }
 
@@ -116,10 +152,10 @@ impl Look<'_> {
             "openat" => self.opening(fd, args[1], args[2]),
             "flock" => self.file_lock(fd),
             "fcntl" if matches!(args[1] as i32, libc::F_SETLKW | libc::F_OFD_SETLKW) => self.file_lock(fd),
-            "poll" | "ppoll" => self.events(&self.polled()?),
-            "select" | "pselect6" => self.events(&self.selected()),
+            "poll" | "ppoll" => self.events(call, &self.polled()?),
+            "select" | "pselect6" => self.events(call, &self.selected()),
             "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
-                self.events(&watched(&self.task.text(&format!("fdinfo/{fd}"))?))
+                self.events(call, &watched(&self.task.text(&format!("fdinfo/{fd}"))?))
             }
             _ if ["write", "pwrite", "send"].iter().any(|start| call.starts_with(start)) => self.descriptor(fd, true),
             _ if [
@@ -197,11 +233,11 @@ impl Look<'_> {
 
     /// A wait on one socket, or only on pipes to other processes, is how a read with a time limit
     /// is made.
-    fn events(&self, watched: &[(i32, bool)]) -> Option<Wait> {
+    fn events(&self, call: &str, watched: &[(i32, bool)]) -> Option<Wait> {
         let mut waits: Vec<Wait> =
             watched.iter().take(MAX_WATCHED).filter_map(|&(fd, is_writing)| self.descriptor(fd, is_writing)).collect();
         let is_outward = |wait: &Wait| matches!(wait, Wait::Pipe { others, .. } if others.iter().any(|other| other.pid != self.task.pid.as_raw()));
-        if watched.is_empty() {
+        if watched.is_empty() && self.is_timed(call) {
             return Some(Wait::Sleep);
         }
         if watched.len() == 1 && matches!(waits[..], [Wait::Socket(_) | Wait::File { .. }])

@@ -13,25 +13,24 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
     let (mut goroutines, threads): (Vec<&Thread>, Vec<&Thread>) =
         process.threads.iter().filter(|thread| !thread.is_idle).partition(|thread| thread.tid < 0);
     if goroutines.is_empty() {
-        let why = process.missing.iter().find(|why| why.contains("goroutine"))?;
-        let text = format!("every goroutine waits, on another, a timer or the network ({why})");
-        return threads.is_empty().then(|| Clue { text, chain: Vec::new(), is_open: false });
+        let text = format!("every goroutine of {process} waits, on another, a timer or the network");
+        return threads.is_empty().then(|| Clue { text, chain: vec![process.pid], is_open: false });
     }
     let is_ending = matches!(situation.occasion, Occasion::Signalled(_) | Occasion::Exiting);
     goroutines.sort_by_key(|g| (!(is_ending && is_stopping(g)), g.tid != MAIN, rank(g), !is_in_main_package(g)));
     let (lead, others) = goroutines.split_first()?;
     let mut text = text::clip(&describe(lead), MAX_TEXT);
-    let mut chain = vec![lead.tid];
+    let (mut chain, mut named) = (vec![lead.tid], 1);
     for other in others.iter().take(MAX_NAMED - 1) {
-        let more = format!("{} {}", if chain.len() == 1 { "; meanwhile" } else { ";" }, describe(other));
+        let more = format!("{} {}", if named == 1 { "; meanwhile" } else { ";" }, describe(other));
         if text.len() + more.len() > MAX_TEXT {
             break;
         }
         text += &more;
-        chain.push(other.tid);
+        named += 1;
     }
     // Only the kernel knows what a system call waits for, and it knows the thread, not the goroutine.
-    let is_calling = goroutines.iter().take(chain.len()).any(|goroutine| status(goroutine) == "syscall");
+    let is_calling = goroutines.iter().take(named).any(|goroutine| status(goroutine) == "syscall");
     let caller = threads.iter().find(|thread| is_calling && thread.wait.is_some());
     chain.extend(caller.map(|thread| thread.tid));
     Some(Clue { text, chain, is_open: caller.is_some() })

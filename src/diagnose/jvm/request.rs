@@ -16,6 +16,8 @@ const POLL: Duration = Duration::from_millis(10);
 const QUIET: Duration = Duration::from_millis(200);
 /// Listing the owners of locks walks the whole heap with the JVM paused.
 const MAX_WALKED_KIB: u64 = 1 << 20;
+/// The same, for a JVM that is left running.
+const MAX_WALKED_KIB_IF_SPARED: u64 = 256 << 10;
 
 /// The error is a phrase for `missing`.
 pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, String> {
@@ -51,7 +53,8 @@ fn attached(target: &Target, process: &Process, licence: Licence, deadline: Inst
         None => first_attach(target, process, licence, deadline)?,
     };
     let dump = Dump::parse(&text).ok_or("its answer could not be read")?;
-    if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= MAX_WALKED_KIB) {
+    let limit = if licence == Licence::Doomed { MAX_WALKED_KIB } else { MAX_WALKED_KIB_IF_SPARED };
+    if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= limit) {
         let fuller = attach::ask(target, "-l", deadline).ok().flatten();
         return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
     }

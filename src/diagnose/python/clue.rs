@@ -106,7 +106,9 @@ fn exception(output: &[String]) -> Option<&str> {
     })?;
     let name = lines.iter().skip(start + 1).find(|line| !line.starts_with(' '))?.split(':').next()?;
     let is_name = name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-    (is_name && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some(name)
+    // Another thread's line may have come between, so it must look like a class and not like a token.
+    let is_class = name.contains('.') || name.starts_with(char::is_uppercase) && !name.contains(char::is_numeric);
+    (is_name && is_class && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some(name)
 }
 
 #[cfg(test)]
@@ -125,6 +127,7 @@ mod tests {
         assert_eq!(exception(&lines(&format!("{main}{other}"))), Some("a.Bad"));
         assert_eq!(exception(&lines(other)), None);
         assert_eq!(exception(&lines(&main.replace("a.Bad", "the key is"))), None);
+        assert_eq!(exception(&lines(&main.replace("a.Bad", "Hunter2"))), None);
     }
 
     fn recorded(json: &str, occasion: Occasion) -> String {
