@@ -1,8 +1,10 @@
-//! Every row of tests/specimens/specimens.tsv.
+//! Every row of the two specimens.tsv under tests/specimens/.
 
+use crate::hangs::sandbox;
 use crate::harness::{Sandbox, source};
 
 pub struct Specimen {
+    directory: &'static str,
     pub file: String,
     pub run: String,
     build: String,
@@ -14,33 +16,41 @@ pub struct Specimen {
 
 impl Specimen {
     pub fn all() -> Vec<Self> {
-        let table = std::fs::read_to_string(source("tests/specimens/specimens.tsv")).unwrap();
+        Self::of("tests/specimens")
+    }
+
+    fn of(directory: &'static str) -> Vec<Self> {
+        let table = std::fs::read_to_string(source(directory).join("specimens.tsv")).unwrap();
         let row = |line: &str| {
             let cells: Vec<String> = line.split('\t').map(str::to_owned).collect();
             let [file, run, build, phase, trigger, cause, must_name] = cells.try_into().unwrap();
-            Self { file, run, build, phase, needs_sigterm: trigger == "SIGTERM", cause, must_name }
+            Self { directory, file, run, build, phase, needs_sigterm: trigger == "SIGTERM", cause, must_name }
         };
         table.lines().skip(1).map(row).collect()
     }
 
     pub fn built(&self, sandbox: Sandbox) -> Sandbox {
-        sandbox.copy(&format!("tests/specimens/{}", self.file)).prepare(&self.build)
+        let rustc = std::path::Path::new(env!("CARGO")).with_file_name("rustc");
+        let build = self.build.replace("$RUSTC", &format!("'{}'", rustc.display()));
+        sandbox.copy(&format!("{}/{}", self.directory, self.file)).prepare(&build)
     }
 
     /// The flags that should end it, and the code that they should end it with.
     fn deadline(&self) -> (&'static str, i32) {
         if self.needs_sigterm || self.phase == "self-exit" && self.file.ends_with(".java") {
             ("--stop-timeout 1s", 122)
+        } else if self.directory.ends_with("field") {
+            ("--fatal-log '^ready$' --fatal-timeout 2s --kill-after 200ms", 123)
         } else {
             ("--startup-timeout 4s --ready-log '^never$' --kill-after 500ms", 121)
         }
     }
 }
 
-#[test]
-fn every_hang_ends_with_its_code_and_its_cause_and_leaves_no_process() {
-    for specimen in Specimen::all().iter().filter(|specimen| specimen.phase != "healthy") {
-        let (sandbox, (flags, code)) = (specimen.built(Sandbox::new().with_census()), specimen.deadline());
+fn names_each_cause(specimens: &[Specimen]) {
+    let mut misses = Vec::new();
+    for specimen in specimens.iter().filter(|specimen| specimen.phase != "healthy") {
+        let (sandbox, (flags, code)) = (specimen.built(sandbox().with_census()), specimen.deadline());
         let mut running = sandbox.start(&format!("unwedge {flags} --capture --report r.json -- {}", specimen.run));
         if specimen.needs_sigterm {
             running = running.wait_for("ready").signal("TERM");
@@ -48,8 +58,21 @@ fn every_hang_ends_with_its_code_and_its_cause_and_leaves_no_process() {
         let done = running.finish();
         assert_eq!(done.code, code, "{}: {done:#?}", specimen.run);
         let cause = sandbox.json("r.json")["cause"].as_str().unwrap().to_owned();
-        assert!(specimen.must_name.split('|').all(|word| cause.contains(word)), "{}: {cause}", specimen.run);
+        println!("{}: {cause}", specimen.file);
+        let lacking = specimen.must_name.split('|').filter(|word| !cause.contains(word));
+        misses.extend(lacking.map(|word| format!("{} lacks {word:?}", specimen.file)));
     }
+    assert!(misses.is_empty(), "{misses:#?}");
+}
+
+#[test]
+fn every_hang_ends_with_its_code_and_its_cause_and_leaves_no_process() {
+    names_each_cause(&Specimen::all());
+}
+
+#[test]
+fn every_hang_from_the_field_has_its_culprit_named() {
+    names_each_cause(&Specimen::of("tests/specimens/field"));
 }
 
 #[test]
