@@ -1,14 +1,19 @@
 //! From the wait-for graph to the sentence or two that an engineer can paste into a bug report.
 
+use std::cmp::Reverse;
+
 use serde::Serialize;
 
 use super::graph::{Chain, Graph, NOTABLE, Node};
 use super::program::SHELLS;
-use super::{HeldBack, Occasion, Process, Situation, State, Wait};
+use super::{HeldBack, Occasion, Process, Situation, State, Wait, wording};
 use crate::sys::signal::{self, bit};
 use crate::text;
 
 pub const MAX_BYTES: usize = 600;
+const MAX_ASIDES: usize = 2;
+/// The outer frames of a thread that takes its tasks from a pool's queue.
+const POOL_WORKERS: [&str; 3] = ["ThreadPoolExecutor.runWorker", "ForkJoinPool.runWorker", "concurrent._worker"];
 
 /// One link of the wait chain.
 #[derive(Debug, Clone, Serialize)]
@@ -28,7 +33,7 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
         HeldBack::Frozen => "its cgroup is frozen".to_owned(),
         HeldBack::Throttled => "its cgroup is throttled at its CPU limit".to_owned(),
     });
-    let mut parts: Vec<String> = held_back.into_iter().chain(teller.signal()).chain(teller.story()).collect();
+    let mut parts: Vec<String> = held_back.into_iter().chain(teller.signal()).chain(teller.story(None)).collect();
     let missing = last
         .filter(|process| !process.missing.is_empty())
         .map(|process| format!(" (not seen: {})", process.missing.join("; ")));
@@ -50,6 +55,13 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
     (cause + &missing, chain.nodes.iter().map(step).collect())
 }
 
+/// A pool's threads are named alike, but for a number.
+fn is_pool_exhausted(Node { process, thread }: Node) -> bool {
+    let stem = thread.name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let mut mates = process.threads.iter().filter(|other| other.name.starts_with(stem));
+    thread.stack.iter().any(|frame| POOL_WORKERS.contains(&frame.function.as_str())) && mates.all(|mate| !mate.is_idle)
+}
+
 struct Teller<'a> {
     graph: &'a Graph<'a>,
     chain: &'a Chain<'a>,
@@ -59,16 +71,10 @@ struct Teller<'a> {
 impl Teller<'_> {
     /// Its process is named unless that is the one being spoken of.
     fn name(node: Node, speaking_of: Option<i32>) -> String {
-        let own = match node.thread.name.as_str() {
-            _ if node.process.threads.len() == 1 => return node.process.to_string(),
-            _ if node.thread.tid == node.process.pid
-                && node.process.main_thread().is_some_and(|main| main.tid == node.thread.tid) =>
-            {
-                "the main thread".to_owned()
-            }
-            name if name == node.process.name => format!("thread {}", node.thread.tid),
-            name => text::quote(name),
-        };
+        if node.process.threads.len() == 1 {
+            return node.process.to_string();
+        }
+        let own = node.thread.title(node.process);
         if speaking_of == Some(node.process.pid) { own } else { format!("{own} of {}", node.process) }
     }
 
@@ -81,14 +87,24 @@ impl Teller<'_> {
             false => Self::name(owner, Some(node.process.pid)),
         });
         let child = |pid| self.graph.process(pid).map_or_else(|| format!("pid {pid}"), Process::to_string);
-        format!("{} {}", Self::name(node, speaking_of), node.thread.account(owner, child))
+        let told = format!("{} {}", Self::name(node, speaking_of), node.thread.account(owner, child));
+        let is_first = !self.chain.is_deadlock
+            && self.chain.clue.is_none()
+            && self.chain.nodes.first().is_some_and(|first| first.id() == node.id());
+        match self.graph.crowd(node) {
+            count @ 2.. if is_first => {
+                let pool = if is_pool_exhausted(node) { ", and no thread of that pool is free" } else { "" };
+                format!("each of {count} threads such as {told}{pool}")
+            }
+            _ => told,
+        }
     }
 
     fn tell_all(&self, nodes: &[Node], mut speaking_of: Option<i32>) -> Vec<String> {
         nodes.iter().map(|&node| self.tell(node, speaking_of.replace(node.process.pid))).collect()
     }
 
-    fn story(&self) -> Vec<String> {
+    fn story(&self, speaking_of: Option<i32>) -> Vec<String> {
         let Chain { nodes, is_deadlock, clue } = self.chain;
         if *is_deadlock {
             let mut told = self.tell_all(nodes, None);
@@ -110,14 +126,17 @@ impl Teller<'_> {
             let leader = nodes.first().and_then(|first| {
                 first.process.thread(first.process.pid).filter(|leader| leader.tid != first.thread.tid)
             });
-            let is_headless = leader.is_some_and(|leader| leader.state == State::Exited);
+            let is_headless = speaking_of.is_none() && leader.is_some_and(|leader| leader.state == State::Exited);
             let exited = nodes
                 .first()
                 .filter(|_| is_headless)
                 .map(|first| format!("the main thread of {} has exited, and the others keep it alive", first.process));
             return exited
                 .into_iter()
-                .chain(self.tell_all(nodes, nodes.first().filter(|_| is_headless).map(|first| first.process.pid)))
+                .chain(self.tell_all(
+                    nodes,
+                    nodes.first().filter(|_| is_headless).map(|first| first.process.pid).or(speaking_of),
+                ))
                 .collect();
         };
         let mut told = self.tell_all(nodes.get(wrappers..start).unwrap_or_default(), None);
@@ -128,22 +147,35 @@ impl Teller<'_> {
         told
     }
 
-    /// Where the chain ends in a wait that names nobody, other threads may show why.
+    /// Where the chain ends in a wait that names nobody, other threads, children or connections may show why.
     fn asides(&self) -> Vec<String> {
-        let is_open = !self.chain.is_deadlock && self.chain.clue.is_none_or(|(_, clue)| clue.is_open);
-        let Some(last) = self.chain.nodes.last().filter(|last| is_open && last.thread.weight() < NOTABLE) else {
+        let Some(last) = self.chain.nodes.last().filter(|_| !self.chain.is_deadlock) else { return Vec::new() };
+        let is_ownerless = last.thread.wants_ownerless_lock();
+        let is_open = is_ownerless || self.chain.clue.is_none_or(|(_, clue)| clue.is_open);
+        if last.thread.weight() >= NOTABLE && !is_ownerless || !is_open && !self.chain.ends_in_a_loop() {
             return Vec::new();
-        };
-        let is_told = |node: &Node| self.chain.nodes.iter().any(|told| told.id() == node.id());
-        let is_telling = |node: &Node| {
-            node.thread.weight() >= NOTABLE || node.thread.weight() > 0 && node.thread.own_frame().is_some()
-        };
+        }
         let others = last.process.threads.iter().map(|thread| Node { process: last.process, thread });
-        let mut others: Vec<Node> = others.filter(|node| is_telling(node) && !is_told(node)).collect();
-        others.sort_by_key(|node| std::cmp::Reverse(node.thread.weight()));
-        others.dedup_by(|a, b| (&a.thread.stack, &a.thread.wait) == (&b.thread.stack, &b.thread.wait));
-        let told = others.iter().map(|&node| self.tell(node, Some(last.process.pid)));
-        ["meanwhile ", ""].iter().zip(told).map(|(lead, told)| format!("{lead}{told}")).collect()
+        let mut others: Vec<Node> = others.filter(|node| is_open && node.thread.is_telling()).collect();
+        others.sort_by_key(|&node| Reverse((node.thread.weight(), self.graph.crowd(node))));
+        let mut chains = Vec::from_iter(self.graph.below(self.chain));
+        for node in others {
+            let is_like =
+                |told: &Node| (&told.thread.stack, &told.thread.wait) == (&node.thread.stack, &node.thread.wait);
+            let is_told = chains.iter().chain([self.chain]).any(|chain| chain.nodes.iter().any(is_like));
+            if !is_told && chains.len() < MAX_ASIDES {
+                chains.push(self.graph.beside(self.chain, node));
+            }
+        }
+        chains.sort_by_key(|chain| Reverse(chain.weight()));
+        let told = chains.iter().map(|chain| Teller { chain, ..*self }.story(Some(last.process.pid)).join("; "));
+        // Node's clue names its connections, and so does the account of a wait for events.
+        let has_named = match self.chain.clue.filter(|_| !is_open) {
+            Some(_) => !last.process.handles.is_empty(),
+            None => matches!(last.thread.wait, Some(Wait::Events { .. })),
+        };
+        let servers = wording::servers(last.process).filter(|_| !has_named);
+        servers.into_iter().chain(told.map(|told| format!("meanwhile {told}"))).collect()
     }
 
     /// Why the signal to stop had no effect, if it never reached a handler.

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
-use super::{Clue, Occasion, Process, Situation, SocketState, State, Thread, Wait, runtime};
+use super::{Clue, Occasion, Process, RuntimeKind, Situation, SocketState, State, Thread, Wait, runtime};
 
 /// Hops that all walks together may take, since a process may wait for any of many.
 const MAX_HOPS: usize = 5000;
@@ -34,6 +34,8 @@ pub struct Graph<'a> {
     threads: HashMap<(i32, i32), Node<'a>>,
     owners: HashMap<i32, i32>,
     clues: HashMap<i32, Clue>,
+    /// How many threads of its process wait for the same thing at the same place, itself included.
+    crowds: HashMap<(i32, i32), usize>,
     situation: &'a Situation,
     hops: Cell<usize>,
 }
@@ -62,6 +64,7 @@ impl Thread {
                     | Wait::Pipe { is_writing: true, .. },
                 ),
             ) => 5,
+            (_, Some(Wait::Runtime { what })) if what.contains("Mutex") => 5,
             (_, Some(Wait::Socket(socket))) if socket.state != SocketState::Listening => 4,
             (_, Some(Wait::Sleep | Wait::Signal | Wait::Pipe { .. } | Wait::Children { .. })) => 1,
             (_, Some(Wait::Futex | Wait::Runtime { .. } | Wait::Join { .. } | Wait::File { .. })) if !self.is_timed => {
@@ -70,11 +73,35 @@ impl Thread {
             _ => 2,
         }
     }
+
+    /// It is worth a word where nothing better is known.
+    pub fn is_telling(&self) -> bool {
+        self.weight() >= NOTABLE || self.weight() > 0 && self.own_frame().is_some()
+    }
 }
 
 impl Chain<'_> {
-    fn weight(&self) -> u8 {
-        if self.clue.is_some() { 8 } else { self.nodes.iter().map(|node| node.thread.weight()).max().unwrap_or(0) }
+    pub fn weight(&self) -> u8 {
+        let heaviest = self.nodes.iter().map(|node| node.thread.weight()).max().unwrap_or(0);
+        if self.clue.is_some() && !self.ends_in_a_loop() { 8 } else { heaviest }
+    }
+
+    /// An event loop or Go's scheduler has a clue to give even when all is well.
+    pub fn ends_in_a_loop(&self) -> bool {
+        self.nodes.last().is_some_and(|last| {
+            let kind = last.process.runtime.as_ref().map(|runtime| runtime.kind);
+            let is_polling = last.thread.syscall.as_ref().is_some_and(|call| call.starts_with("epoll"));
+            is_polling || kind == Some(RuntimeKind::Go) && last.thread.state == State::Sleeping
+        })
+    }
+
+    fn after(mut self, told: usize) -> Self {
+        self.nodes.drain(..told);
+        Self { clue: self.clue.map(|(start, clue)| (start.saturating_sub(told), clue)), ..self }
+    }
+
+    pub fn has(&self, node: Node) -> bool {
+        self.nodes.iter().any(|own| own.id() == node.id())
     }
 }
 
@@ -82,7 +109,13 @@ impl<'a> Graph<'a> {
     pub fn new(all: &'a [Process], situation: &'a Situation) -> Self {
         let nodes =
             || all.iter().flat_map(|process| process.threads.iter().map(move |thread| Node { process, thread }));
+        let mut alike = HashMap::<_, Vec<_>>::new();
+        for node @ Node { process, thread } in nodes().filter(|node| !node.thread.is_idle) {
+            let is_main = thread.tid == process.pid || thread.name == "main";
+            alike.entry((process.pid, is_main, thread.state, &thread.wait, &thread.stack)).or_default().push(node.id());
+        }
         Self {
+            crowds: alike.values().flat_map(|ids| ids.iter().map(|&id| (id, ids.len()))).collect(),
             all,
             processes: all.iter().map(|process| (process.pid, process)).collect(),
             threads: nodes().map(|node| (node.id(), node)).collect(),
@@ -98,6 +131,10 @@ impl<'a> Graph<'a> {
 
     pub fn process(&self, pid: i32) -> Option<&'a Process> {
         self.processes.get(&pid).copied()
+    }
+
+    pub fn crowd(&self, node: Node) -> usize {
+        self.crowds.get(&node.id()).copied().unwrap_or(1)
     }
 
     /// The thread that holds what `node` waits for.
@@ -176,7 +213,7 @@ impl<'a> Graph<'a> {
         let chain = chains.max_by_key(Chain::weight).unwrap_or_default();
 
         let cycles = self.cycles();
-        let touches = |cycle: &&Vec<Node>| cycle.iter().any(|node| chain.nodes.iter().any(|own| own.id() == node.id()));
+        let touches = |cycle: &&Vec<Node>| cycle.iter().any(|&node| chain.has(node));
         let told = |cycle: &Vec<Node>| {
             let own = chain
                 .clue
@@ -187,6 +224,26 @@ impl<'a> Graph<'a> {
             Some(cycle) if !told(cycle) => Chain { nodes: cycle.clone(), is_deadlock: true, clue: None },
             _ => chain,
         }
+    }
+
+    /// What holds up a thread that `chain` does not lead to.
+    pub fn beside(&self, chain: &Chain<'a>, node: Node<'a>) -> Chain<'_> {
+        self.walk(node, chain.nodes.clone()).after(chain.nodes.len())
+    }
+
+    /// The most telling chain among the children of the process where `chain` ends. A supervisor, a
+    /// pool or `npm start` waits for them in no way that the kernel can see.
+    pub fn below(&self, chain: &Chain<'a>) -> Option<Chain<'_>> {
+        let parent = chain.nodes.last()?.process.pid;
+        let is_new = |node: &Node| chain.nodes.iter().all(|own| own.process.pid != node.process.pid);
+        let children = self.all.iter().filter(|process| process.parent == parent);
+        let chains = children.filter_map(|child| Some(self.enter(child, &chain.nodes)?.after(chain.nodes.len())));
+        chains
+            .filter(|it| {
+                it.nodes.iter().all(is_new)
+                    && (it.clue.is_some() || it.nodes.iter().any(|node| node.thread.is_telling()))
+            })
+            .max_by_key(Chain::weight)
     }
 
     /// Goes on into a process, at the thread that speaks for it.
@@ -203,10 +260,14 @@ impl<'a> Graph<'a> {
             return Some(Chain { nodes, is_deadlock: false, clue: Some((before.len(), clue)) });
         }
         let nodes = || process.threads.iter().rev().map(|thread| Node { process, thread });
-        let heaviest = nodes().max_by_key(|node| node.thread.weight())?;
-        let main = process
-            .main_thread()
-            .filter(|main| main.weight() > 0 && (heaviest.thread.weight() < 6 || main.weight() >= 5));
+        let heaviest = nodes().max_by_key(|&node| (node.thread.weight(), self.crowd(node)))?;
+        // A main thread that only serves or sleeps gives way to one that waits for a lock.
+        let least = match heaviest.thread.weight() {
+            6.. => 5,
+            5 => 3,
+            _ => 1,
+        };
+        let main = process.main_thread().filter(|main| main.weight() >= least);
         Some(self.walk(main.map_or(heaviest, |thread| Node { process, thread }), before.to_vec()))
     }
 

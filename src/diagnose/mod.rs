@@ -9,6 +9,7 @@ mod graph;
 pub mod jvm;
 mod native;
 mod node;
+mod ownerless;
 mod program;
 mod python;
 mod runtime;
@@ -88,7 +89,8 @@ fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(
     crate::fault::inject("diagnosis");
     collect::add_waits(&mut processes, scope.deadline);
     let early = Diagnosis::early(&processes, situation, "its stacks, as that look hung or failed");
-    let suspects: Vec<i32> = early.chain.iter().map(|step| step.pid).collect();
+    let spinners = processes.iter().filter(|it| it.threads.iter().any(|thread| thread.state == State::Spinning));
+    let suspects: Vec<i32> = early.chain.iter().map(|step| step.pid).chain(spinners.map(|it| it.pid)).collect();
     publish(early);
     inspect(&mut processes, &suspects, scope);
     publish(Diagnosis::of(processes, situation));

@@ -1,7 +1,7 @@
 //! The runtimes that can say more than the kernel does. Each has an `inspect`, which adds to a
 //! snapshot, and an `explain`, which only reads one.
 
-use super::{Process, RuntimeKind, Scope, Situation, go, jvm, native, node, python};
+use super::{Process, RuntimeKind, Scope, Situation, go, jvm, native, node, ownerless, python};
 
 /// What a runtime makes of its process, where the wait-for graph alone would not say it.
 #[derive(Debug, PartialEq)]
@@ -23,7 +23,8 @@ pub fn inspect(process: &mut Process, scope: &Scope) {
 }
 
 pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
-    match process.runtime.as_ref()?.kind {
+    let Some(runtime) = &process.runtime else { return ownerless::explain(process, situation) };
+    match runtime.kind {
         RuntimeKind::Jvm => jvm::explain(process, situation),
         RuntimeKind::Python => python::explain(process, situation),
         RuntimeKind::Go => go::explain(process, situation),

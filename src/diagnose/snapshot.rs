@@ -91,7 +91,7 @@ pub struct Thread {
     pub stack: Vec<Frame>,
 }
 
-#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum State {
     Spinning,
@@ -116,10 +116,13 @@ pub struct Frame {
     /// Of the runtime, its standard library or libc.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_library: bool,
+    /// Of a package that the program depends on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_dependency: bool,
 }
 
 /// What a thread waits for, and who could end the wait. Owners are threads of its own process.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "for", rename_all = "kebab-case")]
 pub enum Wait {
     /// `name` follows "waits for": "a LeaderElector monitor", "the initialisation of class Config".
@@ -175,13 +178,13 @@ pub enum Wait {
 }
 
 /// A process, in the tree or not.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Party {
     pub pid: i32,
     pub name: String,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Socket {
     /// "TCP", "UDP" or "Unix".
     pub protocol: String,
@@ -189,9 +192,12 @@ pub struct Socket {
     /// The peer's or, for a listener, its own.
     pub address: String,
     pub peer: Option<Party>,
+    /// The peer is a client of one of our listeners.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inbound: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SocketState {
     Listening,

@@ -1,20 +1,54 @@
 //! One thread and its wait, in words.
 
-use super::{Frame, Party, Socket, SocketState, State, Thread, Wait};
+use super::{Frame, Party, Process, Socket, SocketState, State, Thread, Wait};
 use crate::text;
 
+const MAX_CALLERS: usize = 3;
+
+impl Socket {
+    pub const UNNAMED: &str = "an unnamed socket";
+}
+
 impl Thread {
+    /// What it is called within its process.
+    pub fn title(&self, process: &Process) -> String {
+        if self.tid == process.pid && process.main_thread().is_some_and(|main| main.tid == self.tid) {
+            "the main thread".to_owned()
+        } else if self.name == process.name {
+            format!("thread {}", self.tid)
+        } else {
+            text::quote(&self.name)
+        }
+    }
+
     /// The program's own innermost frame.
     pub fn own_frame(&self) -> Option<&Frame> {
         self.stack.iter().find(|frame| !frame.is_library)
+    }
+
+    /// Where the program called the dependency that [`Self::own_frame`] is in.
+    pub fn dependency_caller(&self) -> Option<&Frame> {
+        self.own_frame().filter(|frame| frame.is_dependency)?;
+        self.stack.iter().find(|frame| !frame.is_library && !frame.is_dependency)
+    }
+
+    fn place(&self) -> Option<String> {
+        let caller = self.dependency_caller().map(|caller| format!(", under {caller}")).unwrap_or_default();
+        Some(format!("{}{caller}", self.own_frame()?))
+    }
+
+    /// How a thread came back to a lock that it holds is in its callers.
+    fn path(&self) -> Option<String> {
+        let own = self.stack.iter().filter(|frame| !frame.is_library).take(1 + MAX_CALLERS).map(Frame::to_string);
+        own.reduce(|inner, caller| format!("{inner} under {caller}"))
     }
 
     /// "in CompletableFuture.join, called from StuckHook.flush(StuckHook.java:12)".
     pub fn site(&self) -> Option<String> {
         let own = self.stack.iter().position(|frame| !frame.is_library);
         Some(match own {
-            Some(0) => format!("at {}", self.stack[0]),
-            Some(own) => format!("in {}, called from {}", self.stack[own - 1].function, self.stack[own]),
+            Some(0) => format!("at {}", self.place()?),
+            Some(own) => format!("in {}, called from {}", self.stack[own - 1].function, self.place()?),
             None => format!("in {}", self.stack.first()?.function),
         })
     }
@@ -92,7 +126,10 @@ impl Thread {
         // Where the wait has been named, the library call that makes it adds nothing.
         let site = match &self.wait {
             None | Some(Wait::Futex | Wait::Sleep) => self.site(),
-            Some(_) => self.own_frame().map(|frame| format!("at {frame}")),
+            Some(Wait::Mutex { owner, .. } | Wait::Lock { owner: Some(owner), .. }) if *owner == self.tid => {
+                self.path().map(|path| format!("at {path}"))
+            }
+            Some(_) => self.place().map(|place| format!("at {place}")),
         };
         format!("{what}{}{whom}", site.map(|site| format!(" {site}")).unwrap_or_default())
     }
@@ -112,7 +149,13 @@ fn pipe(path: Option<&str>, fd: i32, is_writing: bool, others: &[Party]) -> (Str
 fn on_socket(call: &str, socket: &Socket) -> (String, String) {
     let Socket { protocol, address, .. } = socket;
     let peer = |lead: &str| socket.peer.as_ref().map(|peer| format!("{lead} {peer}")).unwrap_or_default();
-    let connection = format!("waits in {call} on a {protocol} connection to {address}");
+    let connection = match address.as_str() {
+        Socket::UNNAMED => format!("waits in {call} on a Unix socket"),
+        _ => format!(
+            "waits in {call} on a {protocol} connection {} {address}",
+            if socket.is_inbound && protocol != "Unix" { "from" } else { "to" }
+        ),
+    };
     match socket.state {
         SocketState::Listening => (format!("waits in {call} for a client on {address}"), String::new()),
         SocketState::Connecting => {
@@ -123,8 +166,36 @@ fn on_socket(call: &str, socket: &Socket) -> (String, String) {
         SocketState::Established if address.ends_with(":53") => {
             (format!("waits for an answer from the DNS server {address}"), String::new())
         }
+        SocketState::Established if call.starts_with("write") || call.starts_with("send") => {
+            (connection, format!(", which is full and not being read{}", peer(" by")))
+        }
         SocketState::Established => (connection, peer(", whose other end is")),
     }
+}
+
+/// The servers that a process's event loops have a connection to. One of them may owe it an answer.
+pub fn servers(process: &Process) -> Option<String> {
+    let polled = process.threads.iter().flat_map(|thread| match &thread.wait {
+        Some(Wait::Events { sockets }) => &sockets[..],
+        Some(Wait::Socket(socket)) if thread.is_idle => std::slice::from_ref(socket),
+        _ => &[],
+    });
+    let outbound =
+        polled.filter(|it| !it.is_inbound && it.state != SocketState::Listening && it.address != Socket::UNNAMED);
+    let told = |socket: &Socket| {
+        let state = match socket.state {
+            SocketState::Connecting => " (still connecting)",
+            SocketState::Unaccepted => " (not yet accepted)",
+            _ => "",
+        };
+        format!(
+            "{}{}{state}",
+            socket.address,
+            socket.peer.as_ref().map(|peer| format!(" of {peer}")).unwrap_or_default()
+        )
+    };
+    let each = Vec::from_iter(outbound.map(told).collect::<indexmap::IndexSet<_>>());
+    (!each.is_empty()).then(|| format!("it has a connection open to {}", text::some_of(&each, 3)))
 }
 
 fn watching(sockets: &[Socket]) -> String {

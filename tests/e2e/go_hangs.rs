@@ -36,28 +36,23 @@ fn a_program_that_catches_the_usual_signals_still_dumps() {
 fn without_capture_the_dump_is_in_the_log() {
     let sandbox = built("channel_start");
     sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).says("main.waitForConfig");
-    assert!(sandbox.json("r.json")["processes"][0]["missing"].to_string().contains("in its log"));
+    names(&sandbox.json("r.json"), &["main.waitForConfig", "in its log"]);
 }
 
 #[test]
 fn no_signal_is_sent_where_tracebacks_are_off() {
     let sandbox = built("channel_start").env("GOTRACEBACK", "none");
-    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("GOTRACEBACK");
+    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("main.waitForConfig");
 }
 
 #[test]
-fn an_observed_program_is_sent_nothing() {
-    let sandbox = built("channel_start");
-    let running = sandbox.start(&format!("unwedge --observe --capture {STALL} -- ./app"));
-    eventually("the report", || sandbox.read("r.json").contains("ends the process").then_some(()));
-    running.signal("TERM").finish().exits(143).never_says("SIGABRT");
-}
-
-#[test]
-fn with_symbols_the_goroutines_are_read_and_the_program_lives_on() {
-    let sandbox = sandbox().copy("tests/specimens/channel_start.go").prepare("go build -o app channel_start.go");
-    let running = sandbox.start(&format!("unwedge --observe {STALL} -- ./app"));
-    let report = eventually("the report", || serde_json::from_str(&sandbox.read("r.json")).ok());
-    names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);
-    running.signal("TERM").finish().exits(143).never_says("SIGABRT");
+fn an_observed_program_is_sent_nothing_and_its_goroutines_are_read_however_it_was_built() {
+    for flags in ["", "-ldflags='-s -w'", "-buildmode=pie -ldflags=-s", "-gcflags='-N -l'"] {
+        let build = format!("go build {flags} -o app channel_start.go");
+        let sandbox = sandbox().copy("tests/specimens/channel_start.go").prepare(&build);
+        let running = sandbox.start(&format!("unwedge --observe --capture {STALL} -- ./app"));
+        let report = eventually("the report", || serde_json::from_str(&sandbox.read("r.json")).ok());
+        names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);
+        running.signal("TERM").finish().exits(143).never_says("SIGABRT");
+    }
 }

@@ -46,8 +46,7 @@ fn an_idle_python_is_left_in_peace() {
 
 #[test]
 fn an_idle_go_program_is_left_in_peace() {
-    is_left_in_peace(built("server.go", "go build server.go"), "./server", 1, "main.worker");
-    is_left_in_peace(built("server.go", "go build -ldflags=-s server.go"), "./server", 1, "goroutine");
+    is_left_in_peace(built("server.go", "go build -ldflags=-s server.go"), "./server", 1, "main.worker");
 }
 
 #[test]

@@ -35,6 +35,7 @@ impl Sockets {
                     state: SocketState::Listening,
                     address: own.local.to_string(),
                     peer: None,
+                    is_inbound: false,
                 });
             }
             let alike = || inet.iter().filter(|other| other.is_tcp == own.is_tcp);
@@ -53,7 +54,8 @@ impl Sockets {
             };
             let peer =
                 far.filter(|far| far.inode != 0).or_else(|| alike().find(is_listener)).and_then(|far| owner(far.inode));
-            return Some(Socket { protocol, state, address: own.remote.to_string(), peer });
+            let is_inbound = alike().any(|other| other.remote.port() == 0 && other.local.port() == own.local.port());
+            return Some(Socket { protocol, state, address: own.remote.to_string(), peer, is_inbound });
         }
         let unix = self
             .unix
@@ -65,7 +67,8 @@ impl Sockets {
             _ => SocketState::Established,
         };
         let path = far.and_then(|far| unix.get(&far)?.path.as_ref()).or(own.path.as_ref());
-        let address = path.map_or_else(|| "an unnamed socket".to_owned(), |path| crate::text::clip(path, 200));
-        Some(Socket { protocol: "Unix".to_owned(), state, address, peer: far.and_then(owner) })
+        let address = path.map_or_else(|| Socket::UNNAMED.to_owned(), |path| crate::text::clip(path, 200));
+        let is_inbound = own.path.is_some() && !own.is_listening;
+        Some(Socket { protocol: "Unix".to_owned(), state, address, peer: far.and_then(owner), is_inbound })
     }
 }

@@ -1,7 +1,7 @@
 //! Names the goroutine that should have gone on, and those most likely to hold it up. A dump does
 //! not say who would end a wait, so the others are ranked and never blamed.
 
-use super::dump::MAIN;
+use super::dump::{self, MAIN};
 use crate::diagnose::{Clue, Frame, Occasion, Process, Situation, State, Thread, Wait};
 use crate::text;
 
@@ -17,7 +17,9 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
         return threads.is_empty().then(|| Clue { text, chain: vec![process.pid], is_open: false });
     }
     let is_ending = matches!(situation.occasion, Occasion::Signalled(_) | Occasion::Exiting);
-    goroutines.sort_by_key(|g| (!(is_ending && is_stopping(g)), g.tid != MAIN, rank(g), !is_in_main_package(g)));
+    goroutines.sort_by_key(|g| {
+        (!(is_ending && is_stopping(g)), dump::is_accepting(&g.stack), g.tid != MAIN, rank(g), !is_in_main_package(g))
+    });
     let (lead, others) = goroutines.split_first()?;
     let mut text = text::clip(&describe(lead), MAX_TEXT);
     let (mut chain, mut named) = (vec![lead.tid], 1);
@@ -81,7 +83,8 @@ fn describe(goroutine: &Thread) -> String {
     };
     let Some(frame) = goroutine.own_frame() else { return format!("{who} {doing}") };
     // A dependency's function says less than the program's own call of it.
-    let caller = goroutine.stack.iter().find(|frame| frame.function.starts_with("main.")).filter(|&c| c != frame);
+    let in_main = || goroutine.stack.iter().find(|frame| frame.function.starts_with("main."));
+    let caller = goroutine.dependency_caller().or_else(in_main).filter(|&caller| caller != frame);
     format!(
         "{who} {doing} at {frame}{}",
         caller.map(|caller| format!(", under {}", caller.function)).unwrap_or_default()

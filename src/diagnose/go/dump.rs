@@ -94,7 +94,12 @@ pub fn named(name: &str, path: &str, line: u32) -> Option<Frame> {
         file: path.rsplit('/').next().map(|file| text::clip(file, MAX_NAME)),
         line: Some(line),
         is_library: STANDARD.split(' ').any(|standard| standard == root),
+        is_dependency: path.contains("@v") || path.contains("/vendor/"),
     })
+}
+
+pub fn is_accepting(stack: &[Frame]) -> bool {
+    stack.iter().take_while(|frame| frame.is_library).any(|frame| frame.function == "poll.(*FD).Accept")
 }
 
 fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
@@ -104,7 +109,6 @@ fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
         stack.retain(|frame| !is_runtime(frame));
     }
     let library = stack.split(|frame| !frame.is_library).next().unwrap_or_default();
-    let is_accepting = library.iter().any(|frame| frame.function == "poll.(*FD).Accept");
     let is_running = matches!(status, "running" | "runnable" | "preempted");
     Thread {
         tid: -id,
@@ -112,7 +116,7 @@ fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
         state: if is_running { State::Running } else { State::Sleeping },
         wait: (!is_running).then(|| Wait::Runtime { what: status.to_owned() }),
         is_timed: status == "sleep",
-        is_idle: id != 1 && (is_accepting || library.len() == stack.len() && !stack.is_empty()),
+        is_idle: id != 1 && (is_accepting(&stack) || library.len() == stack.len() && !stack.is_empty()),
         is_daemon: id != 1,
         stack,
         ..Thread::default()

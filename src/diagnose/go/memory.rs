@@ -1,14 +1,10 @@
-//! Reads the goroutines from memory, with no signal. It needs the symbol table, to find `runtime.allgs`.
+//! Reads the goroutines from memory, with no signal.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::time::Instant;
 
-use object::elf::{FileHeader64, Sym64};
-use object::read::elf::{FileHeader, SectionHeader, Sym};
-use object::{LittleEndian as Le, ReadCache};
-
 use super::dump::{self, Groups, MAX_FRAMES};
+use super::module::Module;
 use super::table::Table;
 use crate::diagnose::{Frame, Thread};
 use crate::sys::memory::Memory;
@@ -18,35 +14,24 @@ const MAX_TABLE_BYTES: u64 = 64 << 20;
 const MAX_GOROUTINES: u64 = 100_000;
 /// Where `g` keeps the stack pointer of a goroutine that is not running. The address follows.
 const SAVED_SP: u64 = 56;
-const WANTED: [&str; 7] = [
-    "runtime.allgs",
-    "runtime.text",
-    "runtime.pclntab",
-    "runtime.epclntab",
-    "runtime.waitReasonStrings",
-    "go:func.*",
-    "go.func.*",
-];
 
 /// With whether there was time for all of them.
 pub fn goroutines(task: Task, version: &str, until: Instant) -> Option<(Vec<Thread>, bool)> {
-    let status_place = match version.split('.').nth(1)?.parse().ok()? {
-        18..=22 | 25 => 144,
+    let minor = version.split('.').nth(1)?.parse().ok()?;
+    let status_place = match minor {
+        18..=22 | 25 | 26 => 144,
         23 | 24 => 152,
         _ => return None,
     };
-    let (memory, symbols) = (Memory::open(task)?, symbols(task)?);
-    let [all, code, start, end, reasons, data, old_data] = WANTED.map(|name| symbols.get(name).copied());
-    let bytes = memory.bytes(start?, end?.checked_sub(start?).filter(|&size| size <= MAX_TABLE_BYTES)? as usize)?;
-    let mut reader = Reader {
-        memory: &memory,
-        table: Table::new(&bytes)?,
-        code: code?,
-        data: data.or(old_data)?,
-        known: HashMap::new(),
-    };
+    let memory = Memory::open(task)?;
+    let Module { table, code, function_data, goroutines: all, wait_reasons: reasons } =
+        Module::find(task, &memory, minor, status_place + 8, until)?;
+    let size = table.end.checked_sub(table.start).filter(|&size| size <= MAX_TABLE_BYTES)?;
+    let bytes = memory.bytes(table.start, size as usize)?;
+    let mut reader =
+        Reader { memory: &memory, table: Table::new(&bytes)?, code, data: function_data, known: HashMap::new() };
     let field = |base: u64, offset, length| memory.number(base.checked_add(offset)?, length);
-    let (first, count) = (field(all?, 0, 8)?, field(all?, 8, 8)?);
+    let (first, count) = (field(all, 0, 8)?, field(all, 8, 8)?);
     let mut read = |index: u64| {
         let g = field(first, index * 8, 8)?;
         // Less the bit that the collector sets while it scans.
@@ -56,8 +41,8 @@ pub fn goroutines(task: Task, version: &str, until: Instant) -> Option<(Vec<Thre
             3 => "syscall".to_owned(),
             4 => {
                 let reason = field(g, status_place + 32, 1)? * 16;
-                let length = field(reasons?, reason + 8, 8)?.min(63) as usize;
-                String::from_utf8(memory.bytes(field(reasons?, reason, 8)?, length)?).ok()?
+                let length = field(reasons, reason + 8, 8)?.min(63) as usize;
+                String::from_utf8(memory.bytes(field(reasons, reason, 8)?, length)?).ok()?
             }
             _ => return None,
         };
@@ -112,24 +97,4 @@ impl Reader<'_> {
         }
         Some(found)
     }
-}
-
-/// The run-time addresses of [`WANTED`].
-fn symbols(task: Task) -> Option<HashMap<&'static str, u64>> {
-    let file = &ReadCache::new(File::open(task.path("exe")).ok()?);
-    let header = FileHeader64::<Le>::parse(file).ok()?;
-    let sections = header.sections(Le, file).ok()?;
-    let table = |name: &[u8]| Some(sections.section_by_name(Le, name)?.1).filter(|s| s.sh_size(Le) <= MAX_TABLE_BYTES);
-    let symbols: &[Sym64<Le>] = table(b".symtab")?.data_as_array(Le, file).ok()?;
-    let names = table(b".strtab")?.data(Le, file).ok()?;
-    let vector = std::fs::read(task.path("auxv")).ok()?;
-    let words: Vec<u64> = vector.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
-    let [_, entry] = words.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY)?;
-    let bias = entry.wrapping_sub(header.e_entry(Le));
-    let wanted = symbols.iter().filter_map(|symbol| {
-        let rest = names.get(symbol.st_name(Le) as usize..)?;
-        let is_named = |name: &&str| rest.get(name.len()) == Some(&0) && rest.starts_with(name.as_bytes());
-        Some((WANTED.into_iter().find(is_named)?, bias.wrapping_add(symbol.st_value(Le))))
-    });
-    Some(wanted.collect())
 }

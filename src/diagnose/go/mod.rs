@@ -4,6 +4,7 @@ mod build_info;
 mod clue;
 mod dump;
 mod memory;
+mod module;
 mod request;
 mod table;
 
@@ -23,7 +24,8 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     process.runtime = Some(Runtime { kind: RuntimeKind::Go, version: version.clone() });
     // These are where the scheduler parks a thread, whatever the goroutines wait for.
     for thread in &mut process.threads {
-        thread.is_idle = matches!(thread.wait, Some(Wait::Futex | Wait::Sleep | Wait::Events { .. }));
+        thread.is_idle = matches!(thread.wait, Some(Wait::Futex | Wait::Sleep | Wait::Events { .. }))
+            || thread.wait.is_some() && thread.syscall.as_ref().is_some_and(|call| call.starts_with("epoll"));
     }
     // First, as a request for a dump may end the process and still bring none.
     let until = Instant::now() + scope.deadline.saturating_duration_since(Instant::now()) / 4;
@@ -31,14 +33,15 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     let dumped = match scope.licence {
         Licence::Doomed => request::goroutines(task, scope),
         Licence::Ward | Licence::Stranger => {
-            Err("no goroutine stacks, as it is stripped or of an unknown version, and a dump ends the process")
+            Err("no goroutine stacks, as this version of Go cannot be read from memory, and a dump ends the process")
         }
     };
     match (dumped, read) {
-        (Ok(goroutines), _) | (_, Some((goroutines, true))) => process.threads.extend(goroutines),
-        (_, Some((goroutines, false))) => {
+        (Ok(goroutines), _) => process.threads.extend(goroutines),
+        (Err(why), Some((goroutines, is_whole))) => {
             process.threads.extend(goroutines);
-            process.missing.push("some goroutines, as time ran out".to_owned());
+            process.missing.extend((!is_whole).then(|| "some goroutines, as time ran out".to_owned()));
+            process.missing.extend((why == request::IN_ITS_LOG).then(|| why.to_owned()));
         }
         (Err(why), None) => process.missing.push(why.to_owned()),
     }

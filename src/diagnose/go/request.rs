@@ -18,6 +18,8 @@ const LAG: Duration = Duration::from_millis(300);
 /// Kept back from the deadline, to parse what was heard.
 const MARGIN: Duration = Duration::from_millis(300);
 
+pub const IN_ITS_LOG: &str = "its goroutine dump, which is in its log after \"SIGABRT\", as --capture is off";
+
 /// The error says what is missing, and why.
 pub fn goroutines(task: Task, scope: &Scope) -> Result<Vec<Thread>, &'static str> {
     check(task)?;
@@ -45,7 +47,7 @@ pub fn goroutines(task: Task, scope: &Scope) -> Result<Vec<Thread>, &'static str
         return Err("no goroutine stacks, as it did not answer the signals that ask for them");
     }
     if listening.is_none() {
-        return Err("the goroutine stacks are in its log, after \"SIGABRT\"; --capture puts them in the report");
+        return Err(IN_ITS_LOG);
     }
     wait(Duration::from_secs(10), &|| has_ended() || dump::is_complete(&heard()));
     wait(LAG, &|| dump::is_complete(&heard()));

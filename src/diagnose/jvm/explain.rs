@@ -1,7 +1,8 @@
 //! The hangs that only a JVM has: an exit that waits for a hook, and a `main` that is gone.
 
 use super::frames::without_package;
-use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
+use crate::diagnose::graph::NOTABLE;
+use crate::diagnose::{Clue, Occasion, Process, Situation, Thread, Wait};
 use crate::text;
 
 const MAX_TEXT_BYTES: usize = 400;
@@ -147,15 +148,15 @@ fn main_ended(process: &Process, situation: &Situation) -> Option<Clue> {
     process.threads.iter().find(|thread| thread.name == "DestroyJavaVM")?;
     let mut keepers: Vec<&Thread> =
         process.threads.iter().filter(|thread| !thread.is_daemon && thread.name != "DestroyJavaVM").collect();
-    keepers.sort_by_key(|thread| thread.is_idle);
+    keepers.sort_by_key(|thread| std::cmp::Reverse(thread.weight()));
     let first = *keepers.first()?;
-    let is_spinning = process.threads.iter().any(|thread| !thread.is_idle && thread.state == State::Spinning);
+    let has_better_lead = process.threads.iter().any(|thread| thread.weight() > NOTABLE);
     let end = match (thrown_by_main(&situation.output), situation.occasion) {
         (_, Occasion::Signalled(_)) => return None,
         (Some(class), _) => format!("threw {class}"),
         // Many a healthy server returns from `main`.
         (None, Occasion::Question) => return None,
-        (None, _) if is_spinning => return None,
+        (None, _) if has_better_lead => return None,
         (None, _) => "has ended".to_owned(),
     };
     let idle = if first.is_idle { "idle " } else { "" };

@@ -9,6 +9,10 @@ const OUTER_FRAMES: usize = 8;
 /// The JDK, other languages' runtimes, and the frameworks that own a server's threads.
 const LIBRARIES: &str = "java.|javax.|jdk.|sun.|com.sun.|kotlin.|kotlinx.|scala.|clojure.lang.|io.netty.|io.vertx.core.|\
     io.grpc.netty.shaded.|org.apache.tomcat.|org.eclipse.jetty.|org.jboss.threads.|org.xnio.|akka.dispatch.";
+/// Drivers, clients and frameworks. A dump does not say which jar a class is from.
+const DEPENDENCIES: &str = "org.apache.|org.springframework.|org.hibernate.|org.postgresql.|org.mariadb.|com.mysql.|oracle.|\
+    com.microsoft.|com.zaxxer.|com.mongodb.|com.rabbitmq.|redis.clients.|io.lettuce.|okhttp3.|okio.|io.grpc.|io.fabric8.|\
+    com.google.|com.fasterxml.|com.amazonaws.|software.amazon.|ch.qos.|org.slf4j.|reactor.|io.reactivex.|org.flywaydb.|liquibase.";
 /// Where a worker waits for its next task.
 const WAITS_FOR_WORK: &str = "ThreadPoolExecutor.getTask|ForkJoinPool.awaitWork|DelayScheduler.loop|TimerThread.mainLoop|\
     ReferenceQueue.remove|Reference.waitForReferencePendingList|Reference.tryHandlePending|\
@@ -30,7 +34,8 @@ pub fn stack(thread: &JavaThread) -> Vec<Frame> {
     let frame = |call: &Call| {
         let (class, method) = call.method.rsplit_once('.').filter(|(class, _)| !class.contains("$$Lambda"))?;
         let function = format!("{}.{method}", without_package(class));
-        Some(Frame { function, file: call.file.clone(), line: call.line, is_library: is_library(call) })
+        let is_dependency = DEPENDENCIES.split('|').any(|package| call.method.starts_with(package));
+        Some(Frame { function, file: call.file.clone(), line: call.line, is_library: is_library(call), is_dependency })
     };
     let mut stack: Vec<Frame> = thread.calls.iter().filter_map(frame).collect();
     if stack.len() > MAX_FRAMES {

@@ -128,6 +128,9 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     }
     for (thread, calls) in process.threads.iter_mut().zip(stacks) {
         thread.is_idle |= thread.tid != process.pid && pools::is_idle(thread, &calls);
+        if let Some(name) = names::lock(&calls).filter(|_| thread.wait == Some(Wait::Futex) && !thread.is_timed) {
+            thread.wait = Some(Wait::Lock { name: name.to_owned(), owner: None });
+        }
         thread.stack = frames(calls, program);
     }
     name_mutexes(&mut process.threads, &target);

@@ -2,6 +2,7 @@
 
 use cpp_demangle::{DemangleOptions, DemangleWrite};
 
+use super::Call;
 use crate::text;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -18,6 +19,21 @@ const LIBRARY_FUNCTIONS: &str = "start_thread clone clone3 execute_native_thread
     poll ppoll select pselect sleep usleep nanosleep clock_nanosleep pause sigwait sigwaitinfo sigtimedwait sigsuspend \
     wait wait4 waitid waitpid system do_system pclose fopen fgets fread fwrite fflush getline getdelim getchar puts \
     printf fprintf new_do_write do_futex_wait exit raise getaddrinfo";
+
+/// Calls that wait for a lock which records no owner.
+const LOCKS: [(&str, &str); 6] = [
+    ("Mutex::lock", "a Mutex"),
+    ("RwLock::", "a RwLock"),
+    ("pthread_rwlock_", "a read-write lock"),
+    ("Once::call", "a one-time initialisation"),
+    ("pthread_once", "a one-time initialisation"),
+    ("cxa_guard_acquire", "the initialisation of a static variable"),
+];
+
+pub fn lock(calls: &[Call]) -> Option<&'static str> {
+    let mut inner = calls.iter().take_while(|call| call.is_library);
+    inner.find_map(|call| LOCKS.iter().find(|(part, _)| call.function().contains(part))).map(|(_, name)| *name)
+}
 
 pub fn is_system_file(name: &str) -> bool {
     SYSTEM_FILES.split_whitespace().any(|prefix| name.starts_with(prefix))

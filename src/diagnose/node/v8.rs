@@ -66,6 +66,7 @@ impl<W: Fn(u64) -> Option<u64>> Heap<W> {
         Some(Frame {
             function: text::clip(name.as_deref().unwrap_or("<anonymous>"), 200),
             is_library,
+            is_dependency: path.as_ref().is_some_and(|path| path.contains("/node_modules/")),
             // A data: URL is the source itself.
             file: path
                 .filter(|it| !it.starts_with("data:"))

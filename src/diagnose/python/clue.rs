@@ -1,14 +1,13 @@
-//! The hangs of Python that a wait-for graph does not show: an exit that waits, locks that have
-//! no owner, and an event loop.
+//! The hangs of Python that a wait-for graph does not show: an exit that waits, and an event loop.
 
 use super::MAIN_TASK;
 use super::roles::{FINALIZE, is_call, is_in};
-use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
+use crate::diagnose::{Clue, Process, Situation, State, Thread, Wait, ownerless};
 use crate::text;
 
 pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
     let main = process.thread(process.pid)?;
-    let clue = exit(process, main, situation).or_else(|| locks(process, main, situation));
+    let clue = exit(process, main, situation).or_else(|| ownerless::explain(process, situation));
     let clue = clue.or_else(|| event_loop(process, main))?;
     Some(Clue { text: text::clip(&clue.text, 400), ..clue })
 }
@@ -38,22 +37,6 @@ fn exit(process: &Process, main: &Thread, situation: &Situation) -> Option<Clue>
 /// A child that `multiprocessing` forked shares its parent's output, and so the tracebacks in it.
 fn is_pool_child(main: &Thread) -> bool {
     main.stack.iter().any(|frame| is_call(frame, "process.py", "_bootstrap"))
-}
-
-fn locks(process: &Process, main: &Thread, situation: &Situation) -> Option<Clue> {
-    let is_locked = |thread: &&Thread| matches!(thread.wait, Some(Wait::Lock { owner: None, .. }));
-    let mut locked: Vec<&Thread> = [main].into_iter().chain(others(process)).filter(is_locked).collect();
-    let count = locked.len();
-    let mut seen = std::collections::HashSet::new();
-    locked.retain(|thread| seen.insert(thread.own_frame()));
-    // Many at one place are a queue behind some other thread, and a main thread in I/O is the better lead.
-    let is_waiting = matches!(main.wait, Some(Wait::Lock { .. } | Wait::Join { .. } | Wait::Futex | Wait::Sleep));
-    (locked.len() > 1 && is_waiting && !spins(process)).then_some(())?;
-    let site = |thread: &&Thread| format!("{} {}", text::quote(&thread.name), thread.site().unwrap_or_default());
-    let sites = text::some_of(&locked.iter().map(site).collect::<Vec<_>>(), 3);
-    let guess = if situation.occasion == Occasion::Question { "" } else { "likely deadlock: " };
-    let text = format!("{guess}{count} threads each wait for a lock whose holder is not known: {sites}");
-    Some(Clue { text, chain: locked.iter().map(|thread| thread.tid).collect(), is_open: false })
 }
 
 fn event_loop(process: &Process, main: &Thread) -> Option<Clue> {
@@ -114,6 +97,7 @@ fn exception(output: &[String]) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnose::Occasion;
 
     fn lines(text: &str) -> Vec<String> {
         text.lines().map(str::to_owned).collect()

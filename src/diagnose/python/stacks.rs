@@ -158,7 +158,13 @@ fn describe(name: &str, path: &str, minor: u8) -> Frame {
         _ => name,
     };
     let file = standard.unwrap_or(path).rsplit('/').next().map(|file| text::clip(file, MAX_NAME));
-    Frame { function: text::clip(&function, MAX_NAME), file, line: None, is_library: standard.is_some() }
+    Frame {
+        function: text::clip(&function, MAX_NAME),
+        file,
+        line: None,
+        is_library: standard.is_some(),
+        is_dependency: path.contains("-packages/"),
+    }
 }
 
 #[cfg(test)]

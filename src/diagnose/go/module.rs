@@ -1,0 +1,79 @@
+//! Finds the runtime's tables by their shape, since most Go programs are shipped with no symbols.
+
+use std::fs::File;
+use std::ops::Range;
+use std::time::Instant;
+
+use object::elf::FileHeader64;
+use object::read::elf::{FileHeader, SectionHeader};
+use object::{LittleEndian as Le, ReadCache};
+
+use crate::sys::memory::Memory;
+use crate::sys::proc::Task;
+
+const MAX_SEARCHED_BYTES: u64 = 16 << 20;
+/// The first of `runtime.waitReasonStrings` after the empty one.
+const FIRST_REASON: &[u8] = b"GC assist marking";
+
+/// Addresses in the running program.
+pub struct Module {
+    pub table: Range<u64>,
+    pub code: u64,
+    pub function_data: u64,
+    /// The slice `runtime.allgs`.
+    pub goroutines: u64,
+    pub wait_reasons: u64,
+}
+
+impl Module {
+    /// `id_place` is where a goroutine keeps its id.
+    pub fn find(task: Task, memory: &Memory, minor: u32, id_place: u64, until: Instant) -> Option<Self> {
+        let search = |range: Range<u64>, is_it: &dyn Fn(&[u64; 4]) -> bool| {
+            let length = range.end.checked_sub(range.start)?.min(MAX_SEARCHED_BYTES);
+            let words = words(&memory.bytes(range.start, length as usize)?);
+            let mut in_time = words.array_windows().take_while(|_| Instant::now() < until);
+            range.start.checked_add(8 * in_time.position(is_it)? as u64)
+        };
+        // `runtime.firstmoduledata` opens with the table's header, and the names that follow it.
+        let module = search(home(task)?, &|&[header, names, length, room]| {
+            (64..=128).contains(&names.wrapping_sub(header))
+                && length == room
+                && memory.number(header, 4).is_some_and(|magic| magic | 1 == 0xffff_fff1)
+        })?;
+        let field = |offset| memory.word(module.checked_add(offset)?);
+        let id = |list: u64, index: u64| memory.word(memory.word(list.checked_add(8 * index)?)?.checked_add(id_place)?);
+        Some(Self {
+            table: field(0)?..field(104)?.checked_add(field(112)?)?,
+            code: field(176)?,
+            function_data: field(if minor < 20 { 304 } else { 320 })?,
+            // The main goroutine comes first, and the runtime starts its own next.
+            goroutines: search(field(224)?..field(232)?, &|&[list, length, room, _]| {
+                (2..=room).contains(&length)
+                    && room < 1 << 28
+                    && id(list, 0) == Some(1)
+                    && id(list, 1).is_some_and(|id| (2..1 << 16).contains(&id))
+            })?,
+            wait_reasons: search(field(208)?..field(216)?, &|&[_, none, text, length]| {
+                (none, length) == (0, FIRST_REASON.len() as u64)
+                    && memory.bytes(text, FIRST_REASON.len()).is_some_and(|text| text == FIRST_REASON)
+            })?,
+        })
+    }
+}
+
+fn words(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
+}
+
+/// Where the section that holds the module's record was loaded.
+fn home(task: Task) -> Option<Range<u64>> {
+    let file = &ReadCache::new(File::open(task.path("exe")).ok()?);
+    let header = FileHeader64::<Le>::parse(file).ok()?;
+    let sections = header.sections(Le, file).ok()?;
+    let (_, section) =
+        [&b".go.module"[..], b".noptrdata"].iter().find_map(|name| sections.section_by_name(Le, name))?;
+    let vector = words(&std::fs::read(task.path("auxv")).ok()?);
+    let [_, entry] = vector.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY)?;
+    let start = entry.wrapping_sub(header.e_entry(Le)).wrapping_add(section.sh_addr(Le));
+    Some(start..start.checked_add(section.sh_size(Le))?)
+}
