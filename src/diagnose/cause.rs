@@ -155,8 +155,12 @@ impl Teller<'_> {
         if last.thread.weight() >= NOTABLE && !is_ownerless || !is_open && !self.chain.ends_in_a_loop() {
             return Vec::new();
         }
+        // A closed clue has ranked the goroutines already.
+        let is_worth_telling = |Node { thread, .. }: &Node| {
+            if is_open { thread.is_telling() } else { thread.tid > 0 && thread.weight() > NOTABLE }
+        };
         let others = last.process.threads.iter().map(|thread| Node { process: last.process, thread });
-        let mut others: Vec<Node> = others.filter(|node| is_open && node.thread.is_telling()).collect();
+        let mut others: Vec<Node> = others.filter(is_worth_telling).collect();
         others.sort_by_key(|&node| Reverse((node.thread.weight(), self.graph.crowd(node))));
         let mut chains = Vec::from_iter(self.graph.below(self.chain));
         for node in others {

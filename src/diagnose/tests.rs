@@ -82,6 +82,45 @@ fn a_cgroup_or_a_signal_mask_that_holds_it_back_comes_first() {
 }
 
 #[test]
+fn an_idle_event_loop_leads_on_to_its_stuck_child_and_yields_to_a_stuck_sibling() {
+    let idle = |pid, parent| {
+        let wait = json!({"for": "runtime", "what": "its event loop"});
+        json!({"pid": pid, "parent": parent, "name": "npm", "runtime": {"kind": "node"},
+            "threads": [{"tid": pid, "syscall": "epoll_pwait", "wait": wait}]})
+    };
+    let stuck = |parent| single(3, parent, "app", json!({"for": "fifo", "path": "in", "is_writing": false}));
+    let shell = |pid, parent, pids: &[i32]| single(pid, parent, "sh", json!({"for": "children", "pids": pids}));
+    let blocked = "app (pid 3) waits to open the FIFO in, which nobody opens for writing";
+    assert_eq!(
+        cause(Occasion::Stall, json!([idle(1, 0), shell(2, 1, &[3]), stuck(2)])),
+        format!("the event loop of node (npm, pid 1) is idle; meanwhile {blocked}")
+    );
+    assert_eq!(cause(Occasion::Stall, json!([shell(1, 0, &[2, 3]), idle(2, 1), stuck(1)])), blocked);
+}
+
+#[test]
+fn a_wait_inside_a_dependency_names_the_call_that_led_there() {
+    let mut app = single(1, 0, "app", json!({"for": "futex"}));
+    app["threads"][0]["stack"] = json!([
+        {"function": "Condition.wait", "is_library": true},
+        {"function": "Pool.get", "is_dependency": true},
+        {"function": "Engine.connect", "is_dependency": true},
+        {"function": "migrate"},
+    ]);
+    let wanted = "app (pid 1) waits in Condition.wait, called from Pool.get, under migrate";
+    assert_eq!(cause(Occasion::Stall, json!([app])), wanted);
+}
+
+#[test]
+fn locks_with_no_owner_are_no_deadlock_while_their_holder_may_be_at_work() {
+    let lock = json!({"for": "lock", "name": "a Mutex", "owner": null});
+    let waiter = |tid, function| json!({"tid": tid, "wait": lock, "stack": [{"function": function}]});
+    let app = |state| json!([{"pid": 1, "name": "app", "threads": [{"tid": 1, "state": state}, waiter(2, "a"), waiter(3, "b")]}]);
+    assert!(cause(Occasion::Stall, app("sleeping")).starts_with("likely deadlock"));
+    assert!(!cause(Occasion::Stall, app("spinning")).contains("deadlock"));
+}
+
+#[test]
 fn any_snapshot_gets_a_cause_within_the_limit() {
     for seed in 0..2000 {
         let rng = &mut fastrand::Rng::with_seed(seed);
