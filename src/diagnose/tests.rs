@@ -121,6 +121,12 @@ fn locks_with_no_owner_are_no_deadlock_while_their_holder_may_be_at_work() {
 }
 
 #[test]
+fn a_shell_whose_child_is_too_new_to_be_listed_may_be_in_a_loop() {
+    let shell = single(1, 0, "sh", json!({"for": "children", "pids": []}));
+    assert!(cause(Occasion::Stall, json!([shell])).ends_with("began during this look, as in a retry loop"));
+}
+
+#[test]
 fn any_snapshot_gets_a_cause_within_the_limit() {
     for seed in 0..2000 {
         let rng = &mut fastrand::Rng::with_seed(seed);

@@ -102,6 +102,9 @@ impl Thread {
                 Some(Wait::Pipe { path, fd, is_writing, others }) => pipe(path.as_deref(), *fd, *is_writing, others),
                 Some(Wait::Socket(socket)) => on_socket(call, socket),
                 Some(Wait::File { path }) => (format!("waits in {call} on {path}"), String::new()),
+                Some(Wait::Children { pids }) if pids.is_empty() => {
+                    ("waits for a child".to_owned(), ", which began during this look, as in a retry loop".to_owned())
+                }
                 Some(Wait::Children { pids }) => {
                     let names: Vec<String> = pids.iter().map(|&pid| child(pid)).collect();
                     (

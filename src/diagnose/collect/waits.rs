@@ -141,7 +141,7 @@ impl Look<'_> {
                 Some(futex::decode(args, |address| self.memory?.number(address, 4), thread))
             }
             "nanosleep" | "clock_nanosleep" => Some(Wait::Sleep),
-            "wait4" => self.children(fd),
+            "wait4" => self.children(fd).or(Some(Wait::Children { pids: Vec::new() })),
             "waitid" => self.children(if args[0] == u64::from(libc::P_PID) { args[1] as i32 } else { -1 }),
             "vfork" | "clone" | "clone3" => self.children(-1),
             "pause" | "rt_sigsuspend" | "rt_sigtimedwait" => {

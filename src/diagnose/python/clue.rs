@@ -5,6 +5,8 @@ use super::roles::{FINALIZE, is_call, is_in};
 use crate::diagnose::{Clue, Process, Situation, State, Thread, Wait, ownerless};
 use crate::text;
 
+const MAX_STRAYS: usize = 4;
+
 pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
     let main = process.thread(process.pid)?;
     let clue = exit(process, main, situation).or_else(|| ownerless::explain(process, situation));
@@ -83,15 +85,23 @@ fn with_function(thread: &Thread) -> String {
 fn exception(output: &[String]) -> Option<&str> {
     // An exception group is drawn in a box.
     let lines: Vec<&str> = output.iter().map(|line| line.strip_prefix("  | ").unwrap_or(line)).collect();
-    let start = lines.windows(2).rposition(|pair| {
-        matches!(pair, [header, frame] if header.ends_with("Traceback (most recent call last):")
-            && (frame.ends_with(", in <module>") || frame.ends_with(", in _run_module_as_main")))
+    // Lines of other threads, and of the other stream, may come between.
+    let start = (0..lines.len()).rfind(|&at| {
+        let first_frame = lines[at..].iter().skip(1).take(MAX_STRAYS).find(|line| line.starts_with("  File "));
+        lines[at].ends_with("Traceback (most recent call last):")
+            && first_frame.is_some_and(|it| it.ends_with(", in <module>") || it.ends_with(", in _run_module_as_main"))
     })?;
-    let name = lines.iter().skip(start + 1).find(|line| !line.starts_with(' '))?.split(':').next()?;
+    let unindented = lines.iter().skip(start + 1).filter(|line| !line.starts_with(' '));
+    unindented.take(MAX_STRAYS).filter_map(|line| line.split(':').next()).find(|name| is_class(name))
+}
+
+/// It must not be a token, or a log's level.
+fn is_class(name: &str) -> bool {
     let is_name = name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
-    // Another thread's line may have come between, so it must look like a class and not like a token.
-    let is_class = name.contains('.') || name.starts_with(char::is_uppercase) && !name.contains(char::is_numeric);
-    (is_name && is_class && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some(name)
+    let is_capitalised = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+    is_name
+        && name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && (name.contains('.') || is_capitalised && (!name.contains(char::is_numeric) || name.ends_with("Error")))
 }
 
 #[cfg(test)]
@@ -112,6 +122,8 @@ mod tests {
         assert_eq!(exception(&lines(other)), None);
         assert_eq!(exception(&lines(&main.replace("a.Bad", "the key is"))), None);
         assert_eq!(exception(&lines(&main.replace("a.Bad", "Hunter2"))), None);
+        let mixed = main.replace("):\n", "):\nready\n").replace("f()\n", "f()\nINFO: up\n");
+        assert_eq!(exception(&lines(&mixed)), Some("a.Bad"));
     }
 
     fn recorded(json: &str, occasion: Occasion) -> String {
