@@ -26,7 +26,7 @@ fn run(invocation: sys::Invocation) -> u8 {
     let (request, settings) = cli::parse(&invocation);
     let done = request.and_then(|request| match request {
         Request::Run(command) => commands::run(&invocation, &settings, command),
-        Request::Bypass(command) => Ok(commands::bypass(&invocation, command)),
+        Request::Bypass(command) => Ok(commands::bypass(&invocation, &settings, command)),
         Request::Check(options) => commands::check(&invocation, &settings, &options),
         Request::Show(file) => commands::show(&invocation, &file),
         Request::Explain(pid, format) => commands::explain(&invocation, pid, format),
@@ -35,6 +35,7 @@ fn run(invocation: sys::Invocation) -> u8 {
         Request::Watch(target) => commands::watch(&invocation, &settings, &target),
         Request::Draft(file) => commands::draft(&invocation, file.as_ref()),
         Request::Manual(topic) => Ok(commands::print(&invocation, &commands::page(&topic)?)),
+        Request::Reply(reply) => Ok(commands::reply(&invocation, &reply)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),
     });
     done.unwrap_or_else(|mistake| commands::refuse_usage(&settings, mistake))

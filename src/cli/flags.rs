@@ -66,7 +66,7 @@ const GROUPS: &[(&str, &[Flag])] = &[
     ]),
     ("Init", &[
         flag("wait-all", Switch, "process.wait_all", "Stay until every descendant has ended"),
-        flag("subreaper", Switch, "process.subreaper", "Adopt orphans; always on, and accepted for tini's sake").short('s'),
+        flag("subreaper", Switch, "process.subreaper", "Adopt orphans; on unless called as tini or dumb-init").short('s'),
         flag("signal-group", Switch, "process.signal_group", "Forward signals to the child's process group").short('g'),
         flag("warn-reaped", Switch, "process.warn_reaped", "Log each orphan that is reaped").short('w'),
         flag("success-code", List("N"), "process.success_codes", "Exit with 0 when the child exits with N").short('e'),

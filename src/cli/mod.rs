@@ -5,6 +5,7 @@ mod flags;
 mod generated;
 mod grammar;
 mod options;
+mod personality;
 mod settings;
 
 use std::ffi::{CStr, OsStr};
@@ -12,6 +13,7 @@ use std::os::unix::ffi::OsStrExt;
 
 pub use export::Exported;
 pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
+pub use personality::Reply;
 pub use settings::{Settings, is_ours};
 
 use crate::policy::PolicyError;
@@ -33,6 +35,7 @@ pub enum Request<'a> {
     Draft(Option<FileOption>),
     Manual(Topic),
     Print(String),
+    Reply(Reply),
 }
 
 /// A mistake in our own flags or policy.
@@ -49,13 +52,23 @@ impl From<PolicyError> for Usage {
 pub fn parse(invocation: &Invocation) -> (Result<Request<'_>, Usage>, Settings) {
     let mut settings = Settings::from_environment(&invocation.env);
     let args = invocation.args.as_slice();
-    let request = match request(args, &mut settings) {
+    let request = match personality::parse(invocation) {
+        None => request(args, &mut settings),
+        Some(Err(reply)) => Ok(Request::Reply(reply)),
+        Some(Ok((command, personality))) => {
+            settings.personality = Some(personality);
+            Ok(Request::Run(command))
+        }
+    };
+    let request = match request {
         Ok(Request::Run(command)) if settings.is_disabled => Ok(Request::Bypass(command)),
         // The way out must work when the flags are what is broken.
-        Err(mistake) if settings.is_disabled => match args.iter().position(|arg| *arg == c"--") {
-            Some(at) if at + 1 < args.len() => Ok(Request::Bypass(&args[at + 1..])),
-            _ => Err(mistake),
-        },
+        broken @ (Err(_) | Ok(Request::Reply(Reply { code: 1.., .. }))) if settings.is_disabled => {
+            match args.iter().position(|arg| *arg == c"--") {
+                Some(at) if at + 1 < args.len() => Ok(Request::Bypass(&args[at + 1..])),
+                _ => broken,
+            }
+        }
         other => other,
     };
     (request, settings)

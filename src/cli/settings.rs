@@ -8,7 +8,8 @@ use toml::Value;
 
 use super::Usage;
 use super::flags::{self, Flag, Kind, PREFIX};
-use crate::policy::{Layer, Layers, Output, PolicyError};
+use super::personality::Personality;
+use crate::policy::{Layer, Layers, Output, Policy, PolicyError};
 use crate::preflight::types::truth;
 use crate::text;
 
@@ -30,6 +31,7 @@ pub struct Settings {
     pub(super) inline_policies: BTreeMap<u32, (String, String)>,
     /// The other variables, by the name of the subcommand's option that each may stand for.
     options: Vec<(String, String)>,
+    pub(super) personality: Option<Personality>,
     pub is_disabled: bool,
     /// About variables that look like misspelt settings.
     pub warnings: Vec<String>,
@@ -113,6 +115,13 @@ impl Settings {
         let inline = self.inline_policies.values().map(|(name, text)| Layer::from_toml(name, text.clone()));
         let keys = self.given.iter().filter(|setting| !setting.flag.key.is_empty()).map(Setting::layer);
         Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
+    }
+
+    /// Adds what the name that we were called by asks for. Returns a warning about the result.
+    pub fn shape(&self, policy: &mut Policy) -> Option<&'static str> {
+        let personality = self.personality.as_ref()?;
+        personality.shape(policy, !self.is_empty());
+        personality.warning(policy)
     }
 
     /// Where to tell of a mistake in the other settings.

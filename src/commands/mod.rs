@@ -22,7 +22,7 @@ pub use run::{bypass, run};
 pub use show::show;
 pub use watch::watch;
 
-use crate::cli::{Settings, Usage};
+use crate::cli::{Reply, Settings, Usage};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter};
 use crate::sys::Invocation;
@@ -30,6 +30,12 @@ use crate::sys::Invocation;
 pub fn print(invocation: &Invocation, text: &str) -> u8 {
     sink::STDOUT.push(text.as_bytes());
     deliver(invocation, 0)
+}
+
+pub fn reply(invocation: &Invocation, reply: &Reply) -> u8 {
+    let stream = if reply.is_for_stderr { &sink::STDERR } else { &sink::STDOUT };
+    stream.push(reply.text.as_bytes());
+    deliver(invocation, reply.code)
 }
 
 pub fn refuse_usage(settings: &Settings, Usage(mistake): Usage) -> u8 {

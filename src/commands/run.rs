@@ -4,8 +4,9 @@ use std::cell::LazyCell;
 
 use super::fail;
 use crate::cli::{self, CommandLine, Settings, Usage};
+use crate::diagnose::ExecFailure;
 use crate::lifecycle::{Restart, Streak};
-use crate::policy::Policy;
+use crate::policy::{LogFormat, Policy};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
@@ -13,12 +14,14 @@ use crate::report::{Report, Reporter, log};
 use crate::supervise::endpoint::{self, Board};
 use crate::supervise::{self, Launch, Next, Run, Surroundings};
 use crate::sys::Invocation;
+use crate::sys::signal::Inherited;
 use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
-    let policy = policy(invocation, settings)?;
+    let mut policy = policy(invocation, settings)?;
+    let warning = settings.shape(&mut policy);
     let mut reporter = Reporter::new(policy.output.clone());
-    settings.warnings.iter().for_each(|warning| log::warn(warning));
+    settings.warnings.iter().map(String::as_str).chain(warning).for_each(log::warn);
     let needs_supervisor = policy.follows_readiness() || policy.restart.when != Restart::Never;
     if policy.process.exec && needs_supervisor {
         log::warn("--exec leaves no supervisor, so --live, --listen and --restart do nothing");
@@ -26,10 +29,14 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
     let board = if policy.process.exec { Board::default() } else { board(&policy)? };
 
     let mut surroundings = Surroundings::of(invocation);
+    if policy.process.manner.resets_signals {
+        surroundings.signals = Inherited::reset();
+    }
     if policy.check.repair {
         repair(&policy, &mut surroundings);
     }
-    let (launch, env) = (Launch::new(command, &surroundings), LazyCell::new(|| visible(invocation, &surroundings)));
+    let (launch, env) =
+        (Launch::of_program(command, &surroundings), LazyCell::new(|| visible(invocation, &surroundings)));
     let mut streak = Streak { restarts: 0, seed: if needs_supervisor { fastrand::u64(..) } else { 0 } };
     loop {
         let findings = match prepare(&surroundings, &policy, &launch, &env) {
@@ -47,10 +54,20 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
             Ok(Next::Exit(code)) => return Ok(code),
             Ok(Next::Restart(next)) => streak = next,
             Err(failure) => {
-                return Ok(fail(&mut reporter, &Report { findings, ..Report::exec_failed(&launch.name(), &failure) }));
+                return Ok(fail(&mut reporter, &Report { findings, ..exec_failed(&policy, &launch, &failure) }));
             }
         }
     }
+}
+
+fn exec_failed(policy: &Policy, launch: &Launch, failure: &ExecFailure) -> Report {
+    let manner = &policy.process.manner;
+    if let (Some(tag), Some(errno), LogFormat::Text) =
+        (manner.exec_failure_tag, failure.errno, policy.output.log_format)
+    {
+        sink::STDERR.push_lines(format!("{tag} {}: {}\n", text::escape(&launch.name()), errno.desc()).as_bytes());
+    }
+    Report::exec_failed(&launch.name(), failure, manner.exec_codes.of(failure.errno))
 }
 
 pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
@@ -140,9 +157,10 @@ fn judge(
 }
 
 /// Execs the command with no check and no supervisor.
-pub fn bypass(invocation: &Invocation, command: CommandLine) -> u8 {
-    let surroundings = Surroundings::of(invocation);
-    let launch = Launch::new(command, &surroundings);
+pub fn bypass(invocation: &Invocation, settings: &Settings, command: CommandLine) -> u8 {
+    let (mut policy, surroundings) = (Policy::default(), Surroundings::of(invocation));
+    settings.shape(&mut policy);
+    let launch = Launch::of_program(command, &surroundings);
     let failure = launch.exec();
-    fail(&mut Reporter::new(Default::default()), &Report::exec_failed(&launch.name(), &failure))
+    fail(&mut Reporter::new(Default::default()), &exec_failed(&policy, &launch, &failure))
 }

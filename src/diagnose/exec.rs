@@ -19,8 +19,8 @@ use crate::text::quote;
 const MAX_INTERPRETERS: u8 = 5;
 
 pub struct ExecFailure {
-    /// The program, or a file that it needs, is not there.
-    pub is_missing: bool,
+    /// ENOENT if the program, or a file that it needs, is not there. None if it never came to an exec.
+    pub errno: Option<Errno>,
     pub reason: String,
 }
 
@@ -50,11 +50,11 @@ impl ExecFailure {
             }
             (None, _) => "it is in none of the directories on PATH".to_owned(),
         };
-        Self { is_missing: errno == Errno::ENOENT, reason }
+        Self { errno: Some(errno), reason }
     }
 
     pub fn of_setup(what: &str, error: impl std::fmt::Display) -> Self {
-        Self { is_missing: false, reason: format!("cannot {what}: {error}") }
+        Self { errno: None, reason: format!("cannot {what}: {error}") }
     }
 }
 

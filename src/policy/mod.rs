@@ -6,6 +6,7 @@ mod file;
 pub mod host;
 mod layers;
 mod manifest;
+mod manner;
 mod probe;
 mod profile;
 mod rule;
@@ -30,12 +31,13 @@ pub use error::{Fault, PolicyError, from_table};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
+pub use manner::{ExecCodes, Leftovers, Manner, Placement};
 pub use probe::Probe;
 pub use profile::{BUILT_IN, built_in};
 pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
-pub use values::{Address, Count, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
+pub use values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::{self, Limits};
 
@@ -151,8 +153,10 @@ pub struct Process {
     pub subreaper: Option<bool>,
     pub signal_group: bool,
     pub warn_reaped: bool,
-    pub success_codes: List<values::ExitCode>,
+    pub success_codes: List<ExitCode>,
     pub parent_death_signal: Option<SignalName>,
+    #[serde(skip)]
+    pub manner: Manner,
 }
 
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]

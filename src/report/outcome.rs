@@ -126,8 +126,7 @@ impl Report {
         Self::new(Outcome::Usage, Some(125), mistake, mistake)
     }
 
-    pub fn exec_failed(program: &str, failure: &ExecFailure) -> Self {
-        let code = if failure.is_missing { 127 } else { 126 };
+    pub fn exec_failed(program: &str, failure: &ExecFailure, code: u8) -> Self {
         Self::new(
             Outcome::ExecFailed,
             Some(code),

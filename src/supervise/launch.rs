@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use crate::cli;
 use crate::diagnose::{self, ExecFailure};
 use crate::preflight::host::DEFAULT_PATH;
+use crate::sys::activation::{self, Sockets};
 use crate::sys::signal::Inherited;
 use crate::sys::spawn::{self, Failure, Image, Setup};
 use crate::sys::{Invocation, Pid};
@@ -21,12 +22,14 @@ const SHELL: &CStr = c"/bin/sh";
 pub struct Surroundings {
     pub env: Vec<&'static CStr>,
     pub signals: Inherited,
+    /// For the program alone, and not for a probe.
+    pub sockets: Option<&'static Sockets>,
 }
 
 impl Surroundings {
     pub fn of(invocation: &Invocation) -> Self {
         let env = invocation.env.iter().copied().filter(|entry| !cli::is_ours(entry)).collect();
-        Self { env, signals: invocation.signals }
+        Self { env, signals: invocation.signals, sockets: invocation.sockets }
     }
 
     /// Gives a variable that is set another value, for as long as we run.
@@ -49,6 +52,7 @@ pub struct Launch<'a> {
     command: &'a [&'a CStr],
     surroundings: &'a Surroundings,
     paths: Vec<CString>,
+    sockets: Option<&'a Sockets>,
 }
 
 impl<'a> Launch<'a> {
@@ -62,7 +66,12 @@ impl<'a> Launch<'a> {
             let directories = path.split(|&byte| byte == b':').map(|name| if name.is_empty() { b"." } else { name });
             directories.filter_map(|directory| CString::new([directory, b"/", program].concat()).ok()).collect()
         };
-        Self { command, surroundings, paths }
+        Self { command, surroundings, paths, sockets: None }
+    }
+
+    /// The program that we are the init of, which gets the activated sockets.
+    pub fn of_program(command: &'a [&'a CStr], surroundings: &'a Surroundings) -> Self {
+        Self { sockets: surroundings.sockets, ..Self::new(command, surroundings) }
     }
 
     /// The program, without arguments that were put in the same word by mistake.
@@ -88,8 +97,11 @@ impl<'a> Launch<'a> {
     /// `changes` are variables to set, or with no value to unset.
     pub fn spawn(&self, setup: Setup, changes: &[(&str, Option<String>)]) -> Result<Pid, ExecFailure> {
         let added: Vec<CString> = changes.iter().filter_map(|(name, value)| entry(name, value.as_ref()?)).collect();
-        let kept =
-            self.surroundings.env.iter().copied().filter(|old| !changes.iter().any(|(name, _)| is_named(old, name)));
+        let withholds_sockets = self.surroundings.sockets.is_some() && self.sockets.is_none();
+        let is_dropped = |old| {
+            changes.iter().any(|(name, _)| is_named(old, name)) || withholds_sockets && activation::is_variable(old)
+        };
+        let kept = self.surroundings.env.iter().copied().filter(|&old| !is_dropped(old));
         let env: Vec<&CStr> = kept.map(|old| old as &CStr).chain(added.iter().map(CString::as_c_str)).collect();
         self.attempt(&env, |image| spawn::spawn(image, setup))
     }
@@ -102,7 +114,9 @@ impl<'a> Launch<'a> {
     }
 
     fn attempt<T>(&self, env: &[&CStr], start: impl Fn(&Image) -> Result<T, Failure>) -> Result<T, ExecFailure> {
-        let image = Image { paths: &self.paths, args: self.command, env, signals: self.surroundings.signals };
+        let held = self.sockets.map(Sockets::held);
+        let sockets = held.as_ref().map(|sockets| sockets.as_slice());
+        let image = Image { paths: &self.paths, args: self.command, env, signals: self.surroundings.signals, sockets };
         let (errno, blamed) = match start(&image) {
             Ok(started) => return Ok(started),
             Err(Failure::Fork(errno)) => return Err(ExecFailure::of_setup("make a process", errno.desc())),

@@ -9,14 +9,18 @@ use std::os::fd::IntoRawFd;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
 
+use super::activation::Sockets;
 use super::signal::Inherited;
 
 /// What the process was started with, byte for byte and in order.
 pub struct Invocation {
+    /// What we were called as.
+    pub name: &'static CStr,
     /// The arguments, less the program's name.
     pub args: Vec<&'static CStr>,
     pub env: Vec<&'static CStr>,
     pub signals: Inherited,
+    pub sockets: Option<&'static Sockets>,
 }
 
 #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -26,8 +30,11 @@ extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_c
     let signals = Inherited::block_all();
     reserve_standard_descriptors();
     // SAFETY: the C runtime passes null-terminated arrays, and nothing here changes the environment.
-    let (args, env) = unsafe { (strings(argv).skip(1).collect(), strings(envp).collect()) };
-    crate::run(Invocation { args, env, signals }).into()
+    let (mut words, env) = unsafe { (strings(argv).fuse(), strings(envp).collect::<Vec<_>>()) };
+    // SAFETY: nothing has been opened above descriptor 2.
+    let sockets = unsafe { Sockets::claim(&env) }.map(|sockets| &*Box::leak(Box::new(sockets)));
+    let name = words.next().unwrap_or_default();
+    crate::run(Invocation { name, args: words.collect(), env, signals, sockets }).into()
 }
 
 /// # Safety

@@ -1,6 +1,7 @@
 //! System calls and /proc. The only `unsafe` in the crate is in this directory.
 #![allow(unsafe_code)]
 
+pub mod activation;
 pub mod cgroup;
 mod entry;
 pub mod identity;

@@ -17,6 +17,9 @@ use nix::sys::signalfd::SignalFd;
 use super::Pid;
 
 const ALL: u64 = !0;
+/// The real-time signals come after this one.
+pub const LAST_STANDARD: c_int = 31;
+pub const JOB_CONTROL: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 /// Whether another thread has had a child, whose status is that thread's to collect.
 pub(super) static HAS_TETHERED: AtomicBool = AtomicBool::new(false);
@@ -45,6 +48,14 @@ impl Inherited {
         // With SIGCHLD ignored the kernel reaps children itself, and their status is lost.
         let ignores_child = set_disposition(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN;
         Self { mask, ignores_child }
+    }
+
+    /// Forgets what was inherited, so that a child starts with nothing blocked or ignored.
+    pub fn reset() -> Self {
+        for signal in (1..=LAST_STANDARD).filter(|&signal| is_ignored(signal)) {
+            set_disposition(signal, libc::SIG_DFL);
+        }
+        Self { mask: 0, ignores_child: false }
     }
 
     /// Puts the state back, ahead of an exec. Async-signal-safe.
@@ -118,6 +129,13 @@ pub fn open() -> io::Result<SignalFd> {
     let fd = Errno::result(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const mask, 8_usize, flags) })?;
     // SAFETY: the call made a new signalfd, which nothing else owns.
     Ok(unsafe { SignalFd::from_owned_fd(OwnedFd::from_raw_fd(fd as c_int)) })
+}
+
+/// Takes `signal` if it is waiting for us, and says whether it was.
+pub fn discard(signal: c_int) -> bool {
+    let (mask, no_info, no_time) = (bit(signal), std::ptr::null_mut::<libc::siginfo_t>(), [0_i64; 2]);
+    // SAFETY: the pointers are to an 8-byte mask, the size that is passed, and to a timespec of zero.
+    unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &raw const mask, no_info, &raw const no_time, 8_usize) > 0 }
 }
 
 /// Signals one process.

@@ -1,15 +1,20 @@
 //! Executing a program, in a new child or in place of ourselves.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
+use nix::fcntl::{OFlag, open};
+use nix::sys::stat::Mode;
+use nix::unistd::{chdir, fchdir};
 
-use super::Pid;
 use super::signal::{self, Inherited};
+use super::{Pid, activation, terminal};
 
 const STACK_BYTES: usize = 64 * 1024;
+/// Room for a variable's name, any u64, and the NUL.
+type Entry = [u8; 48];
 
 /// What to execute.
 pub struct Image<'a> {
@@ -18,12 +23,20 @@ pub struct Image<'a> {
     pub args: &'a [&'a CStr],
     pub env: &'a [&'a CStr],
     pub signals: Inherited,
+    /// Activated sockets to hand on. The variables in `env` are then made to name the new process.
+    pub sockets: Option<&'a [OwnedFd]>,
 }
 
 /// How a child differs from us.
 #[derive(Clone, Copy, Default)]
 pub struct Setup<'a> {
     pub own_group: bool,
+    /// Its own group takes the terminal's foreground.
+    pub takes_foreground: bool,
+    /// With a group of its own, and the terminal if that is free.
+    pub own_session: bool,
+    /// It alone stays in our directory, and we move to /.
+    pub takes_directory: bool,
     /// It belongs to the calling thread, which reaps it, and it is killed if that thread ends.
     pub is_tethered: bool,
     /// A replacement for stdin.
@@ -45,20 +58,44 @@ struct Prepared<'a> {
     image: &'a Image<'a>,
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
+    /// For the variables that only the new process can fill in.
+    own_entries: [Entry; 2],
 }
 
 impl<'a> Prepared<'a> {
     fn new(image: &'a Image<'a>) -> Self {
         let pointers = |strings: &[&CStr]| strings.iter().map(|s| s.as_ptr()).chain([std::ptr::null()]).collect();
-        Self { image, args: pointers(image.args), env: pointers(image.env) }
+        Self { image, args: pointers(image.args), env: pointers(image.env), own_entries: [[0; _]; _] }
+    }
+
+    /// Async-signal-safe.
+    fn inherit_sockets(&mut self, sockets: &[OwnedFd]) {
+        activation::keep_across_exec(sockets);
+        let index_of = |name: &str| self.image.env.iter().position(|old| old.to_bytes().starts_with(name.as_bytes()));
+        let values =
+            [(activation::PID, Some(activation::own_pid())), (activation::PIDFD_ID, activation::own_pidfd_id())];
+        for ((name, value), entry) in values.into_iter().zip(&mut self.own_entries) {
+            match (index_of(name), value) {
+                (Some(index), Some(value)) => {
+                    let _ = write!(&mut entry[..], "{name}{value}");
+                    self.env[index] = entry.as_ptr().cast();
+                }
+                // Another process's id would make the program refuse its sockets.
+                (Some(index), None) => _ = self.env.remove(index),
+                (None, _) => {}
+            }
+        }
     }
 
     /// Searches as execvp does. Returns only on failure. Async-signal-safe.
-    fn exec(&self) -> (Errno, usize) {
+    fn exec(&mut self) -> (Errno, usize) {
+        if let Some(sockets) = self.image.sockets {
+            self.inherit_sockets(sockets);
+        }
         self.image.signals.restore();
         let mut failure = (Errno::ENOENT, 0);
         for (index, path) in self.image.paths.iter().enumerate() {
-            // SAFETY: the arrays are null-terminated and point into strings that `image` borrows.
+            // SAFETY: the arrays are null-terminated and point into `own_entries` or what `image` borrows.
             unsafe { libc::execve(path.as_ptr(), self.args.as_ptr(), self.env.as_ptr()) };
             match Errno::last() {
                 Errno::EACCES if failure.0 != Errno::EACCES => failure = (Errno::EACCES, index),
@@ -80,15 +117,23 @@ pub fn exec(image: &Image) -> Failure {
 struct Handover<'a> {
     prepared: Prepared<'a>,
     setup: Setup<'a>,
+    directory: Option<BorrowedFd<'a>>,
     report: BorrowedFd<'a>,
 }
 
 extern "C" fn become_child(handover: *mut c_void) -> c_int {
     // SAFETY: `spawn` passes a Handover, and is suspended until we exec or exit.
-    let Handover { prepared, setup, report } = unsafe { &*handover.cast::<Handover>() };
-    if setup.own_group {
+    let Handover { prepared, setup, directory, report } = unsafe { &mut *handover.cast::<Handover>() };
+    if setup.own_session {
+        let _ = nix::unistd::setsid();
+        terminal::acquire();
+    } else if setup.own_group {
         let _ = nix::unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0));
     }
+    if setup.takes_foreground {
+        terminal::set_foreground(Pid::this());
+    }
+    let _ = directory.map(fchdir);
     if setup.is_tethered {
         let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL);
     }
@@ -97,16 +142,28 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
         unsafe { libc::dup2(fd.as_raw_fd(), target) };
     }
     let (errno, index) = prepared.exec();
-    let _ = nix::unistd::write(report, &((index as u64) << 32 | errno as u64).to_ne_bytes());
+    let _ = nix::unistd::write(*report, &((index as u64) << 32 | errno as u64).to_ne_bytes());
     127
 }
 
 /// Starts `image` as a child, and returns once it has been executed.
 pub fn spawn(image: &Image, setup: Setup) -> Result<Pid, Failure> {
+    // We move first, so that the child never finds us there.
+    let here = setup.takes_directory.then(|| open(".", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok());
+    let here = here.flatten().filter(|_| chdir("/").is_ok());
+    start(image, setup, here.as_ref().map(AsFd::as_fd)).inspect_err(|_| {
+        let _ = here.as_ref().map(fchdir);
+        if setup.takes_foreground {
+            terminal::set_foreground(nix::unistd::getpgrp());
+        }
+    })
+}
+
+fn start(image: &Image, setup: Setup, directory: Option<BorrowedFd>) -> Result<Pid, Failure> {
     signal::HAS_TETHERED.fetch_or(setup.is_tethered, std::sync::atomic::Ordering::SeqCst);
     // The failure comes back by pipe, not by shared memory: emulators turn vfork into fork.
     let (failures, report) = nix::unistd::pipe2(OFlag::O_CLOEXEC).map_err(Failure::Fork)?;
-    let mut handover = Handover { prepared: Prepared::new(image), setup, report: report.as_fd() };
+    let mut handover = Handover { prepared: Prepared::new(image), setup, directory, report: report.as_fd() };
     let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;

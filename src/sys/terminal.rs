@@ -7,6 +7,9 @@ use nix::fcntl::{OFlag, open};
 use nix::pty::{grantpt, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::stat::Mode;
 use nix::sys::termios::{SetArg, cfmakeraw, tcgetattr, tcsetattr};
+use nix::unistd::{getsid, tcgetpgrp, tcsetpgrp};
+
+use super::{Pid, signal};
 
 /// Descriptor 0, 1 or 2.
 pub fn standard(fd: u8) -> BorrowedFd<'static> {
@@ -19,8 +22,39 @@ pub fn is_attached() -> bool {
     match open("/dev/tty", OFlag::O_RDONLY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC, Mode::empty()) {
         Ok(_) => true,
         Err(Errno::ENXIO) => false,
-        Err(_) => (0..3).any(|fd| nix::unistd::tcgetpgrp(standard(fd)).is_ok()),
+        Err(_) => (0..3).any(|fd| tcgetpgrp(standard(fd)).is_ok()),
     }
+}
+
+/// The group in the foreground, if stdin is our controlling terminal.
+pub fn foreground() -> Option<Pid> {
+    tcgetpgrp(standard(0)).ok()
+}
+
+/// Works from the background too, since SIGTTOU is blocked. Async-signal-safe.
+pub fn set_foreground(group: Pid) -> bool {
+    tcsetpgrp(standard(0), group).is_ok()
+}
+
+/// Gives the foreground to one group, if the other has it.
+pub fn pass_foreground(from: Pid, to: Pid) -> bool {
+    foreground() == Some(from) && set_foreground(to)
+}
+
+/// If we lead the session of the terminal on stdin, frees it for another session to [`acquire`].
+pub fn give_up() {
+    // SAFETY: TIOCNOTTY takes no argument.
+    if getsid(None) == Ok(Pid::this()) && unsafe { libc::ioctl(0, libc::TIOCNOTTY) } == 0 {
+        // The kernel has sent these as for a hang-up, and they are not meant for the child.
+        signal::discard(libc::SIGHUP);
+        signal::discard(libc::SIGCONT);
+    }
+}
+
+/// Makes stdin the terminal of the session that we lead, if no session has it. Async-signal-safe.
+pub(super) fn acquire() {
+    // SAFETY: TIOCSCTTY takes a number, and with 0 it never steals.
+    unsafe { libc::ioctl(0, libc::TIOCSCTTY, 0) };
 }
 
 /// The read and write ends of a pseudo-terminal that passes bytes unchanged.

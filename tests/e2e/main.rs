@@ -3,9 +3,11 @@
 
 mod harness;
 
+mod activation;
 mod cases;
 mod docs;
 mod documents;
+mod drop_in;
 mod endpoint;
 mod environment;
 mod exec;

@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use crate::harness::{Sandbox, eventually};
+use crate::harness::{Running, Sandbox, eventually};
 
 /// Tells of each signal from the terminal, and echoes each line.
 const PROGRAM: &str = r#"
@@ -20,10 +21,21 @@ for line in sys.stdin: say(line.strip())
 sys.exit(next(count) + 40)
 "#;
 
-struct Terminal(File);
+/// Our end, and the program's.
+pub struct Terminal(File, OwnedFd);
 
 impl Terminal {
-    fn type_and_see(&mut self, keys: &str, wanted: &str) {
+    /// Makes `line` PID 1, and the leader of a session on a new terminal.
+    pub fn running<'a>(sandbox: &'a Sandbox, line: &str) -> (Self, Running<'a>) {
+        let pty = nix::pty::openpty(None, None).unwrap();
+        fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
+        let end = || pty.slave.try_clone().unwrap();
+        let running =
+            sandbox.spawn(sandbox.command(&format!("setsid -c {line}")).stdin(end()).stdout(end()).stderr(end()));
+        (Self(pty.master.into(), pty.slave), running)
+    }
+
+    pub fn type_and_see(&mut self, keys: &str, wanted: &str) {
         self.0.write_all(keys.as_bytes()).unwrap();
         let mut screen = Vec::new();
         eventually(wanted, || {
@@ -37,12 +49,7 @@ impl Terminal {
 fn ctrl_c_ctrl_z_fg_and_the_window_size_work() {
     for flags in ["", "--capture", "-g"] {
         let sandbox = Sandbox::new().file("program.py", PROGRAM).env("PS1", "prompt$ ").env("TERM", "dumb");
-        let pty = nix::pty::openpty(None, None).unwrap();
-        fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
-        let end = || pty.slave.try_clone().unwrap();
-        let _shell =
-            sandbox.spawn(sandbox.command("setsid -c bash --norc -i").stdin(end()).stdout(end()).stderr(end()));
-        let mut terminal = Terminal(File::from(pty.master.try_clone().unwrap()));
+        let (mut terminal, _shell) = Terminal::running(&sandbox, "bash --norc -i");
 
         terminal.type_and_see("", "prompt$ ");
         terminal.type_and_see(&format!("unwedge {flags} python3 program.py\n"), "<terminal True True>");
@@ -50,7 +57,14 @@ fn ctrl_c_ctrl_z_fg_and_the_window_size_work() {
         terminal.type_and_see("\x1a", "prompt$ ");
         terminal.type_and_see("fg\n", "program.py");
         terminal.type_and_see("hello\n", "<hello>");
-        assert!(Command::new("stty").args(["cols", "101"]).stdin(end()).status().unwrap().success());
+        assert!(
+            Command::new("stty")
+                .args(["cols", "101"])
+                .stdin(terminal.1.try_clone().unwrap())
+                .status()
+                .unwrap()
+                .success()
+        );
         terminal.type_and_see("", "<101 columns>");
         terminal.type_and_see("\x04", "prompt$ ");
         // 42: Ctrl-C arrived once, not twice.

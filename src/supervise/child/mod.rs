@@ -1,11 +1,13 @@
 //! A run of our own child: starting it, and being its init.
 
 mod ending;
+mod job;
 mod signals;
 mod tree;
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Instant;
 
@@ -18,8 +20,8 @@ use super::relay::Relay;
 use super::subject::Subject;
 use super::{Launch, Next, Run, Supervisor, listen_for_signals, on_event_loop};
 use crate::diagnose::{ExecFailure, Licence};
-use crate::lifecycle::Event;
-use crate::policy::Process;
+use crate::lifecycle::{Event, Restart};
+use crate::policy::{Placement, Process};
 use crate::report::log;
 use crate::sys::proc::Descendants;
 use crate::sys::spawn::Setup;
@@ -29,8 +31,10 @@ struct Child<'a> {
     settings: &'a Process,
     launch: &'a Launch<'a>,
     own_pid: Pid,
-    tree: Tree,
-    job: signals::JobControl,
+    tree: Tree<'a>,
+    job: job::JobControl,
+    /// The directory that we left to the child.
+    directory: Option<PathBuf>,
     has_more_to_reap: bool,
     stop_signal: Option<i32>,
     status: Option<ExitStatus>,
@@ -43,27 +47,45 @@ pub fn run(run: Run, launch: &Launch) -> Result<Next<u8>, ExecFailure> {
         let (relay, output) = Relay::open(policy).map_err(|error| ExecFailure::of_setup("relay its output", error))?;
         let notify = Notify::open(policy).map_err(|error| ExecFailure::of_setup("open a notify socket", error))?;
         // Emulators refuse these, and the child is still worth running.
-        let _ = prctl::set_child_subreaper(policy.process.subreaper.unwrap_or(true));
+        let _ = policy.process.subreaper.unwrap_or(true).then(|| prctl::set_child_subreaper(true));
         let _ = policy.process.parent_death_signal.map(|name| prctl::set_pdeathsig(name.0));
 
-        // At a terminal the child stays in our group, so that the shell's job control covers both.
-        let own_group = !terminal::is_attached();
+        let manner = &policy.process.manner;
+        let own_group = match manner.placement {
+            Placement::Fitting => !terminal::is_attached(),
+            Placement::Shared => false,
+            Placement::Foreground | Placement::Session => true,
+        };
+        let own_session = manner.placement == Placement::Session;
+        if own_session {
+            terminal::give_up();
+        }
+        let directory = manner.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
         let strangers = tree::strangers();
         let setup = Setup {
             own_group,
+            own_session,
+            takes_foreground: manner.placement == Placement::Foreground
+                && terminal::foreground() == Some(nix::unistd::getpgrp()),
+            takes_directory: manner.leaves_directory,
             output: output.as_ref().map(|ends| ends.each_ref().map(AsFd::as_fd)),
             ..Setup::default()
         };
         let pid = launch.spawn(setup, notify.as_ref().map_or(&[], Notify::variables))?;
         drop(output);
+        // For a restart they stay open, and connections queue meanwhile.
+        if let Some(sockets) = run.surroundings.sockets.filter(|_| policy.restart.when == Restart::Never) {
+            sockets.close();
+        }
         log::detail(|| format!("started {} (pid {pid})", launch.name()));
 
         let mut child = Child {
             settings: &policy.process,
             launch,
             own_pid: Pid::this(),
-            tree: Tree::new(pid, strangers, own_group),
-            job: signals::JobControl::default(),
+            tree: Tree::new(pid, strangers, own_group, manner),
+            job: job::JobControl::default(),
+            directory,
             has_more_to_reap: false,
             stop_signal: None,
             status: None,
@@ -117,6 +139,10 @@ impl Subject for Child<'_> {
         if self.has_more_to_reap {
             self.reap(relay, events);
         }
+    }
+
+    fn condemn(&mut self) {
+        self.tree.reach_everyone();
     }
 
     fn terminate(&mut self) {

@@ -56,8 +56,13 @@ fn run_here(words: &[CString], surroundings: &Surroundings, leash: Leash) -> Res
     let null = File::options().read(true).write(true).open("/dev/null");
     let null =
         null.map_err(|error| Miss::Untried(format!("cannot open /dev/null: {}", crate::text::reason(&error))))?;
-    let setup =
-        Setup { own_group: true, input: Some(null.as_fd()), output: Some([null.as_fd(); 2]), is_tethered: true };
+    let setup = Setup {
+        own_group: true,
+        input: Some(null.as_fd()),
+        output: Some([null.as_fd(); 2]),
+        is_tethered: true,
+        ..Setup::default()
+    };
     let words: Vec<&CStr> = words.iter().map(CString::as_c_str).collect();
     // As with the kubelet, a command that cannot be started is not the program's failure.
     let pid = Launch::new(&words, surroundings).spawn(setup, &[]).map_err(|failure| Miss::Untried(failure.reason))?;
