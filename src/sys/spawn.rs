@@ -72,17 +72,15 @@ impl<'a> Prepared<'a> {
     fn inherit_sockets(&mut self, sockets: &[OwnedFd]) {
         activation::keep_across_exec(sockets);
         let index_of = |name: &str| self.image.env.iter().position(|old| old.to_bytes().starts_with(name.as_bytes()));
-        let values =
-            [(activation::PID, Some(activation::own_pid())), (activation::PIDFD_ID, activation::own_pidfd_id())];
-        for ((name, value), entry) in values.into_iter().zip(&mut self.own_entries) {
-            match (index_of(name), value) {
-                (Some(index), Some(value)) => {
-                    let _ = write!(&mut entry[..], "{name}{value}");
-                    self.env[index] = entry.as_ptr().cast();
-                }
+        let [pid, pidfd_id] = &mut self.own_entries;
+        if let Some(index) = index_of(activation::PID) {
+            self.env[index] = fill(pid, activation::PID, activation::own_pid());
+        }
+        if let Some(index) = index_of(activation::PIDFD_ID) {
+            match activation::own_pidfd_id() {
+                Some(id) => self.env[index] = fill(pidfd_id, activation::PIDFD_ID, id),
                 // Another process's id would make the program refuse its sockets.
-                (Some(index), None) => _ = self.env.remove(index),
-                (None, _) => {}
+                None => _ = self.env.remove(index),
             }
         }
     }
@@ -105,6 +103,11 @@ impl<'a> Prepared<'a> {
         }
         failure
     }
+}
+
+fn fill(entry: &mut Entry, prefix: &str, value: u64) -> *const c_char {
+    let _ = write!(&mut entry[..], "{prefix}{value}");
+    entry.as_ptr().cast()
 }
 
 /// Replaces this process. Returns only on failure.

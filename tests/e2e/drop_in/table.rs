@@ -114,6 +114,10 @@ pub const FAULTS: &[Row] = &[
     fixed("a helper that is deaf to the rewritten signal gets SIGTERM",
         "(await '[ -s w -a -s h ]'; kill 1) & exec dumb-init -r 15:3 sh -c 'python3 worker.py h & exec python3 worker.py w 3'",
         "w drained; => 0", "w drained; h drained; => 0"),
+    fixed("a helper with no handler for a harmless rewritten signal gets SIGTERM",
+        r#"(await '[ -s w -a -s h ]'; kill 1) &
+        exec dumb-init -r 15:28 sh -c 'python3 worker.py h & trap "exit 5" WINCH; echo >w; wait'"#,
+        "=> 5", "h drained; => 5"),
     fixed("flags after the command are the command's", "tini echo a -g; tini sh -c 'echo $1' -- b", "a; => 1", "a -g; b; => 0"),
     fixed("a closed stdin is no failure", "exec tini echo ran <&-", "=> 1", "ran; => 0"),
     fixed("an ignored SIGCHLD does not lose the exit",
