@@ -50,6 +50,15 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
             let (policy, surroundings, reporter) = (&policy, &surroundings, &mut reporter);
             supervise::run(Run { policy, surroundings, findings: &findings, reporter, board: &board, streak }, &launch)
         };
+        // With nothing asked of us, a lack of processes or descriptors must not refuse what could run alone.
+        let next = next.map_err(|failure| {
+            if failure.errno.is_some() || !(settings.is_empty() || policy.observe) {
+                return failure;
+            }
+            log::warn(&format!("{}; {} runs unsupervised", failure.reason, launch.name()));
+            sink::flush(Patience::AFTER_FAILURE);
+            launch.exec()
+        });
         match next {
             Ok(Next::Exit(code)) => return Ok(code),
             Ok(Next::Restart(next)) => streak = next,

@@ -71,7 +71,9 @@ pub fn run(run: Run, launch: &Launch) -> Result<Next<u8>, ExecFailure> {
             output: output.as_ref().map(|ends| ends.each_ref().map(AsFd::as_fd)),
             ..Setup::default()
         };
-        let pid = launch.spawn(setup, notify.as_ref().map_or(&[], Notify::variables))?;
+        let spawned = launch.spawn(setup, notify.as_ref().map_or(&[], Notify::variables));
+        // It would outlast an exec.
+        let pid = spawned.inspect_err(|_| _ = prctl::set_child_subreaper(false))?;
         drop(output);
         // For a restart they stay open, and connections queue meanwhile.
         if let Some(sockets) = run.surroundings.sockets.filter(|_| policy.restart.when == Restart::Never) {

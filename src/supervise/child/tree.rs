@@ -164,13 +164,19 @@ impl<'a> Tree<'a> {
         if !self.is_empty {
             self.sweep = Sweep::Terminate;
             self.terminate(self.within_reach(self.descendants.all()));
-            self.signal_blindly(libc::SIGTERM);
+            if !proc::is_usable() {
+                self.signal_blindly(libc::SIGTERM);
+            }
         }
     }
 
     pub fn kill_all(&mut self) {
         self.sweep = Sweep::Kill;
-        self.signal_blindly(libc::SIGKILL);
+        // Even a usable /proc cannot be read with no descriptor to spare. Without the child, its
+        // group's number may be another's.
+        if self.is_child_alive || !proc::is_usable() {
+            self.signal_blindly(libc::SIGKILL);
+        }
         let mut killed = HashSet::new();
         for _ in 0..MAX_SWEEPS {
             let fresh: Vec<Pid> = self.descendants.all().into_iter().filter(|&pid| killed.insert(pid)).collect();
@@ -221,11 +227,9 @@ impl<'a> Tree<'a> {
 
     /// Without /proc, the child and its process group are all that can be named.
     fn signal_blindly(&self, number: c_int) {
-        if !proc::is_usable() {
-            let is_sent = self.has_own_group && signal::send_group(self.child, number).is_ok();
-            if self.is_child_alive && (!is_sent || number == libc::SIGKILL) {
-                let _ = signal::send(self.child, number);
-            }
+        let is_sent = self.has_own_group && signal::send_group(self.child, number).is_ok();
+        if self.is_child_alive && (!is_sent || number == libc::SIGKILL) {
+            let _ = signal::send(self.child, number);
         }
     }
 
