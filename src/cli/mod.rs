@@ -81,12 +81,16 @@ fn request<'a>(args: &'a [&'static CStr], settings: &mut Settings) -> Result<Req
         [first, ..] if !first.to_bytes().starts_with(b"-") && !is_subcommand(first) => return Ok(Request::Run(args)),
         _ => {}
     }
-    let matches =
-        match grammar::command().try_get_matches_from(args.iter().map(|arg| OsStr::from_bytes(arg.to_bytes()))) {
-            Ok(matches) => matches,
-            Err(help) if !help.use_stderr() => return Ok(Request::Print(help.to_string())),
-            Err(error) => return Err(on_one_line(&error)),
-        };
+    let parse =
+        |grammar: clap::Command| grammar.try_get_matches_from(args.iter().map(|arg| OsStr::from_bytes(arg.to_bytes())));
+    // Nor need the others pay for the flags that they lack. Any mistake is left to the whole grammar.
+    let quick = (!args.iter().any(|arg| is_subcommand(arg)))
+        .then(|| parse(grammar::to_run(|flag| args.iter().any(|arg| flag.may_be_in(arg.to_bytes())))).ok());
+    let matches = match quick.flatten().map_or_else(|| parse(grammar::command()), Ok) {
+        Ok(matches) => matches,
+        Err(help) if !help.use_stderr() => return Ok(Request::Print(help.to_string())),
+        Err(error) => return Err(on_one_line(&error)),
+    };
     settings.add_flags(&matches);
     if let Some((name, inner)) = matches.subcommand() {
         settings.add_flags(inner);

@@ -52,16 +52,24 @@ struct About {
 #[derive(Clone, Deserialize, JsonSchema)]
 struct Release {
     versions: List<String>,
-    #[serde(flatten)]
-    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
+    #[serde(skip)]
     settings: Table,
 }
 
 impl Extras {
     /// Moves the extra keys out of `table`.
     pub fn take(table: &mut Table) -> Result<Self, Fault> {
-        let own: Table = EXTRA_KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
-        let extras: Self = from_table(own)?;
+        let mut own: Table = EXTRA_KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
+        // A release's settings are moved past serde, which would copy them twice.
+        let releases = own.get_mut("release").and_then(Value::as_array_mut).into_iter().flatten();
+        let split = |release: &mut Table| {
+            let versions = Table::from_iter(release.remove_entry("versions"));
+            std::mem::replace(release, versions)
+        };
+        let settings: Vec<Table> =
+            releases.map(|release| release.as_table_mut().map(split).unwrap_or_default()).collect();
+        let mut extras: Self = from_table(own)?;
+        extras.release.iter_mut().zip(settings).for_each(|(release, settings)| release.settings = settings);
         Require::expand(&extras.require, table);
         Ok(extras)
     }

@@ -12,7 +12,7 @@ pub fn find<'a>(declared: &str, policy: &Policy, env: &'a Environment) -> Option
 }
 
 fn is_near(declared: &str, given: &str) -> bool {
-    if declared.len().abs_diff(given.len()) > 1 {
+    if declared.len().abs_diff(given.len()) > 1 || differ_widely(declared.as_bytes(), given.as_bytes()) {
         return false;
     }
     let plain = |name: &str| name.to_uppercase().replace(['-', '.'], "_");
@@ -23,6 +23,15 @@ fn is_near(declared: &str, given: &str) -> bool {
         || declared.len() >= SHORTEST_WITH_TYPOS
             && strsim::osa_distance(&declared, &given) == 1
             && family(&declared) != family(&given)
+}
+
+/// A quick no for nearly every pair: one slip changes at most two neighbouring characters.
+fn differ_widely(left: &[u8], right: &[u8]) -> bool {
+    let is_alike =
+        |&(a, b): &(&u8, &u8)| a.eq_ignore_ascii_case(b) || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
+    let before = left.iter().zip(right).take_while(is_alike).count();
+    let after = left.iter().rev().zip(right.iter().rev()).take_while(is_alike).count();
+    before + after + 2 < left.len().max(right.len())
 }
 
 /// The kubelet sets NAME_PORT and NAME_SERVICE_* for every Service in the namespace.

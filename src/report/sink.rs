@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::fstat;
 use tokio::sync::Notify;
 
-use crate::sys::{signal, terminal};
+use crate::sys::{pipe, signal, terminal};
 
 /// With this much queued the relay stops reading, and the child blocks as it would without us.
 const RELAY_LIMIT: usize = 256 * 1024;
@@ -35,6 +36,8 @@ struct State {
     busy_since: Option<Instant>,
     has_writer: bool,
     is_mid_line: bool,
+    /// None until it is known.
+    can_skip_queue: Option<bool>,
     error: Option<Errno>,
 }
 
@@ -65,7 +68,14 @@ pub fn stalled(span: Duration) -> Option<&'static str> {
 
 impl Sink {
     const fn new(fd: u8) -> Self {
-        let state = State { queue: Vec::new(), busy_since: None, has_writer: false, is_mid_line: false, error: None };
+        let state = State {
+            queue: Vec::new(),
+            busy_since: None,
+            has_writer: false,
+            is_mid_line: false,
+            can_skip_queue: None,
+            error: None,
+        };
         Self { fd, state: Mutex::new(state), changed: Condvar::new(), room: Notify::const_new() }
     }
 
@@ -89,6 +99,24 @@ impl Sink {
         }
         drop(state);
         self.changed.notify_all();
+    }
+
+    /// As [`push`](Self::push), but what the reader has room for is spared the queue and the thread.
+    pub fn pass(&'static self, bytes: &[u8]) {
+        let mut state = self.lock();
+        let mut written = 0;
+        let fd = terminal::standard(self.fd);
+        // A file system may block whatever it is asked.
+        let is_pipe = || fstat(fd).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFIFO);
+        if state.busy_since.is_none() && !bytes.is_empty() && *state.can_skip_queue.get_or_insert_with(is_pipe) {
+            let result = pipe::write_at_once(fd, bytes);
+            // Any other error is the thread's to find.
+            state.can_skip_queue = Some(matches!(result, Ok(_) | Err(Errno::EAGAIN)));
+            written = result.unwrap_or(0);
+            state.is_mid_line = bytes.last() != Some(&b'\n');
+        }
+        drop(state);
+        self.push(&bytes[written..]);
     }
 
     /// Queues lines of our own, which never begin in the middle of one of the child's.

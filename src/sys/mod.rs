@@ -7,6 +7,7 @@ mod entry;
 pub mod identity;
 pub mod memory;
 pub mod net;
+pub mod pipe;
 pub mod proc;
 pub mod reactor;
 pub mod signal;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -95,8 +96,10 @@ fn request(url: &Url) -> String {
 
 async fn secure(stream: TcpStream, host: &str) -> io::Result<impl Stream + use<>> {
     #[allow(deprecated, reason = "it has no post-quantum key exchange, and a probe trusts any peer anyway")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let trust = Arc::new(AnyCertificate(provider.signature_verification_algorithms.supported_schemes()));
+    let provider = rustls::crypto::ring::default_provider();
+    let signature_verification_algorithms = WebPkiSupportedAlgorithms { all: &[], mapping: &[] };
+    let provider = Arc::new(CryptoProvider { signature_verification_algorithms, ..provider });
+    let trust = Arc::new(AnyCertificate);
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let config =
         builder.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(trust).with_no_client_auth();
@@ -105,7 +108,7 @@ async fn secure(stream: TcpStream, host: &str) -> io::Result<impl Stream + use<>
 }
 
 #[derive(Debug)]
-struct AnyCertificate(Vec<SignatureScheme>);
+struct AnyCertificate;
 
 type Signed = Result<HandshakeSignatureValid, rustls::Error>;
 
@@ -130,6 +133,10 @@ impl ServerCertVerifier for AnyCertificate {
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        [&self.0[..], &[SignatureScheme::ECDSA_NISTP521_SHA512]].concat()
+        use SignatureScheme::*;
+        let curves = [ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512, ED25519];
+        let rsa =
+            [RSA_PSS_SHA256, RSA_PSS_SHA384, RSA_PSS_SHA512, RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512];
+        [&curves[..], &rsa].concat()
     }
 }

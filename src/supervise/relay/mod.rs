@@ -145,7 +145,7 @@ impl<'a> Relay<'a> {
             None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
             Some(result) => result.unwrap_or(0),
         };
-        sink.push(&buffer[..length]);
+        sink.pass(&buffer[..length]);
         tap.iter().for_each(|tap| tap.feed(index, &buffer[..length]));
         let take = |piece: Piece| {
             crate::fault::inject("relay");
