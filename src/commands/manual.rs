@@ -6,10 +6,10 @@ use crate::policy::{self, RuleId};
 pub fn page(topic: &Topic) -> Result<String, Usage> {
     Ok(match topic {
         Topic::Profiles(None) => {
-            policy::BUILT_IN.iter().map(|(name, text)| format!("{name:15} {}\n", summary(text))).collect()
+            policy::BUILT_IN.iter().map(|profile| format!("{:15} {}\n", profile.name, summary(profile.text))).collect()
         }
         Topic::Profiles(Some(name)) => {
-            policy::built_in(name.split('@').next().unwrap_or(name)).map_err(Usage)?.to_owned()
+            policy::built_in(name.split('@').next().unwrap_or(name)).map_err(Usage)?.text.to_owned()
         }
         Topic::Rules(None) => {
             RuleId::ALL.iter().map(|id| format!("{:18} {}\n", id.name(), id.about().summary)).collect()

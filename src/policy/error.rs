@@ -1,10 +1,8 @@
 //! Mistakes in a policy: which key is wrong, on which line, and what was probably meant.
 
-use serde::de::DeserializeOwned;
-use serde_path_to_error::Segment;
-use toml::de::{DeTable, DeValue};
+use std::fmt;
 
-use crate::text;
+use toml::de::{DeTable, DeValue};
 
 /// A mistake, worded and placed, ready to print.
 #[derive(Debug, PartialEq)]
@@ -28,31 +26,13 @@ impl Fault {
     }
 }
 
-/// Deserializes, keeping the path to a mistake and suggesting the nearest known word.
-pub fn from_table<T: DeserializeOwned>(table: impl Into<toml::Value>) -> Result<T, Fault> {
-    serde_path_to_error::deserialize(table.into()).map_err(|error| {
-        let step = |segment: &Segment| match segment {
-            Segment::Seq { index } => Some(index.to_string()),
-            Segment::Map { key } => Some(key.clone()),
-            Segment::Enum { .. } | Segment::Unknown => None,
-        };
-        Fault { path: error.path().iter().filter_map(step).collect(), message: reword(error.inner().message()) }
-    })
-}
-
-/// serde says "unknown field `x`, expected one of `a`, `b`".
-fn reword(message: &str) -> String {
-    let words: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-    match words.split_first() {
-        Some((word, known)) if message.starts_with("unknown field") => {
-            format!("unknown key `{word}`; {}", text::suggest(word, known))
-        }
-        Some((word, known)) if message.starts_with("unknown variant") => {
-            format!("unknown value `{word}`; {}", text::suggest(word, known))
-        }
-        _ => message.replace("missing field", "missing key").replace("struct ", "a table for "),
+impl fmt::Display for Fault {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.message)
     }
 }
+
+impl std::error::Error for Fault {}
 
 /// How many steps of `path` the document holds, and the offset of the last of them.
 pub fn locate(document: &str, path: &[String]) -> (usize, usize) {

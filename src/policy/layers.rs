@@ -111,8 +111,10 @@ impl Layer {
         if name.contains('/') || name.ends_with(".toml") {
             return Ok(Self { pin, ..Self::from_file(name.as_ref())? });
         }
-        let text = profile::built_in(name).map_err(|message| asker.blame(&Fault::new(&["profile"], message)))?;
-        Ok(Self { pin, is_built_in: true, ..Self::parse(&format!("profile {name}"), text.into())? })
+        let blame = |message| asker.blame(&Fault::new(&["profile"], message));
+        let profile = profile::built_in(name).map_err(blame)?;
+        let table = serde_json::from_str(profile.json).map_err(|error| blame(error.to_string()))?;
+        Ok(Self { pin, is_built_in: true, ..Self::new(&format!("profile {name}"), Some(profile.text.into()), table)? })
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {

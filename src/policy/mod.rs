@@ -1,6 +1,7 @@
 //! What to check and watch. A policy file, a profile and the flags are all layers of one TOML
 //! table, and [`Policy`] is that table once they are merged.
 
+mod decode;
 mod error;
 mod file;
 pub mod host;
@@ -27,7 +28,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use error::{Fault, PolicyError, from_table};
+pub use decode::from_table;
+pub use error::{Fault, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};

@@ -9,20 +9,30 @@ use super::layers::{Require, merge};
 use super::{Fault, Identity, List, Match, Policy, Rule, from_table, validate, vars};
 use crate::text;
 
-pub const BUILT_IN: &[(&str, &str)] = &[
-    ("strimzi", include_str!("profiles/strimzi.toml")),
-    ("cloudflow", include_str!("profiles/cloudflow.toml")),
-    ("helm-operator", include_str!("profiles/helm-operator.toml")),
-    ("kapp", include_str!("profiles/kapp.toml")),
-    ("flux", include_str!("profiles/flux.toml")),
-];
+pub struct BuiltIn {
+    pub name: &'static str,
+    pub text: &'static str,
+    /// The same table, from build.rs.
+    pub(super) json: &'static str,
+}
+
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        &[$(BuiltIn {
+            name: $name,
+            text: include_str!(concat!("profiles/", $name, ".toml")),
+            json: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json")),
+        }),*]
+    };
+}
+
+pub const BUILT_IN: &[BuiltIn] = built_in!["strimzi", "cloudflow", "helm-operator", "kapp", "flux"];
 
 const EXTRA_KEYS: [&str; 6] = ["profile", "require", "var", "match", "about", "release"];
 
-pub fn built_in(name: &str) -> Result<&'static str, String> {
-    let found = BUILT_IN.iter().find(|(known, _)| *known == name);
-    found.map(|(_, text)| *text).ok_or_else(|| {
-        let known: Vec<_> = BUILT_IN.iter().map(|(known, _)| *known).collect();
+pub fn built_in(name: &str) -> Result<&'static BuiltIn, String> {
+    BUILT_IN.iter().find(|known| known.name == name).ok_or_else(|| {
+        let known: Vec<_> = BUILT_IN.iter().map(|known| known.name).collect();
         format!("no profile is called `{name}`; {}", text::suggest(name, &known))
     })
 }

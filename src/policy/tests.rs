@@ -7,7 +7,11 @@ fn resolve(layers: &[&str], running: Option<&str>) -> Result<Policy, PolicyError
 
 #[test]
 fn every_built_in_profile_is_valid_for_every_release_that_it_names() {
-    for (name, text) in profile::BUILT_IN {
+    for profile::BuiltIn { name, text, json } in profile::BUILT_IN {
+        assert_eq!(
+            text.parse::<toml::Table>().unwrap().to_string(),
+            serde_json::from_str::<toml::Table>(json).unwrap().to_string()
+        );
         let table: toml::Table = text.parse().unwrap();
         let releases = table.get("release").and_then(|all| all.as_array()).into_iter().flatten();
         let versions = releases.flat_map(|release| release["versions"].as_array().unwrap()).map(|v| v.as_str());

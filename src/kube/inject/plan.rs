@@ -199,7 +199,7 @@ fn timeout_in_policy(text: &str) -> Option<Timeout> {
 pub fn helpful_profile(container: &Value) -> Option<&'static str> {
     static PROFILES: std::sync::LazyLock<Vec<(&str, Layers)>> = std::sync::LazyLock::new(|| {
         let load = |name: &str| Layers::new(vec![Layer::from_setting(name, "profile", name.into()).ok()?]).ok();
-        policy::BUILT_IN.iter().filter_map(|(name, _)| Some((*name, load(name)?))).collect()
+        policy::BUILT_IN.iter().filter_map(|profile| Some((profile.name, load(profile.name)?))).collect()
     });
     let identity = identity(container);
     PROFILES.iter().find(|(_, layers)| layers.entrypoint(&identity).is_some()).map(|(name, _)| *name)
