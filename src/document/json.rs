@@ -1,5 +1,7 @@
 //! JSON. serde_json judges the text, and a walk over what it has accepted adds the spans.
 
+use std::borrow::Cow;
+
 use super::{Document, Entry, Flaw, MAX_DEPTH, Map, Node, Problem, Source, Span, Value, keypath};
 
 pub fn parse(source: Source) -> Document {
@@ -28,21 +30,18 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// The next bracket or scalar. In valid text, commas and colons say nothing more.
     fn token(&mut self) -> (&'a str, Span) {
-        let rest = self.text[self.at..].trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
-        let mut is_escaped = false;
-        let closes = |byte: u8| {
-            let was_escaped = std::mem::replace(&mut is_escaped, byte == b'\\');
-            is_escaped &= !was_escaped;
-            byte == b'"' && !was_escaped
-        };
-        let length = match rest.as_bytes().first() {
-            Some(b'"') => rest.bytes().skip(1).position(closes).map(|inner| inner + 2),
+        let bytes = self.text.as_bytes();
+        while let Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | b':') = bytes.get(self.at) {
+            self.at += 1;
+        }
+        let (start, rest) = (self.at, &bytes[self.at..]);
+        let length = match rest.first() {
+            Some(b'"') => string_length(rest),
             Some(b'{' | b'}' | b'[' | b']') => Some(1),
-            _ => rest.find([' ', '\t', '\r', '\n', ',', '}', ']']),
+            _ => rest.iter().position(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b'}' | b']')),
         };
-        let (start, token) = (self.text.len() - rest.len(), &rest[..length.unwrap_or(rest.len())]);
-        self.at = start + token.len();
-        (token, Span::new(start, self.at))
+        self.at += length.unwrap_or(rest.len());
+        (&self.text[start..self.at], Span::new(start, self.at))
     }
 
     fn value(&mut self, path: &mut String, depth: usize) -> Result<Node, Problem> {
@@ -57,8 +56,8 @@ impl<'a> Walk<'a> {
             "{" => Value::Map(self.map(path, depth + 1)?.into()),
             "null" => Value::Null,
             "true" | "false" => Value::Bool(token == "true"),
-            _ if token.starts_with('"') => Value::String(string(token)),
-            _ => token.parse().map(Value::Int).or(token.parse().map(Value::Float)).unwrap_or(Value::Unknown),
+            _ if token.starts_with('"') => Value::String(string(token).into_owned()),
+            _ => token.parse().map(Value::Int).or_else(|_| token.parse().map(Value::Float)).unwrap_or(Value::Unknown),
         };
         Ok(Node::new(value, span))
     }
@@ -70,7 +69,7 @@ impl<'a> Walk<'a> {
             if matches!(token, "]" | "") {
                 return Ok(items);
             }
-            *path += &format!("[{}]", items.len());
+            keypath::push_index(path, items.len());
             items.push(self.value_from(token, span, path, depth)?);
             path.truncate(own);
         }
@@ -86,7 +85,7 @@ impl<'a> Walk<'a> {
             let key = string(token);
             keypath::push(path, &key);
             let node = self.value(path, depth)?;
-            if let Some(first) = map.insert(key, Entry { key: span, node }) {
+            if let Some(first) = map.insert(&*key, Entry { key: span, node }) {
                 self.problems.push(Problem::duplicate(crate::text::clip(path, keypath::MAX_SHOWN), first.key, span));
             }
             path.truncate(own);
@@ -94,7 +93,22 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// With both its quotes.
+fn string_length(bytes: &[u8]) -> Option<usize> {
+    let mut length = 1;
+    loop {
+        length += memchr::memchr2(b'"', b'\\', bytes.get(length..)?)? + 1;
+        if bytes[length - 1] == b'"' {
+            return Some(length);
+        }
+        length += 1;
+    }
+}
+
 /// Half a surrogate pair is valid JSON but no Rust string, so it stays as written.
-fn string(token: &str) -> String {
-    serde_json::from_str(token).unwrap_or_else(|_| token.trim_matches('"').to_owned())
+fn string(token: &str) -> Cow<'_, str> {
+    match token.get(1..token.len() - 1) {
+        Some(inner) if !inner.as_bytes().contains(&b'\\') => inner.into(),
+        _ => serde_json::from_str(token).map_or_else(|_| token.trim_matches('"').into(), Cow::Owned),
+    }
 }

@@ -1,5 +1,7 @@
 //! Paths into a document, with wildcards: `spec.containers[*].env`, `servers.*.port`, `**.url`.
 
+use std::fmt::Write;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -10,14 +12,21 @@ use crate::text;
 pub const MAX_SHOWN: usize = 500;
 
 pub fn push(path: &mut String, key: &str) {
-    path.extend((!path.is_empty()).then_some('.'));
+    if !path.is_empty() {
+        path.push('.');
+    }
     path.push_str(&key[..key.floor_char_boundary(MAX_SHOWN)]);
 }
 
+pub fn push_index(path: &mut String, index: usize) {
+    _ = write!(path, "[{index}]");
+}
+
 pub fn join(path: &str, key: &str) -> String {
-    let mut joined = path.to_owned();
+    let mut joined = String::with_capacity(path.len() + 1 + key.len().min(MAX_SHOWN));
+    joined.push_str(path);
     push(&mut joined, key);
-    text::clip(&joined, MAX_SHOWN)
+    if joined.len() > MAX_SHOWN { text::clip(&joined, MAX_SHOWN) } else { joined }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -107,7 +116,10 @@ impl<'a> Place<'a> {
 
     pub fn item(&self, index: usize) -> Option<Self> {
         let node = self.node.items().get(index)?;
-        Some(Self { path: format!("{}[{index}]", self.path), node, key: None, parent: Some(self.node) })
+        let mut path = String::with_capacity(self.path.len() + "[99]".len());
+        path.push_str(&self.path);
+        push_index(&mut path, index);
+        Some(Self { path, node, key: None, parent: Some(self.node) })
     }
 
     /// Each item of a list, or each value of a map.
@@ -185,8 +197,11 @@ fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut V
                 let is_dotted =
                     || key.split('.').all(|part| left.next().is_some_and(|own| own.names(part, ignores_case)));
                 let is_named = first.names(key, ignores_case);
-                let left =
-                    if key.contains('.') && { is_dotted }() { Some(left.as_slice()) } else { is_named.then_some(rest) };
+                let left = if key.bytes().any(|byte| byte == b'.') && { is_dotted }() {
+                    Some(left.as_slice())
+                } else {
+                    is_named.then_some(rest)
+                };
                 next.extend(left.and_then(|left| Some((left, at.get(key)?))));
             }
         }
@@ -199,10 +214,15 @@ fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut V
     if next.is_empty() {
         return reached.push(Reach::Short { at, rest: steps.iter().map(literal).collect() });
     }
+    if next.len() == 1
+        && let Some((left, place)) = next.pop()
+    {
+        return follow(left, place, ignores_case, reached);
+    }
     let mut found = Vec::new();
     next.into_iter().for_each(|(left, place)| follow(left, place, ignores_case, &mut found));
     // Of several spellings of one key, such as `a.b` and `a: {b}`, one that is whole will do.
-    if matches!(first, Step::Key(_)) && steps.iter().all(|step| literal(step).is_some()) {
+    if matches!(first, Step::Key(_)) && steps.iter().all(|step| matches!(step, Step::Key(_) | Step::Index(_))) {
         match found.iter().any(|reach| matches!(reach, Reach::Whole(_))) {
             true => found.retain(|reach| matches!(reach, Reach::Whole(_))),
             false => found.truncate(1),

@@ -7,6 +7,7 @@ pub mod hocon;
 mod json;
 pub mod keypath;
 pub mod lists;
+mod map;
 pub mod pem;
 mod problem;
 pub mod properties;
@@ -23,11 +24,12 @@ mod tests;
 
 pub use format::Format;
 pub use keypath::{KeyPath, Place, Reach};
+pub use map::Map;
 pub use problem::{Flaw, Problem};
 pub use read::{open_regular, read_regular, read_text, too_large};
 pub use source::Source;
 pub use stream::Stream;
-pub use tree::{Entry, Map, Node, Span, Value};
+pub use tree::{Entry, Node, Span, Value};
 pub use write::{replace_entry, replace_file};
 
 /// Of one document. A YAML stream may hold any number of them.

@@ -4,10 +4,12 @@ use std::cell::OnceCell;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use smol_str::SmolStr;
+
 #[derive(Debug, Default)]
 pub struct Source {
     /// As the user would name it.
-    pub name: String,
+    pub name: SmolStr,
     /// Where it is on this machine, if it is a file. Includes are looked for beside it.
     pub path: Option<PathBuf>,
     pub text: String,
@@ -20,7 +22,7 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: &str, path: Option<PathBuf>, text: String) -> Self {
-        Self { name: name.to_owned(), path, text, ..Self::default() }
+        Self { name: name.into(), path, text, ..Self::default() }
     }
 
     /// The number of the line that holds `offset`, from 1, and its bytes less the line ending.

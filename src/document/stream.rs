@@ -29,12 +29,22 @@ impl<R: BufRead> Stream<R> {
         let mut bytes = std::mem::take(&mut self.opening);
         let mut has_begun = !bytes.is_empty();
         loop {
-            let start = bytes.len();
-            if reader.by_ref().take(MAX_BYTES + 1 - start as u64).read_until(b'\n', &mut bytes)? == 0 {
-                return Ok(bytes);
+            // An error shows again in the read below, but a terminal's end of input would not.
+            if has_begun && let Ok(buffered) = reader.fill_buf() {
+                if buffered.is_empty() {
+                    return Ok(bytes);
+                }
+                let length = unmarked_lines(buffered);
+                bytes.extend_from_slice(&buffered[..length]);
+                reader.consume(length);
             }
+            let start = bytes.len();
+            reader.by_ref().take((MAX_BYTES + 1).saturating_sub(start as u64)).read_until(b'\n', &mut bytes)?;
             if bytes.len() as u64 > MAX_BYTES {
                 return Err(read::too_large(MAX_BYTES));
+            }
+            if bytes.len() == start {
+                return Ok(bytes);
             }
             let line = bytes[start..].strip_prefix(BOM).unwrap_or(&bytes[start..]);
             let is = |marker| line.starts_with(marker) && line.get(3).is_none_or(u8::is_ascii_whitespace);
@@ -49,6 +59,17 @@ impl<R: BufRead> Stream<R> {
             has_begun = has_begun || !matches!(line.trim_ascii_start().first(), None | Some(b'#' | b'%'));
         }
     }
+}
+
+/// How many bytes at the start are whole lines that cannot be a marker.
+fn unmarked_lines(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while !matches!(bytes[length..], [b'-', b'-', ..] | [b'.' | 0xef, ..])
+        && let Some(end) = memchr::memchr(b'\n', &bytes[length..])
+    {
+        length += end + 1;
+    }
+    length
 }
 
 impl<R: BufRead> Iterator for Stream<R> {

@@ -1,7 +1,8 @@
 //! The one tree that every format is read into.
 
-use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
+
+use super::Map;
 
 /// A range of bytes in one of a document's sources.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,8 +43,6 @@ pub enum Value {
     Unknown,
 }
 
-pub type Map = IndexMap<String, Entry>;
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct Entry {
     pub key: Span,
@@ -64,7 +63,7 @@ impl Node {
     }
 
     pub fn is_null(&self) -> bool {
-        self.value == Value::Null
+        matches!(self.value, Value::Null)
     }
 
     pub fn entry(&self, key: &str) -> Option<&Entry> {
@@ -94,7 +93,17 @@ impl Node {
 
     /// Nothing, unless it is a map.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        self.as_map().into_iter().flatten().map(|(key, entry)| (key.as_str(), entry))
+        self.as_map().into_iter().flat_map(Map::iter)
+    }
+
+    /// Whether any string in it passes `test`.
+    pub fn has_string(&self, test: fn(&str) -> bool) -> bool {
+        match &self.value {
+            Value::String(text) => test(text),
+            Value::List(items) => items.iter().any(|item| item.has_string(test)),
+            Value::Map(map) => map.values().any(|entry| entry.node.has_string(test)),
+            _ => false,
+        }
     }
 
     /// A scalar's value as text.

@@ -2,20 +2,22 @@
 
 use std::collections::HashMap;
 
+use smol_str::SmolStr;
+
 use super::workload::{Reference, Setting};
-use super::{Container, Object, Store, Stores};
+use super::{Container, Item, Object, Store, Stores};
 use crate::document::Lookup;
 use crate::preflight::{Environment, Location, Variable};
 
 /// Linux refuses to execute a program with a longer variable.
-const MAX_VALUE_BYTES: usize = 128 << 10;
+pub(super) const MAX_VALUE_BYTES: usize = 128 << 10;
 /// The runtime or the kubelet gives every container these.
 const ALWAYS_SET: [&str; 6] =
     ["PATH", "HOME", "HOSTNAME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT"];
 
 /// The Services of the input, each of which gives the pods of its namespace a `NAME_PORT`.
 #[derive(Default)]
-pub struct Services(HashMap<(Option<String>, String), Location>);
+pub struct Services(HashMap<(Option<SmolStr>, SmolStr), Location>);
 
 impl Services {
     pub fn add(&mut self, object: &Object) {
@@ -25,7 +27,7 @@ impl Services {
             && spec("type") != Some("ExternalName")
             && let Some(name) = object.place.get("metadata").and_then(|metadata| metadata.get("name"))
         {
-            let key = (object.namespace.map(str::to_owned), object.name.to_uppercase().replace('-', "_"));
+            let key = (object.namespace.map(Into::into), object.name.to_uppercase().replace('-', "_").into());
             self.0.insert(key, object.locate(name.node.span, name.key).public(true));
         }
     }
@@ -33,7 +35,7 @@ impl Services {
     /// Adds the link that takes the place of `name`, if the container leaves that unset.
     pub fn link(&self, container: &Container, name: &str, env: &mut Environment) {
         let Some(service) = name.strip_suffix("_PORT").filter(|_| container.has_service_links) else { return };
-        if let Some(location) = self.0.get(&(container.namespace.clone(), service.to_owned()))
+        if let Some(location) = self.0.get(&(container.namespace.clone(), service.into()))
             && env.lookup(name) == Lookup::Unset
         {
             // Only the shape of the value is known, so it is never to be shown.
@@ -47,11 +49,11 @@ impl Services {
 
 impl Container {
     pub fn refers_to_stores(&self) -> bool {
-        !self.env_from.is_empty() || self.env.iter().any(|(_, setting, _)| matches!(setting, Setting::Key { .. }))
+        !self.env_from.is_empty() || self.env.iter().any(|(_, setting, _)| matches!(setting, Setting::Key(_)))
     }
 
     pub fn store(&self, from: &Reference, stores: &Stores) -> Option<usize> {
-        stores.find(from, &self.namespace, &self.location.file)
+        stores.find(from, self.namespace.as_deref(), self.location.file.as_deref().unwrap_or_default())
     }
 
     pub fn environment(&self, stores: &Stores) -> Environment {
@@ -60,7 +62,9 @@ impl Container {
         for (prefix, from) in &self.env_from {
             // An empty one is a placeholder, which something in the cluster fills.
             match from.as_ref().and_then(store).filter(|store| !store.items.is_empty()) {
-                Some(store) => store.items.keys().for_each(|key| env.set(format!("{prefix}{key}"), stored(store, key))),
+                Some(store) => {
+                    store.items.iter().for_each(|(key, item)| env.set([prefix, key].concat(), stored(store, item)))
+                }
                 None => env.open(prefix),
             }
         }
@@ -68,14 +72,16 @@ impl Container {
             let unknown = || Variable::new(None, location.clone());
             let variable = match setting {
                 Setting::Text(text) => expand(text, &env, location),
-                Setting::Key { from, key, is_optional } => match store(from) {
-                    Some(store) if store.items.contains_key(key) => stored(store, key),
-                    Some(store) if *is_optional && !store.is_secret() && !store.items.is_empty() => continue,
+                Setting::Key(wanted) => match store(&wanted.from).map(|store| (store, store.items.get(&wanted.key))) {
+                    Some((store, Some(item))) => stored(store, item),
+                    Some((store, None)) if wanted.is_optional && !store.is_secret() && !store.items.is_empty() => {
+                        continue;
+                    }
                     _ => unknown(),
                 },
                 Setting::Unknown => unknown(),
             };
-            env.set(name.clone(), variable);
+            env.set(name.as_str().to_owned(), variable);
         }
         for name in ALWAYS_SET {
             if env.get(name).is_none() {
@@ -91,14 +97,16 @@ impl Container {
     }
 }
 
-fn stored(store: &Store, key: &str) -> Variable {
-    let item = &store.items[key];
-    let value = item.text.as_ref().filter(|text| text.len() <= MAX_VALUE_BYTES).cloned();
+fn stored(store: &Store, item: &Item) -> Variable {
+    let value = item.text.as_deref().filter(|text| text.len() <= MAX_VALUE_BYTES).map(str::to_owned);
     Variable { is_secret: store.is_secret(), ..Variable::new(value, item.location.clone()) }
 }
 
 /// `$(NAME)` takes an earlier variable's value, `$$` is `$`, and all else stays as written.
 fn expand(text: &str, env: &Environment, location: &Location) -> Variable {
+    if !text.contains('$') {
+        return Variable::new(Some(text.to_owned()), location.clone());
+    }
     let (mut value, mut is_secret, mut rest) = (String::new(), false, text);
     let last_close = text.rfind(')').map_or(text.len(), |at| text.len() - at);
     while let Some((before, after)) = rest.split_once('$') {

@@ -81,6 +81,7 @@ impl<'a> Object<'a> {
 /// The text in Secrets is base64, which may be wrapped.
 pub fn decode_secret(encoded: &str) -> Option<Vec<u8>> {
     use base64::engine::{Engine, GeneralPurpose, GeneralPurposeConfig};
-    let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
-    GeneralPurpose::new(&base64::alphabet::STANDARD, config).decode(encoded.replace(['\r', '\n'], "")).ok()
+    const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
+    static ENGINE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG);
+    ENGINE.decode(encoded).or_else(|_| ENGINE.decode(encoded.replace(['\r', '\n'], ""))).ok()
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
-use indexmap::IndexMap;
+use smol_str::SmolStr;
 
+use super::environment::MAX_VALUE_BYTES;
 use super::workload::Reference;
 use super::{Object, decode_secret};
-use crate::document::Entry;
+use crate::document::{Entry, Map};
 use crate::policy::HolderKind;
 use crate::preflight::Location;
 
@@ -17,15 +18,15 @@ const MAX_KEPT_FILE_BYTES: usize = 1 << 10;
 
 pub struct Store {
     pub kind: HolderKind,
-    pub name: String,
+    pub name: SmolStr,
     pub title: String,
-    pub labels: HashMap<String, String>,
-    pub items: IndexMap<String, Item>,
+    pub labels: Map<SmolStr>,
+    pub items: Map<Item>,
 }
 
 pub struct Item {
     /// None where it is encrypted, binary or invalid.
-    pub text: Option<String>,
+    pub text: Option<SmolStr>,
     /// Of its value, or of its key where the value takes several lines.
     pub location: Location,
     /// For a `|` block, whose lines are the file's: its first line, and its indentation.
@@ -40,28 +41,30 @@ impl Store {
             _ => return None,
         };
         let node = object.place.node;
-        let mut items = IndexMap::new();
+        let size = |section| node.get(section).and_then(|map| map.as_map()).map_or(0, Map::len);
+        let mut items = Map::with_capacity(size(plain) + size(encoded));
         // Where a Secret has a key twice, stringData wins.
         for section in [encoded, plain] {
             for (key, entry) in node.get(section).into_iter().flat_map(|map| map.entries()) {
                 let text = if entry.node.is_null() { Some("") } else { entry.node.as_str() };
                 let text = text.filter(|_| node.get("sops").is_none()).and_then(|text| match section == encoded {
-                    true => String::from_utf8(decode_secret(text)?).ok(),
-                    false => Some(text.to_owned()),
+                    true => String::from_utf8(decode_secret(text)?).ok().map(SmolStr::from),
+                    false => Some(text.into()),
                 });
-                items.insert(key.to_owned(), Item::new(object, entry, text, section == plain));
+                items.insert(key, Item::new(object, entry, text, section == plain));
             }
         }
         let labels = node.at(&["metadata", "labels"]).into_iter().flat_map(|labels| labels.entries());
-        let labels =
-            labels.filter_map(|(key, entry)| Some((key.to_owned(), entry.node.text()?.into_owned()))).collect();
-        Some(Self { kind, name: object.name.to_owned(), title: object.title(), labels, items })
+        let labels = labels.filter_map(|(key, entry)| Some((key, entry.node.text()?.into()))).collect();
+        Some(Self { kind, name: object.name.into(), title: object.title(), labels, items })
     }
 
-    /// Makes the text of its files unknown, and keeps what is likely to be a variable.
-    pub fn forget_files(&mut self) {
-        for (key, item) in &mut self.items {
-            item.text.take_if(|text| key.contains('.') && text.len() > MAX_KEPT_FILE_BYTES);
+    /// Drops what no variable can hold. Unless it `keeps_files`, their text becomes unknown too.
+    pub fn keep_variables(&mut self, keeps_files: bool) {
+        self.labels = Map::new();
+        for (key, item) in self.items.iter_mut() {
+            let limit = if keeps_files || !key.contains('.') { MAX_VALUE_BYTES } else { MAX_KEPT_FILE_BYTES };
+            item.text.take_if(|text| text.len() > limit);
         }
     }
 
@@ -71,7 +74,7 @@ impl Store {
 }
 
 impl Item {
-    fn new(object: &Object, entry: &Entry, text: Option<String>, is_plain: bool) -> Self {
+    fn new(object: &Object, entry: &Entry, text: Option<SmolStr>, is_plain: bool) -> Self {
         let source = object.source;
         let (key_line, line) = source.line_at(entry.key.start as usize);
         let after_key = source.text.get(entry.key.end as usize..line.end).unwrap_or_default();
@@ -93,33 +96,33 @@ impl Item {
     }
 }
 
-/// For one kind and name: by namespace, and then by file, an index into all the stores.
-type Namesakes = HashMap<Option<String>, HashMap<Option<String>, usize>>;
+/// For one kind and name: by namespace, which may be empty, and then by file, an index into all the stores.
+type Namesakes = Map<Map<usize>>;
 
 #[derive(Default)]
 pub struct Stores {
     pub all: Vec<Store>,
-    named: HashMap<(HolderKind, String), Namesakes>,
+    named: HashMap<(HolderKind, SmolStr), Namesakes>,
 }
 
 impl Stores {
     pub fn add(&mut self, object: &Object, store: Store) {
-        let namesakes = self.named.entry((store.kind, store.name.clone())).or_default();
-        let files = namesakes.entry(object.namespace.map(str::to_owned)).or_default();
-        files.insert(Some(object.source.name.clone()), self.all.len());
+        let namesakes = self.named.entry((store.kind, store.name.clone())).or_insert_with(|| Map::with_capacity(1));
+        let files = namesakes.get_or_insert(object.namespace.unwrap_or_default(), || Map::with_capacity(1));
+        files.insert(object.source.name.clone(), self.all.len());
         self.all.push(store);
     }
 
     /// The index of the store that a container in `namespace`, written in `file`, surely means. Two
     /// overlays in one directory may each have a ConfigMap of that name: then it is neither.
-    pub fn find(&self, from: &Reference, namespace: &Option<String>, file: &Option<String>) -> Option<usize> {
-        fn only<K, V>(map: &HashMap<K, V>) -> Option<&V> {
+    pub fn find(&self, from: &Reference, namespace: Option<&str>, file: &str) -> Option<usize> {
+        fn only<V>(map: &Map<V>) -> Option<&V> {
             map.values().next().filter(|_| map.len() == 1)
         }
         let namesakes = self.named.get(&(from.kind, from.name.clone()))?;
         // An object with no namespace goes to whichever one the manifests are applied in.
-        let unstated = || if namespace.is_some() { namesakes.get(&None) } else { only(namesakes) };
-        let files = namesakes.get(namespace).or_else(unstated)?;
+        let unstated = || if namespace.is_some() { namesakes.get("") } else { only(namesakes) };
+        let files = namesakes.get(namespace.unwrap_or_default()).or_else(unstated)?;
         files.get(file).or_else(|| only(files)).copied()
     }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
+use smol_str::SmolStr;
+
 use super::Object;
-use crate::document::{Node, Place, Value};
+use crate::document::{Map, Node, Place, Value};
 use crate::policy::{HolderKind, Identity};
 use crate::preflight::Location;
 
@@ -13,40 +15,42 @@ pub struct Container {
     pub identity: Identity,
     pub is_init: bool,
     pub location: Location,
-    pub namespace: Option<String>,
+    pub namespace: Option<SmolStr>,
     pub has_service_links: bool,
-    pub command: Vec<String>,
-    pub memory_limit: Option<String>,
+    pub command: Box<[SmolStr]>,
+    pub memory_limit: Option<SmolStr>,
     /// With the prefix that each gives its keys.
-    pub env_from: Vec<(String, Option<Reference>)>,
-    pub env: Vec<(String, Setting, Location)>,
-    pub mounts: Vec<Mount>,
+    pub env_from: Box<[(SmolStr, Option<Reference>)]>,
+    pub env: Box<[(SmolStr, Setting, Location)]>,
+    pub mounts: Box<[Mount]>,
 }
 
 #[derive(Clone)]
 pub struct Reference {
     pub kind: HolderKind,
-    pub name: String,
+    pub name: SmolStr,
 }
 
 pub enum Setting {
     /// Before `$(VAR)` is expanded.
-    Text(String),
-    Key {
-        from: Reference,
-        key: String,
-        is_optional: bool,
-    },
+    Text(SmolStr),
+    Key(Box<KeyReference>),
     Unknown,
+}
+
+pub struct KeyReference {
+    pub from: Reference,
+    pub key: SmolStr,
+    pub is_optional: bool,
 }
 
 /// A ConfigMap or Secret, and where its keys appear as files.
 pub struct Mount {
     pub from: Reference,
-    pub directory: String,
-    sub_path: Option<String>,
+    pub directory: SmolStr,
+    sub_path: Option<SmolStr>,
     /// The paths of each key that is listed. With none listed, each key is its own path.
-    items: HashMap<String, Vec<String>>,
+    items: Map<Vec<String>>,
     /// No other source shares its volume.
     pub is_alone: bool,
 }
@@ -61,8 +65,8 @@ impl Mount {
     fn outer(&self, inner: &str) -> Option<String> {
         match &self.sub_path {
             None => Some(format!("{}/{inner}", self.directory)),
-            Some(sub) if sub == inner => Some(self.directory.clone()),
-            Some(sub) => Some(format!("{}/{}", self.directory, inner.strip_prefix(sub)?.strip_prefix('/')?)),
+            Some(sub) if sub == inner => Some(self.directory.to_string()),
+            Some(sub) => Some(format!("{}/{}", self.directory, inner.strip_prefix(sub.as_str())?.strip_prefix('/')?)),
         }
     }
 }
@@ -89,13 +93,13 @@ pub fn containers(object: &Object) -> Vec<Container> {
         .collect()
 }
 
-fn text(node: &Node, keys: &[&str]) -> Option<String> {
-    Some(node.at(keys)?.text()?.into_owned())
+fn text(node: &Node, keys: &[&str]) -> Option<SmolStr> {
+    Some(node.at(keys)?.text()?.into())
 }
 
 fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: &Node, is_init: bool) -> Container {
     let words = ["command", "args"].into_iter().flat_map(|key| node.items_at(&[key]));
-    let command: Vec<String> = words.filter_map(|word| text(word, &[])).collect();
+    let command: Box<[SmolStr]> = words.filter_map(|word| text(word, &[])).collect();
     let [name, image] = ["name", "image"].map(|key| text(node, &[key]).unwrap_or_default());
     let head = node.entry("name").map_or((node.span, None), |entry| (entry.node.span, Some(entry.key)));
     let env_from = node.items_at(&["envFrom"]).iter().map(|source| {
@@ -106,10 +110,10 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
     });
     Container {
         title: format!("{}, container {}", object.title(), crate::text::clip(&name, 100)),
-        identity: Identity { name, image, command: command.join(" ") },
+        identity: Identity { name: name.into(), image: image.into(), command: command.join(" ") },
         is_init,
         location: object.locate(head.0, head.1).public(true),
-        namespace: object.namespace.map(str::to_owned),
+        namespace: object.namespace.map(Into::into),
         has_service_links: pod.get("enableServiceLinks").is_none_or(|links| links.value != Value::Bool(false)),
         command,
         memory_limit: text(node, &["resources", "limits", "memory"]),
@@ -127,25 +131,25 @@ fn reference<'a>(node: &'a Node, config_map: &str, secret: &str) -> Option<(Refe
     })
 }
 
-fn variable(object: &Object, node: &Node) -> Option<(String, Setting, Location)> {
+fn variable(object: &Object, node: &Node) -> Option<(SmolStr, Setting, Location)> {
     let name = node.entry("name")?;
     let source = node.get("valueFrom").filter(|source| !source.is_null());
     let value = node.entry("value").filter(|value| !value.node.is_null());
     let setting = match (source, value) {
         (Some(source), _) => reference(source, "configMapKeyRef", "secretKeyRef").and_then(|(from, inner)| {
             let is_optional = inner.get("optional").is_some_and(|flag| flag.value == Value::Bool(true));
-            Some(Setting::Key { from, key: text(inner, &["key"])?, is_optional })
+            Some(Setting::Key(Box::new(KeyReference { from, key: text(inner, &["key"])?, is_optional })))
         }),
         // A number or boolean is a finding of its own. Once in quotes, it will be what is written.
         (None, Some(value)) => match &value.node.value {
-            Value::String(text) => Some(Setting::Text(text.clone())),
+            Value::String(text) => Some(Setting::Text(text.into())),
             Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
                 let written = object.source.text.get(value.node.span.range());
-                written.filter(|written| !written.starts_with('*')).map(|written| Setting::Text(written.to_owned()))
+                written.filter(|written| !written.starts_with('*')).map(|written| Setting::Text(written.into()))
             }
             _ => None,
         },
-        (None, None) => Some(Setting::Text(String::new())),
+        (None, None) => Some(Setting::Text(SmolStr::default())),
     };
     let location = match value {
         Some(value) if value.node.as_str().is_some_and(|text| text.contains('\n')) => {
@@ -154,7 +158,7 @@ fn variable(object: &Object, node: &Node) -> Option<(String, Setting, Location)>
         Some(value) => object.locate(value.node.span, Some(value.key)),
         None => object.locate(name.node.span, Some(name.key)).public(true),
     };
-    Some((name.node.text()?.into_owned(), setting.unwrap_or(Setting::Unknown), location))
+    Some((name.node.text()?.into(), setting.unwrap_or(Setting::Unknown), location))
 }
 
 fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
@@ -164,18 +168,18 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
     let references = sources.iter().filter_map(|source| reference(source, "configMap", "secret"));
     let each = references.map(|(from, inner)| Mount {
         from,
-        directory: directory.to_owned(),
-        sub_path: text(mount, &["subPath"]).map(|sub| clean(&sub)).filter(|sub| !sub.is_empty()),
+        directory: directory.into(),
+        sub_path: text(mount, &["subPath"]).map(|sub| clean(&sub)).filter(|sub| !sub.is_empty()).map(Into::into),
         items: paths_by_key(inner.items_at(&["items"])),
         is_alone: sources.len() == 1,
     });
     Some(each.collect())
 }
 
-fn paths_by_key(items: &[Node]) -> HashMap<String, Vec<String>> {
-    let mut paths: HashMap<String, Vec<String>> = HashMap::new();
+fn paths_by_key(items: &[Node]) -> Map<Vec<String>> {
+    let mut paths = Map::new();
     for (key, path) in items.iter().filter_map(|item| text(item, &["key"]).zip(text(item, &["path"]))) {
-        paths.entry(key).or_default().push(clean(&path));
+        paths.get_or_insert(&key, Vec::new).push(clean(&path));
     }
     paths
 }

@@ -135,7 +135,7 @@ impl<'a> Inputs<'a> {
     /// In the order of the files, and of their lines.
     pub fn finish(mut self) -> Result<Vec<Finding>, PolicyError> {
         self.findings.extend(self.manifests.finish()?);
-        let file = |finding: &Finding| finding.location.file.as_ref().and_then(|name| self.names.get_index_of(name));
+        let file = |finding: &Finding| finding.location.file.as_deref().and_then(|name| self.names.get_index_of(name));
         self.findings.sort_by_cached_key(|finding| (file(finding), finding.location.line));
         Ok(self.findings)
     }

@@ -1,8 +1,7 @@
 //! A place in a file that the user gave, with as much of its line as may be shown.
 
-use std::sync::Arc;
-
 use serde::Serialize;
+use smol_str::SmolStr;
 
 use crate::document::{Source, Span};
 use crate::text;
@@ -10,30 +9,32 @@ use crate::text;
 const MASK: &str = "***";
 /// How much of a line is looked at on either side, so that a minified file costs no more.
 const REACH: usize = 200;
+const MAX_FOCUS_BYTES: usize = 100;
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize)]
 pub struct Location {
-    pub file: Option<String>,
+    pub file: Option<SmolStr>,
     pub line: Option<usize>,
     pub column: Option<usize>,
     #[serde(skip)]
-    pub excerpt: Option<Arc<Excerpt>>,
+    pub excerpt: Option<Excerpt>,
     /// Whether the text at the place itself may be printed.
     #[serde(skip)]
     pub is_public: bool,
 }
 
-/// One line in three parts. The outer two are already masked.
-#[derive(Debug, PartialEq)]
+/// One line, masked on either side of its focus. Every variable of a manifest has one, so it is small.
+#[derive(Debug, Clone, PartialEq)]
 pub struct Excerpt {
-    before: String,
-    focus: String,
-    after: String,
+    /// How many spaces come before `text`.
+    indentation: u16,
+    text: SmolStr,
+    focus: std::ops::Range<u16>,
 }
 
 impl Location {
     pub fn of_file(name: &str) -> Self {
-        Self { file: Some(name.to_owned()), ..Self::default() }
+        Self { file: Some(name.into()), ..Self::default() }
     }
 
     /// The start of `span`. `key` is shown where it shares the line, and all else is masked.
@@ -50,14 +51,23 @@ impl Location {
         let parts = named.and_then(|key| {
             Some((text.get(first..key.start as usize)?, text.get(key.range())?, text.get(key.end as usize..start)?))
         });
-        let before = parts.map_or_else(|| mask(&text[first..start]), |(lead, key, gap)| mask(lead) + key + &mask(gap));
-        let excerpt = Excerpt { before, focus: text[start..end].to_owned(), after: mask(&text[end..last]) };
+        let (lead, name, gap) = parts.unwrap_or((&text[first..start], "", ""));
+        let indentation = lead.bytes().take_while(|byte| *byte == b' ').count();
+        let mut shown = String::with_capacity(last - first);
+        mask(&lead[indentation..], &mut shown);
+        shown += name;
+        mask(gap, &mut shown);
+        let from = shown.len() as u16;
+        shown += &text::clip(&text[start..end], MAX_FOCUS_BYTES);
+        let focus = from..shown.len() as u16;
+        mask(&text[end..last], &mut shown);
+        let excerpt = Excerpt { indentation: indentation as u16, text: shown.into(), focus };
         let column = if first == whole.start { text[first..start].chars().count() } else { start - whole.start };
         Self {
             file: Some(source.name.clone()),
             line: Some(line),
             column: Some(column + 1),
-            excerpt: Some(Arc::new(excerpt)),
+            excerpt: Some(excerpt),
             is_public: key == Some(span),
         }
     }
@@ -68,9 +78,12 @@ impl Location {
 
     /// The line as it may be printed, and the carets that go under it.
     pub fn quoted(&self) -> Option<(String, String)> {
-        let Excerpt { before, focus, after } = self.excerpt.as_deref()?;
-        let focus = if self.is_public || focus.is_empty() { text::clip(focus, 100) } else { MASK.to_owned() };
-        let [before, focus, after] = [before, &focus, after].map(|part| text::escape(&part.replace('\t', " ")));
+        let Excerpt { indentation, text: line, focus } = self.excerpt.as_ref()?;
+        let (rest, after) = line.split_at(focus.end.into());
+        let (before, focus) = rest.split_at(focus.start.into());
+        let before = " ".repeat((*indentation).into()) + before;
+        let focus = if self.is_public || focus.is_empty() { focus } else { MASK };
+        let [before, focus, after] = [&before, focus, after].map(|part| text::escape(&part.replace('\t', " ")));
         let after = if focus == MASK { after.trim_start_matches(MASK) } else { &after };
         let carets = " ".repeat(before.chars().count()) + &"^".repeat(focus.chars().count().max(1));
         Some((format!("{before}{focus}{after}").trim_end().to_owned(), carets))
@@ -78,9 +91,12 @@ impl Location {
 }
 
 /// Keeps the indentation and the punctuation at either end, and hides what lies between.
-fn mask(part: &str) -> String {
-    let is_frame = |c: char| c.is_whitespace() || "-:={}[],".contains(c);
+fn mask(part: &str, shown: &mut String) {
+    let is_frame = |c: char| c.is_whitespace() || matches!(c, '-' | ':' | '=' | '{' | '}' | '[' | ']' | ',');
     let inner = part.trim_start_matches(is_frame);
     let (lead, tail) = (&part[..part.len() - inner.len()], &inner[inner.trim_end_matches(is_frame).len()..]);
-    if inner.is_empty() { part.to_owned() } else { format!("{lead}{MASK}{tail}") }
+    shown.push_str(lead);
+    if !inner.is_empty() {
+        shown.extend([MASK, tail]);
+    }
 }

@@ -67,7 +67,7 @@ pub fn headline(finding: &Finding) -> String {
 
 fn place(finding: &Finding) -> Option<String> {
     let file = finding.location.file.as_ref()?;
-    Some(finding.location.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
+    Some(finding.location.line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}")))
 }
 
 /// "2 errors and 1 warning".

@@ -89,7 +89,7 @@ macro_rules! failure_or_warning {
 pub fn finding(finding: &Finding) {
     let Finding { subject, message, cause, fix, location, .. } = finding;
     if is_json() {
-        let (rule, file, line) = (finding.rule.name(), &location.file, location.line);
+        let (rule, file, line) = (finding.rule.name(), location.file.as_deref(), location.line);
         failure_or_warning!(finding.is_error(), rule, subject, file, line, cause, fix, "{}", escape(message));
     } else {
         // Not through the subscriber, which would escape our own colours.

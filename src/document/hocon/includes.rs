@@ -269,7 +269,7 @@ impl Parser<'_> {
         let file = |name: String, syntax| match &includer.path {
             Some(path) if include.target == Target::Plain => Candidate {
                 path: beside(path, &name),
-                name: beside(Path::new(&includer.name), &name).display().to_string(),
+                name: beside(Path::new(&*includer.name), &name).display().to_string(),
                 syntax,
             },
             _ => Candidate { path: name.as_str().into(), name, syntax },

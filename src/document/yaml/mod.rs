@@ -1,19 +1,28 @@
 //! One YAML document, with its aliases expanded and its merge keys applied.
 
 mod scalar;
+mod shortcut;
+
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{Document, Entry, Flaw, MAX_DEPTH, MAX_EXPANSION, Map, Node, Problem, Source, Span, Value, keypath};
+use super::{Document, Entry, Flaw, MAX_DEPTH, MAX_EXPANSION, Node, Problem, Source, Span, Value, keypath};
 
 /// Aliases may add this much, and so many times the document's own size. Without the second, a
 /// stream of tiny documents could each spend the whole limit.
 const FREE_EXPANSION: usize = 4 << 20;
 const EXPANSION_FACTOR: usize = 1000;
+/// What a list or map counts for, besides its children.
+const MAP_BYTES: usize = 72;
 
 pub fn parse(source: Source) -> Document {
+    if let Some(root) = shortcut::read(&source.text) {
+        return Document::new(source, Some(root), Vec::new());
+    }
     let budget = MAX_EXPANSION.min(FREE_EXPANSION + EXPANSION_FACTOR * source.text.len());
     let mut builder = Builder { budget, ..Builder::default() };
     let root = builder.build(&source.text).map_err(|problem| builder.problems.push(problem)).ok();
@@ -27,6 +36,10 @@ pub(super) fn events(text: &str) -> impl Iterator<Item = Result<(Event<'_>, gran
         block_scalar_eof_without_line_feed: true,
     };
     Parser::new_from_str_with_options(text, options)
+}
+
+fn span_of(place: &granit_parser::Span) -> Span {
+    place.byte_range().map_or_else(Span::default, |range| Span::new(range.start, range.end))
 }
 
 /// A finished node, with what a copy of it costs.
@@ -59,7 +72,7 @@ impl Builder {
     fn build(&mut self, text: &str) -> Result<Node, Problem> {
         for event in events(text) {
             let (event, place) = event.map_err(|error| refusal(&error, text))?;
-            let span = place.byte_range().map_or_else(Span::default, |range| Span::new(range.start, range.end));
+            let span = span_of(&place);
             match event {
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
                     // An absent value comes as `~`, with the span of some token near it.
@@ -98,7 +111,7 @@ impl Builder {
             return Err(Problem::too_deep(span));
         }
         let node = Node::new(value, Span { end: span.start, ..span });
-        let built = Built { node, bytes: size_of::<Node>() + size_of::<Map>(), height: 1 };
+        let built = Built { node, bytes: size_of::<Node>() + MAP_BYTES, height: 1 };
         self.open.push(Open { built, anchor, key: None, merges: Vec::new() });
         Ok(())
     }
@@ -110,7 +123,7 @@ impl Builder {
                 let Value::Map(inherited) = merged.value else {
                     return Err(Problem::new(Flaw::Syntax, merged.span, "a merge key takes a map or a list of maps"));
                 };
-                inherited.into_iter().for_each(|(key, entry)| _ = map.entry(key).or_insert(entry));
+                inherited.into_iter().for_each(|(key, entry)| _ = map.get_or_insert(&key, || entry));
             }
         }
         self.add(built, anchor)
@@ -150,15 +163,15 @@ impl Builder {
             (_, None) => {
                 let span = node.span;
                 let key = if let Value::String(key) = node.value { Some(key) } else { node.text().map(Into::into) };
-                parent.key = Some((key.ok_or(Problem::new(Flaw::Syntax, span, "this alias cannot be a key"))?, span));
+                parent.key =
+                    Some((key.ok_or_else(|| Problem::new(Flaw::Syntax, span, "this alias cannot be a key"))?, span));
             }
             (_, Some((key, span))) if key == "<<" && span.range().len() == 2 => match node.value {
                 Value::List(maps) => parent.merges.extend(maps),
                 _ => parent.merges.push(node),
             },
             (Value::Map(map), Some((key, span))) => {
-                if let (index, Some(first)) = map.insert_full(key, Entry { key: span, node }) {
-                    let key = map.get_index(index).map(|(key, _)| key.clone()).unwrap_or_default();
+                if let Some(first) = map.insert(key.as_str(), Entry { key: span, node }) {
                     self.problems.push(Problem::duplicate(keypath::join(&self.path(), &key), first.key, span));
                 }
             }

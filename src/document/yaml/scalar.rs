@@ -1,5 +1,7 @@
 //! What an unquoted YAML scalar means: YAML 1.1, as the Go library behind Kubernetes and Helm has it.
 
+use std::borrow::Cow;
+
 use crate::document::Value;
 
 pub fn resolve(text: &str) -> Value {
@@ -15,10 +17,13 @@ pub fn resolve(text: &str) -> Value {
 }
 
 fn number(text: &str) -> Option<Value> {
-    if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+    let may_be_part =
+        |byte: u8| byte.is_ascii_hexdigit() || matches!(byte, b'+' | b'-' | b'.' | b'_' | b'x' | b'X' | b'o' | b'O');
+    if !matches!(text.as_bytes().first(), Some(b'0'..=b'9' | b'+' | b'-' | b'.')) || !text.bytes().all(may_be_part) {
         return None;
     }
-    let plain = text.replace('_', "").to_ascii_lowercase();
+    let is_plain = !text.bytes().any(|byte| byte == b'_' || byte.is_ascii_uppercase());
+    let plain: Cow<str> = if is_plain { text.into() } else { text.replace('_', "").to_ascii_lowercase().into() };
     let digits = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
     let whole = prefixed.iter().find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, *radix)));

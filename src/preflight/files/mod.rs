@@ -92,8 +92,10 @@ impl<'a> Reading<'a> {
         if self.format == Format::Pem && (self.origin == Origin::Given || !self.rules.is_empty()) {
             findings.extend(host::check_certificates(&self.document));
         }
-        let judged = findings.iter().map(|finding| finding.subject.clone()).collect();
-        self.leftovers(&root, &judged, &mut findings);
+        if root.node.has_string(|text| suspicions::unrendered(text).is_some()) {
+            let judged = findings.iter().map(|finding| finding.subject.clone()).collect();
+            self.leftovers(&root, &judged, &mut findings);
+        }
         findings
     }
 

@@ -78,7 +78,10 @@ fn holds(holder: &Holder, store: &Store, key: &str) -> bool {
     holder.key.matches(key)
         && holder.kind.is_none_or(|kind| kind == store.kind)
         && holder.name.as_ref().is_none_or(|name| name.matches(&store.name))
-        && holder.label.as_ref().is_none_or(|label| label.accepts(store.labels.get(&label.key).map(String::as_str)))
+        && holder
+            .label
+            .as_ref()
+            .is_none_or(|label| label.accepts(store.labels.get(&label.key).map(|value| value.as_str())))
 }
 
 fn mismatched_key(store: &Store) -> Option<Finding> {

@@ -33,9 +33,7 @@ impl<'a> Manifests<'a> {
             if !self.follows_mounts() {
                 findings.extend(embedded::check_unclaimed(self.policy, 0, &store, &Mounted::default()));
                 // A variable that holds JSON may well come from a key with a file's name.
-                if self.policy.env.values().all(|rule| rule.kind != Type::Json) {
-                    store.forget_files();
-                }
+                store.keep_variables(self.policy.env.values().any(|rule| rule.kind == Type::Json));
             }
             self.stores.add(object, store);
         }

@@ -99,7 +99,7 @@ fn check_data(reading: &Reading, object: &Object, findings: &mut Vec<Finding>) {
             // SOPS, envsubst and Vault plugins all replace their own placeholders before kubectl runs.
             let is_placeholder = |text: &str| text.starts_with("ENC[") || text.contains(['$', '<', '{', '%']);
             if section == encoded
-                && place.node.as_str().is_some_and(|text| !is_placeholder(text) && kube::decode_secret(text).is_none())
+                && place.node.as_str().is_some_and(|text| kube::decode_secret(text).is_none() && !is_placeholder(text))
             {
                 let finding =
                     Finding::new(RuleId::ManifestType, &place.path, "is not base64").at(reading.point_at(&place));

@@ -18,7 +18,7 @@ pub struct Pods<'a> {
     pub services: Services,
     /// Whether a ConfigMap or Service that is yet to come could matter to any pod.
     must_all_wait: bool,
-    waiting: Vec<Vec<Container>>,
+    waiting: Vec<Box<[Container]>>,
     mounted: Mounted,
 }
 
@@ -32,7 +32,7 @@ impl<'a> Pods<'a> {
 
     pub fn add(&mut self, pod: Vec<Container>, stores: &Stores) -> Result<Vec<Finding>, PolicyError> {
         if pod.iter().any(|container| self.must_all_wait || container.refers_to_stores()) {
-            self.waiting.push(pod);
+            self.waiting.push(pod.into());
             return Ok(Vec::new());
         }
         self.check(&pod, stores)

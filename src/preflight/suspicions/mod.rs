@@ -63,8 +63,7 @@ struct Suspect<'a> {
     name: &'a str,
     value: &'a str,
     is_public: bool,
-    /// It comes from a Secret, or its name says that it is one.
-    seems_secret: bool,
+    is_secret: bool,
     is_escaped: bool,
 }
 
@@ -74,9 +73,14 @@ impl<'a> Suspect<'a> {
             name,
             value: variable.value.as_deref()?,
             is_public: policy.env.get(name).is_some_and(|rule| variables::is_public(rule, variable)),
-            seems_secret: variable.is_secret || is_secret_name(name),
+            is_secret: variable.is_secret,
             is_escaped: variable.is_escaped,
         })
+    }
+
+    /// It comes from a Secret, or its name says that it is one.
+    fn seems_secret(&self) -> bool {
+        self.is_secret || is_secret_name(self.name)
     }
 
     fn is_named(&self, endings: &[&str]) -> bool {
@@ -130,14 +134,15 @@ fn of_variable(
             || rule.pattern.is_some()
             || types::check(rule, suspect.value).is_err()
     });
-    if is_judged || suspect.is_free_text() {
+    if is_judged {
         return None;
     }
     let is_trimmed = rule.is_some_and(|rule| rule.trim == Some(true));
     let finding = link::check(&suspect, env)
         .filter(|_| rule.is_some() || link::seems_read(name, env, &setting.command))
         .or_else(|| suspect.damage(env, setting.is_manifest))
-        .or_else(|| value::newline(&suspect).filter(|_| !is_trimmed))?;
+        .or_else(|| value::newline(&suspect).filter(|_| !is_trimmed))
+        .filter(|_| !suspect.is_free_text())?;
     Some(finding.at(variable.location.clone().public(suspect.is_public)))
 }
 

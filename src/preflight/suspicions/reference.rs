@@ -10,7 +10,11 @@ use crate::preflight::{Environment, Finding};
 const SHORTEST: usize = 4;
 
 pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<Finding> {
-    if suspect.is_escaped || suspect.value.trim().contains('\n') || suspect.is_named(&["FLAGS"]) {
+    if !suspect.value.contains('$')
+        || suspect.is_escaped
+        || suspect.value.trim().contains('\n')
+        || suspect.is_named(&["FLAGS"])
+    {
         return None;
     }
     let is_one_word = !suspect.value.trim().contains(char::is_whitespace);
@@ -18,7 +22,7 @@ pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<
         _ if is_manifest && kube::may_be_link(name) && env.get(name).is_none() => false,
         Some(_) => true,
         // In a password it may be chance, and to name it would give part of the password away.
-        None => env.lookup(name) == Lookup::Unset && is_one_word && !suspect.seems_secret,
+        None => env.lookup(name) == Lookup::Unset && is_one_word && !suspect.seems_secret(),
     })?;
     let fix = match env.get(name) {
         _ if name == suspect.name => "write the whole value; the kubelet cannot see what the image sets".to_owned(),

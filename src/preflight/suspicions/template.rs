@@ -20,6 +20,7 @@ pub(super) fn check(suspect: &Suspect) -> Option<Finding> {
 
 /// The leftover that `text` surely holds. Prose, scripts, patterns and templates may only mention one.
 pub fn unrendered(text: &str) -> Option<&'static str> {
+    memchr::memchr(b'<', text.as_bytes())?;
     let leftover = LEFTOVERS.into_iter().find(|leftover| text.contains(leftover))?;
     let text = text.trim();
     let rest = LEFTOVERS.iter().fold(text.to_owned(), |rest, leftover| rest.replace(leftover, ""));
@@ -40,5 +41,7 @@ fn is_helm_template(value: &str) -> bool {
                 .iter()
                 .any(|object| action.starts_with(object))
     };
-    !value.trim().contains('\n') && value.split("{{").skip(1).any(|action| action.contains("}}") && names_helm(action))
+    value.contains('{')
+        && !value.trim().contains('\n')
+        && value.split("{{").skip(1).any(|action| action.contains("}}") && names_helm(action))
 }

@@ -23,7 +23,7 @@ pub fn newline(suspect: &Suspect) -> Option<Finding> {
     }
     let is_plural = suspect.is_named(&["S"]) && !suspect.is_named(&["SS"]);
     let is_structured = word.starts_with('-') || word.trim_end_matches('=').contains([',', ';', '=', '|', '$', '*']);
-    if is_plural || suspect.is_named(&COLLECTIONS) || is_structured && !suspect.seems_secret {
+    if is_plural || suspect.is_named(&COLLECTIONS) || is_structured && !suspect.seems_secret() {
         return None;
     }
     let finding = Finding::new(RuleId::ValueNewline, suspect.name, "the value has a trailing newline");
@@ -33,7 +33,7 @@ pub fn newline(suspect: &Suspect) -> Option<Finding> {
 pub fn exponent(suspect: &Suspect) -> Option<Finding> {
     let whole = spelled_out(suspect.value)?;
     let finding = |message: String| Finding::new(RuleId::ValueExponent, suspect.name, message);
-    Some(if suspect.is_public || !suspect.seems_secret {
+    Some(if suspect.is_public || !suspect.seems_secret() {
         finding(format!("{} is how Helm prints the whole number {whole}", suspect.value))
             .fix(format!("{}=\"{whole}\"; quote the number in the chart's values", suspect.name))
     } else {
@@ -44,7 +44,8 @@ pub fn exponent(suspect: &Suspect) -> Option<Finding> {
 
 /// The whole number that Go prints as `value`. It does so from a million up, with no spare zero.
 fn spelled_out(value: &str) -> Option<String> {
-    let (mantissa, power) = value.split_once("e+")?;
+    let (mantissa, power) = value.split_once('+')?;
+    let mantissa = mantissa.strip_suffix('e')?;
     let (lead, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let is_shaped = matches!((lead.as_bytes(), power.len()), ([b'1'..=b'9'] | [b'-', b'1'..=b'9'], 2))
         && !mantissa.ends_with(['0', '.'])

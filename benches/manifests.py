@@ -1,0 +1,263 @@
+"""`unwedge check` on a stream of manifests, beside the Go yq reading it and printing nothing."""
+
+import base64
+import json
+import os
+import random
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+# Megabytes, and the runs of each command at that size.
+SIZES = {5: 5, 50: 3}
+PROFILES = ["--profile", "strimzi@0.46", "--profile", "kapp"]
+REJECTED = 78
+VOCABULARY = """the a of to in for is and if when this resource field must be set cluster namespace
+    selector label value default optional specifies reference container volume policy status name"""
+WORDS = VOCABULARY.split()
+
+# Valid YAML with a sound ConfigMap far above it, so only a run that reads all the way finds it.
+FAULT = """---
+apiVersion: v1
+kind: Pod
+metadata: {name: last, namespace: team-0}
+spec:
+  containers:
+  - name: app
+    envFrom: [{configMapRef: {name: app-0-env}}]
+    env:
+    - {name: PLANTED, value: "$(MISSING_HOST):$(HTTP_PORT)"}
+    - {name: WORKERS, value: 4}
+"""
+PLANTED = {("value-unexpanded", "PLANTED"), ("manifest-type", "WORKERS")}
+
+
+def indent(text: str, spaces: int) -> str:
+    return "".join(" " * spaces + line for line in text.splitlines(keepends=True))
+
+
+def prose(dice: random.Random, least: int, most: int) -> str:
+    return " ".join(dice.choices(WORDS, k=dice.randint(least, most))).capitalize() + "."
+
+
+def head(version: str, kind: str, app: int, suffix: str = "") -> str:
+    return f"""---
+# Source: app/templates/{kind.lower()}.yaml
+apiVersion: {version}
+kind: {kind}
+metadata:
+  name: app-{app}{suffix}
+  namespace: team-{app % 20}
+  labels:
+    app.kubernetes.io/name: app-{app}
+    app.kubernetes.io/version: "1.{app % 9}.0"
+    app.kubernetes.io/managed-by: Helm
+"""
+
+
+def deployment(dice: random.Random, app: int) -> str:
+    env = "".join(
+        f'        - name: OPTION_{dice.choice(WORDS).upper()}_{i}\n          value: "{dice.randrange(9999)}"\n'
+        for i in range(dice.randint(4, 16))
+    )
+    is_operator = app % 25 == 24
+    return f"""{head("apps/v1", "Deployment", app)}spec:
+  replicas: {dice.randint(1, 5)}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: app-{app}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: app-{app}
+      annotations:
+        checksum/config: sha256-{dice.randbytes(32).hex()}
+    spec:
+      serviceAccountName: app-{app}
+      securityContext: {{runAsNonRoot: true, runAsUser: 1000}}
+      containers:
+      - name: {"strimzi-cluster-operator" if is_operator else "app"}
+        image: registry.example.com/team/app-{app}:1.{app % 9}.0
+        args: ["--port=$(HTTP_PORT)", "--config=/etc/app/config.yaml"]
+        envFrom:
+        - configMapRef:
+            name: app-{app}-env
+        env:
+{env}        - name: POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
+        - name: DB_PASSWORD
+          valueFrom:
+            secretKeyRef:
+              name: app-{app}
+              key: password
+        - name: DB_URL
+          value: postgres://app:$(DB_PASSWORD)@$(DB_HOST):5432/app
+        ports:
+        - name: http
+          containerPort: 8080
+        readinessProbe:
+          httpGet:
+            path: /ready
+            port: http
+          periodSeconds: 10
+        resources:
+          requests: {{cpu: 100m, memory: 256Mi}}
+          limits:
+            memory: 512Mi
+        volumeMounts:
+        - name: config
+          mountPath: /etc/app
+      volumes:
+      - name: config
+        configMap:
+          name: app-{app}-files
+"""
+
+
+def stores(dice: random.Random, app: int) -> str:
+    routes = "".join(
+        f"- path: /v1/{dice.choice(WORDS)}/{i}\n  timeout: {dice.randint(1, 60)}s\n  retry: true\n"
+        for i in range(dice.randint(5, 40))
+    )
+    panels = [{"id": i, "title": prose(dice, 2, 5), "grid": {"w": 12, "h": 8}} for i in range(dice.randint(2, 20))]
+    properties = "".join(f"app.{dice.choice(WORDS)}.{i}={dice.randrange(999)}\n" for i in range(dice.randint(5, 40)))
+    credentials = json.dumps({"type": "service_account", "key": dice.randbytes(600).hex()}).encode()
+    return f"""{head("v1", "ConfigMap", app, "-env")}data:
+  HTTP_PORT: "8080"
+  DB_HOST: db.team-{app % 20}.svc
+  LOG_LEVEL: info
+  JAVA_OPTS: -Xmx256m -XX:+UseG1GC
+  STRIMZI_NAMESPACE: team-{app % 20}
+{head("v1", "ConfigMap", app, "-files")}data:
+  config.yaml: |
+    routes:
+{indent(routes, 4)}  dashboard.json: |
+{indent(json.dumps({"panels": panels}, indent=2), 4)}
+  application.properties: |
+{indent(properties, 4)}{head("v1", "Secret", app)}type: Opaque
+data:
+  password: {base64.b64encode(dice.randbytes(12).hex().encode()).decode()}
+  credentials.json: {base64.b64encode(credentials).decode()}
+"""
+
+
+def service_and_rbac(dice: random.Random, app: int) -> str:
+    rules = "".join(
+        f'- apiGroups: [""]\n  resources:\n  - {dice.choice(WORDS)}s\n  verbs:\n  - get\n  - list\n  - watch\n'
+        for _ in range(dice.randint(2, 10))
+    )
+    return f"""{head("v1", "Service", app)}spec:
+  selector:
+    app.kubernetes.io/name: app-{app}
+  ports:
+  - name: http
+    port: 80
+    targetPort: http
+{head("v1", "ServiceAccount", app)}{head("rbac.authorization.k8s.io/v1", "Role", app)}rules:
+{rules}{head("rbac.authorization.k8s.io/v1", "RoleBinding", app)}roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: app-{app}
+subjects:
+- kind: ServiceAccount
+  name: app-{app}
+"""
+
+
+def schema(dice: random.Random, depth: int) -> str:
+    lines = [prose(dice, 6, 12) + "\n" for _ in range(dice.randint(1, 4))]
+    text = f"description: {lines[0]}" if len(lines) == 1 else "description: |-\n" + indent("".join(lines), 2)
+    if depth == 0:
+        return text + f"type: {dice.choice(['string', 'integer', 'boolean'])}\n"
+    fields = (f"{dice.choice(WORDS)}Field{i}:\n{indent(schema(dice, depth - 1), 2)}" for i in range(dice.randint(3, 8)))
+    return f"{text}properties:\n{indent(''.join(fields), 2)}type: object\n"
+
+
+def definition(dice: random.Random, app: int) -> str:
+    return f"""{head("apiextensions.k8s.io/v1", "CustomResourceDefinition", app)}spec:
+  group: example.com
+  names: {{kind: Widget{app}, plural: widget{app}s}}
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+{indent(schema(dice, 4), 8)}"""
+
+
+def stream(size: int) -> Iterator[str]:
+    """The same text every time. CRDs of some 300 kB make up a third of it."""
+    dice, app = random.Random(0), 0
+    while size > 0:
+        text = deployment(dice, app) + stores(dice, app) + service_and_rbac(dice, app)
+        if app % 60 == 0:
+            text += definition(dice, app)
+        yield text
+        size, app = size - len(text), app + 1
+    yield FAULT
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    code: int
+    output: str
+
+
+def run(command: list[str], piped: Path | None, scratch: Path) -> Run:
+    """GNU time gives the peak: that of a child of ours would start from the size of this process."""
+    peak = scratch / "peak"
+    command = ["time", "--quiet", "--format=%M", f"--output={peak}", *command]
+    start = time.perf_counter()
+    with subprocess.Popen(["cat", piped or os.devnull], stdout=subprocess.PIPE) as cat:
+        done = subprocess.run(command, stdin=cat.stdout, stdout=subprocess.PIPE, text=True, check=False)
+    return Run(time.perf_counter() - start, int(peak.read_text()) * 1024 / 1e6, done.returncode, done.stdout)
+
+
+def check(command: list[str], piped: Path | None, scratch: Path) -> Run:
+    done = run(command, piped, scratch)
+    if done.code != REJECTED:
+        raise RuntimeError(f"{command} exited with {done.code}, and not {REJECTED}")
+    found = [(finding["rule"], finding["subject"]) for finding in json.loads(done.output)["findings"]]
+    if sorted(found) != sorted(PLANTED):
+        raise RuntimeError(f"{command} found {found[:5]}, and not {PLANTED}")
+    return done
+
+
+def read(yq: Path, path: Path, scratch: Path) -> Run:
+    done = run([str(yq), "select(false)", str(path)], None, scratch)
+    if done.code != 0:
+        raise RuntimeError(f"{yq} exited with {done.code}")
+    return done
+
+
+def measure(binary: Path, yq: Path, scratch: Path) -> list[tuple[str, float, float, str]]:
+    """Rows of label, ours, theirs and unit: the medians of interleaved runs."""
+    rows = []
+    for size, rounds in SIZES.items():
+        path = scratch / f"manifests-{size}.yaml"
+        with path.open("w") as file:
+            file.writelines(stream(size * 1_000_000))
+        command = [str(binary), "check", "--format", "json"]
+        ways = {"file": ([*command, str(path)], None), "pipe, two profiles": ([*command, *PROFILES, "-"], path)}
+        ours: dict[str, list[Run]] = {way: [] for way in ways}
+        theirs = []
+        for _ in range(rounds):
+            theirs.append(read(yq, path, scratch))
+            for way, (words, piped) in ways.items():
+                ours[way].append(check(words, piped, scratch))
+        for way, runs in ours.items():
+            seconds = [statistics.median(one.seconds for one in side) for side in (runs, theirs)]
+            peaks = [statistics.median(one.megabytes for one in side) for side in (runs, theirs)]
+            rows.append((f"check {size} MB ({way}): time", seconds[0], seconds[1], "s"))
+            rows.append((f"check {size} MB ({way}): peak memory", peaks[0], peaks[1], "MB"))
+        path.unlink()
+    return rows
