@@ -7,12 +7,13 @@ import tempfile
 from collections.abc import Callable, Iterator
 
 import init
+import manifests
 import relay
 import soak
 from common import Row, build_helpers
 
 Group = Callable[[str], Iterator[Row]]
-USUAL: list[Group] = [init.start, init.idle, init.signals, relay.relay, init.size]
+USUAL: list[Group] = [init.start, init.idle, init.signals, relay.relay, manifests.manifests, init.size]
 GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms]}
 
 

@@ -7,13 +7,17 @@ import random
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from common import STRIMZI, Row, at_most
+
 # Megabytes, and the runs of each command at that size.
-SIZES = {5: 5, 50: 3}
-PROFILES = ["--profile", "strimzi@0.46", "--profile", "kapp"]
+SIZES = {5: 9, 50: 5}
+PROFILES = [*STRIMZI, "--profile", "kapp"]
+# It decodes each document in turn, keeps none and encodes none.
+YQ = ["go-yq", "select(false)"]
 REJECTED = 78
 VOCABULARY = """the a of to in for is and if when this resource field must be set cluster namespace
     selector label value default optional specifies reference container volume policy status name"""
@@ -206,58 +210,44 @@ def stream(size: int) -> Iterator[str]:
 
 @dataclass
 class Run:
-    seconds: float
-    megabytes: float
-    code: int
+    ms: float
+    peak_mb: float
     output: str
 
 
-def run(command: list[str], piped: Path | None, scratch: Path) -> Run:
+def run(command: list[str], code: int, piped: str = os.devnull) -> Run:
     """GNU time gives the peak: that of a child of ours would start from the size of this process."""
-    peak = scratch / "peak"
-    command = ["time", "--quiet", "--format=%M", f"--output={peak}", *command]
-    start = time.perf_counter()
-    with subprocess.Popen(["cat", piped or os.devnull], stdout=subprocess.PIPE) as cat:
-        done = subprocess.run(command, stdin=cat.stdout, stdout=subprocess.PIPE, text=True, check=False)
-    return Run(time.perf_counter() - start, int(peak.read_text()) * 1024 / 1e6, done.returncode, done.stdout)
+    timed = ["time", "--quiet", "--format=%M", "--output=peak", *command]
+    began = time.perf_counter()
+    with subprocess.Popen(["cat", piped], stdout=subprocess.PIPE) as cat:
+        done = subprocess.run(timed, stdin=cat.stdout, stdout=subprocess.PIPE, text=True, check=False)
+    took = time.perf_counter() - began
+    assert done.returncode == code, f"{command} exited with {done.returncode}, and not {code}"
+    return Run(took * 1e3, int(Path("peak").read_text()) * 1024 / 1e6, done.stdout)
 
 
-def check(command: list[str], piped: Path | None, scratch: Path) -> Run:
-    done = run(command, piped, scratch)
-    if done.code != REJECTED:
-        raise RuntimeError(f"{command} exited with {done.code}, and not {REJECTED}")
+def check(binary: str, arguments: list[str], piped: str = os.devnull) -> Run:
+    done = run([binary, "check", "--format", "json", *arguments], REJECTED, piped)
     found = [(finding["rule"], finding["subject"]) for finding in json.loads(done.output)["findings"]]
-    if sorted(found) != sorted(PLANTED):
-        raise RuntimeError(f"{command} found {found[:5]}, and not {PLANTED}")
+    assert sorted(found) == sorted(PLANTED), f"check {arguments} found {found[:5]}, and not {PLANTED}"
     return done
 
 
-def read(yq: Path, path: Path, scratch: Path) -> Run:
-    done = run([str(yq), "select(false)", str(path)], None, scratch)
-    if done.code != 0:
-        raise RuntimeError(f"{yq} exited with {done.code}")
-    return done
+def median(runs: Sequence[Run]) -> Run:
+    return Run(statistics.median(one.ms for one in runs), statistics.median(one.peak_mb for one in runs), "")
 
 
-def measure(binary: Path, yq: Path, scratch: Path) -> list[tuple[str, float, float, str]]:
-    """Rows of label, ours, theirs and unit: the medians of interleaved runs."""
-    rows = []
-    for size, rounds in SIZES.items():
-        path = scratch / f"manifests-{size}.yaml"
-        with path.open("w") as file:
+def manifests(binary: str) -> Iterator[Row]:
+    path, ms_per_mb = "manifests.yaml", []
+    for size, count in SIZES.items():
+        with open(path, "w") as file:
             file.writelines(stream(size * 1_000_000))
-        command = [str(binary), "check", "--format", "json"]
-        ways = {"file": ([*command, str(path)], None), "pipe, two profiles": ([*command, *PROFILES, "-"], path)}
-        ours: dict[str, list[Run]] = {way: [] for way in ways}
-        theirs = []
-        for _ in range(rounds):
-            theirs.append(read(yq, path, scratch))
-            for way, (words, piped) in ways.items():
-                ours[way].append(check(words, piped, scratch))
-        for way, runs in ours.items():
-            seconds = [statistics.median(one.seconds for one in side) for side in (runs, theirs)]
-            peaks = [statistics.median(one.megabytes for one in side) for side in (runs, theirs)]
-            rows.append((f"check {size} MB ({way}): time", seconds[0], seconds[1], "s"))
-            rows.append((f"check {size} MB ({way}): peak memory", peaks[0], peaks[1], "MB"))
-        path.unlink()
-    return rows
+        rounds = [
+            (run([*YQ, path], 0), check(binary, [path]), check(binary, [*PROFILES, "-"], path)) for _ in range(count)
+        ]
+        yq, plain, piped = map(median, zip(*rounds, strict=True))
+        for way, ours in ("file", plain), ("pipe, two profiles", piped):
+            yield at_most(0.5, f"check {size} MB, {way}", ours.ms, yq.ms, "ms", "yq")
+            yield Row(f"check {size} MB, {way}, peak memory", ours.peak_mb, yq.peak_mb, "MB", "yq")
+        ms_per_mb.append(plain.ms / size)
+    yield at_most(1.3, "check 50 MB, time for each MB", ms_per_mb[1], ms_per_mb[0], "ms", "5 MB")
