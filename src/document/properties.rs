@@ -92,9 +92,14 @@ impl Reader<'_> {
 
     /// Fails with the span of a malformed escape.
     fn string(&mut self, belongs: impl Fn(char) -> bool) -> Result<(String, Span), Span> {
-        let (start, mut end) = (self.at, self.at);
+        let start = self.at;
+        self.skip(|c| !matches!(c, '\\' | '\n' | '\r') && belongs(c));
+        let (literal, mut end) = (&self.text[start..self.at], self.at);
+        if !self.rest().starts_with('\\') {
+            return Ok((literal.to_owned(), Span::new(start, end)));
+        }
         // Two escapes may be the halves of one character.
-        let mut units = Vec::new();
+        let mut units: Vec<u16> = literal.encode_utf16().collect();
         while let Some(c) = self.take_if(&belongs) {
             if c == '\\' {
                 self.escape(&mut units)?;

@@ -87,3 +87,20 @@ impl<R: BufRead> Iterator for Stream<R> {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cuts_do_not_depend_on_where_reads_end() {
+        let documents =
+            ["# c\n---\na: 1\n--b: 2\n.c: |\n ---\n", "--- \n- x\n----\n...\n", "d: e\n", "\u{feff}---\nf: g\n", "---"];
+        let text = documents.concat();
+        for capacity in 1..=text.len() {
+            let reader = io::BufReader::with_capacity(capacity, text.as_bytes());
+            let cut: Vec<_> = Stream::new(reader, "f", None, Format::Yaml).map(|source| source.unwrap().text).collect();
+            assert_eq!(cut, documents.map(|document| document.trim_start_matches('\u{feff}')), "{capacity}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::{Builder, Value, shortcut};
-use crate::document::{MAX_DEPTH, Node};
+use crate::document::{Format, MAX_DEPTH, Node, Stream};
 
 const KEYS: [&str; 12] = [
     "a",
@@ -127,6 +127,28 @@ fn the_shortcut_agrees_with_the_full_parser_on_sound_and_damaged_text() {
         }
     }
     assert!(sound > ROUNDS * 3 / 4 && damaged > ROUNDS / 2, "it read only {sound} and {damaged}");
+}
+
+#[test]
+fn the_shortcut_agrees_with_the_full_parser_on_every_short_text() {
+    const SYMBOLS: [&str; 14] = ["b", " ", "\n", "\n ", ":", "-", "#", "\"", "'", "|", ">", ",", "]", "}"];
+    const PLACES: [&str; 7] = ["", "a: ", "- ", "- a: ", "a: [", "a: {b: ", "a: |\n x"];
+    let mut texts: Vec<String> = PLACES.map(Into::into).into();
+    for _ in 0..4 {
+        texts = texts.iter().flat_map(|text| SYMBOLS.map(|symbol| [text, symbol].concat())).collect();
+        let read = texts.iter().filter(|text| is_read(text)).count();
+        assert!(read > texts.len() / 10, "it read only {read} of {}", texts.len());
+    }
+}
+
+#[test]
+fn the_shortcut_agrees_with_the_full_parser_on_the_cases() {
+    let mut read = Vec::new();
+    for path in glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/**/*.yaml")).unwrap() {
+        let bytes = std::fs::read(path.unwrap()).unwrap();
+        read.extend(Stream::new(&bytes[..], "f", None, Format::Yaml).flatten().map(|source| is_read(&source.text)));
+    }
+    assert!(read.iter().filter(|is_read| **is_read).count() > read.len() / 2, "{read:?}");
 }
 
 #[test]
