@@ -23,7 +23,7 @@ pub fn parse(source: Source) -> Document {
             Err(message) => problems.push(Problem::new(Flaw::Syntax, span_of(line), message)),
         }
     }
-    Document::new(source, Some(Node::new(Value::Map(map.into()), Span::default())), problems)
+    Document::new(source, Some(Node::new(Value::Map(map), Span::default())), problems)
 }
 
 /// The name, the value's first line as written, and the value.

@@ -53,7 +53,7 @@ impl<'a> Walk<'a> {
         let value = match token {
             "[" | "{" if depth >= MAX_DEPTH => return Err(Problem::too_deep(span)),
             "[" => Value::List(self.list(path, depth + 1)?),
-            "{" => Value::Map(self.map(path, depth + 1)?.into()),
+            "{" => Value::Map(self.map(path, depth + 1)?),
             "null" => Value::Null,
             "true" | "false" => Value::Bool(token == "true"),
             _ if token.starts_with('"') => Value::String(string(token).into_owned()),

@@ -177,7 +177,7 @@ impl Step {
 
 fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut Vec<Reach<'a>>) {
     let Some((first, rest)) = steps.split_first() else { return reached.push(Reach::Whole(at)) };
-    let mut next: Vec<(&[Step], Place)> = Vec::new();
+    let mut next: Vec<(&[Step], Place)> = Vec::with_capacity(1);
     match (first, &at.node.value) {
         (Step::Below, _) => {
             let mut here = Vec::new();

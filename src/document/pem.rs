@@ -138,7 +138,7 @@ fn node(block: &Block) -> Node {
         ]);
     }
     let entries = fields.into_iter().map(|(key, value)| (key.to_owned(), Entry { key: block.span, node: at(value) }));
-    at(Value::Map(Box::new(entries.collect())))
+    at(Value::Map(entries.collect()))
 }
 
 /// `to_string` would panic on a name that the library cannot write out.

@@ -25,7 +25,7 @@ pub fn parse(source: Source) -> Document {
             ),
         }
     }
-    let root = Node::new(Value::Map(Box::new(map)), Span::new(0, source.text.len()));
+    let root = Node::new(Value::Map(map), Span::new(0, source.text.len()));
     Document::new(source, Some(root), problems)
 }
 

@@ -35,6 +35,8 @@ impl<R: BufRead> Stream<R> {
                     return Ok(bytes);
                 }
                 let length = unmarked_lines(buffered);
+                // With room for the marker that most likely follows.
+                bytes.reserve(length + b"---\r\n".len());
                 bytes.extend_from_slice(&buffered[..length]);
                 reader.consume(length);
             }

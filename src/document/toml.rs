@@ -43,7 +43,7 @@ fn node(spanned: Spanned<DeValue>, depth: usize) -> Result<Node, Problem> {
                 let entry = Entry { key: Span::new(key.span().start, key.span().end), node: node(value, depth + 1)? };
                 Ok((key.into_inner().into_owned(), entry))
             });
-            Value::Map(Box::new(entries.collect::<Result<_, _>>()?))
+            Value::Map(entries.collect::<Result<_, _>>()?)
         }
     };
     Ok(Node::new(value, span))

@@ -38,7 +38,7 @@ pub enum Value {
     Float(f64),
     String(String),
     List(Vec<Node>),
-    Map(Box<Map>),
+    Map(Map),
     /// Only the running program can tell: a substitution that is unresolved here, or a custom tag.
     Unknown,
 }

@@ -65,7 +65,7 @@ impl Writer<'_> {
             self.spend(NODE_BYTES + name.len(), span)?;
             map.insert(name.to_owned(), Entry { key: member.key, node: self.node(member.value, depth + 1)? });
         }
-        Ok(Value::Map(Box::new(map)))
+        Ok(Value::Map(map))
     }
 }
 

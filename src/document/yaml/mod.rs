@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Tag};
 
-use super::{Document, Entry, Flaw, MAX_DEPTH, MAX_EXPANSION, Node, Problem, Source, Span, Value, keypath};
+use super::{Document, Entry, Flaw, MAX_DEPTH, MAX_EXPANSION, Map, Node, Problem, Source, Span, Value, keypath};
 
 /// Aliases may add this much, and so many times the document's own size. Without the second, a
 /// stream of tiny documents could each spend the whole limit.
@@ -89,7 +89,7 @@ impl Builder {
                     self.add(Built { node: Node::new(meaning, span), bytes, height: 0 }, anchor_id)?;
                 }
                 Event::SequenceStart { anchor_id, .. } => self.begin(Value::List(Vec::new()), span, anchor_id)?,
-                Event::MappingStart { anchor_id, .. } => self.begin(Value::Map(Box::default()), span, anchor_id)?,
+                Event::MappingStart { anchor_id, .. } => self.begin(Value::Map(Map::new()), span, anchor_id)?,
                 Event::SequenceEnd { .. } | Event::MappingEnd { .. } => self.end()?,
                 Event::Alias { anchor_id, .. } => self.alias(anchor_id, span)?,
                 _ => {}

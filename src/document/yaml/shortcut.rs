@@ -12,12 +12,15 @@ use crate::document::{Entry, MAX_DEPTH, Map, Node, Span, Value};
 
 /// Short of the 1024 characters that YAML allows.
 const MAX_KEY_BYTES: usize = 1000;
+/// How many children the open maps of a usual object have between them. musl makes each growth costly.
+const USUAL_CHILDREN: usize = 40;
 
 pub fn read(text: &str) -> Option<Node> {
     if !is_ordinary(text) {
         return None;
     }
-    let mut reader = Reader { text, bytes: text.as_bytes(), ..Reader::default() };
+    let (pairs, items) = (Vec::with_capacity(USUAL_CHILDREN), Vec::with_capacity(USUAL_CHILDREN));
+    let mut reader = Reader { text, bytes: text.as_bytes(), pairs, items, ..Reader::default() };
     reader.next_line(0);
     if reader.indent == Some(0) && text[reader.at..].starts_with("---") {
         reader.at += 3;
@@ -111,7 +114,7 @@ impl<'a> Reader<'a> {
     fn close_map(&mut self, start: usize, first: usize) -> Option<Node> {
         self.depth -= 1;
         let map = Map::of_distinct(self.pairs.drain(first..).collect())?;
-        Some(Node::new(Value::Map(Box::new(map)), Span::new(start, start)))
+        Some(Node::new(Value::Map(map), Span::new(start, start)))
     }
 
     fn close_list(&mut self, start: usize, first: usize) -> Option<Node> {
