@@ -10,7 +10,7 @@ use crate::document::Lookup;
 use crate::preflight::{Environment, Location, Variable};
 
 /// Linux refuses to execute a program with a longer variable.
-pub(super) const MAX_VALUE_BYTES: usize = 128 << 10;
+const MAX_VALUE_BYTES: usize = 128 << 10;
 /// The runtime or the kubelet gives every container these.
 const ALWAYS_SET: [&str; 6] =
     ["PATH", "HOME", "HOSTNAME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT"];

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use smol_str::SmolStr;
 
-use super::environment::MAX_VALUE_BYTES;
 use super::workload::Reference;
 use super::{Object, decode_secret};
 use crate::document::{Entry, Map};
@@ -59,12 +58,10 @@ impl Store {
         Some(Self { kind, name: object.name.into(), title: object.title(), labels, items })
     }
 
-    /// Drops what no variable can hold. Unless it `keeps_files`, their text becomes unknown too.
-    pub fn keep_variables(&mut self, keeps_files: bool) {
-        self.labels = Map::new();
+    /// Makes the text of its files unknown, and keeps what is likely to be a variable.
+    pub fn forget_files(&mut self) {
         for (key, item) in self.items.iter_mut() {
-            let limit = if keeps_files || !key.contains('.') { MAX_VALUE_BYTES } else { MAX_KEPT_FILE_BYTES };
-            item.text.take_if(|text| text.len() > limit);
+            item.text.take_if(|text| key.contains('.') && text.len() > MAX_KEPT_FILE_BYTES);
         }
     }
 

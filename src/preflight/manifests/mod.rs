@@ -11,6 +11,7 @@ use self::pods::Pods;
 pub use self::versions::Versions;
 use super::Finding;
 use super::files::Reading;
+use crate::document::Map;
 use crate::kube::{self, Object, Store, Stores};
 use crate::policy::{Layers, Policy, PolicyError, Type};
 
@@ -32,8 +33,12 @@ impl<'a> Manifests<'a> {
         if let Some(mut store) = Store::of(object) {
             if !self.follows_mounts() {
                 findings.extend(embedded::check_unclaimed(self.policy, 0, &store, &Mounted::default()));
+                // Only the rules that have just been applied read its labels.
+                store.labels = Map::new();
                 // A variable that holds JSON may well come from a key with a file's name.
-                store.keep_variables(self.policy.env.values().any(|rule| rule.kind == Type::Json));
+                if self.policy.env.values().all(|rule| rule.kind != Type::Json) {
+                    store.forget_files();
+                }
             }
             self.stores.add(object, store);
         }
