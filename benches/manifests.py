@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import STRIMZI, Row, at_most
+from common import STRIMZI, Row, at_most, strimzi_environment
 
 # Megabytes, and the runs of each command at that size.
 SIZES = {5: 9, 50: 5}
@@ -68,6 +68,9 @@ def deployment(dice: random.Random, app: int) -> str:
         for i in range(dice.randint(4, 16))
     )
     is_operator = app % 25 == 24
+    if is_operator:
+        images = {name: value for name, value in strimzi_environment().items() if name.endswith("_IMAGES")}
+        env += "".join(f"        - name: {name}\n          value: {json.dumps(images[name])}\n" for name in images)
     return f"""{head("apps/v1", "Deployment", app)}spec:
   replicas: {dice.randint(1, 5)}
   selector:
