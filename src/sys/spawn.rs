@@ -12,7 +12,7 @@ use nix::unistd::{chdir, fchdir};
 use super::signal::{self, Inherited};
 use super::{Pid, activation, terminal};
 
-const STACK_BYTES: usize = 64 * 1024;
+const STACK_BYTES: usize = 32 * 1024;
 /// Room for a variable's name, any u64, and the NUL.
 type Entry = [u8; 48];
 

@@ -113,7 +113,8 @@ impl Prober {
         match self.probe.clone() {
             Probe::Tcp(address) => net::connect(self, address).await.map(drop),
             Probe::Unix(path) => net::unix(&path).await,
-            Probe::Http(url) => net::http(self, &url).await,
+            // On the heap, or its TLS state would swell the stack of every run, with a probe or not.
+            Probe::Http(url) => Box::pin(net::http(self, &url)).await,
             Probe::File { path, max_age } => self.look(move || local::file(&path, max_age)).await,
             Probe::Exec(words) => exec::run(self, words).await,
             Probe::Process(name) => self.look(move || local::process(&name)).await,

@@ -1,0 +1,3 @@
+OVERWRITE_SECTIONS { .text : {
+*(.text .text.*)
+} }
