@@ -29,6 +29,10 @@ pub use program::{SHELLS, is_the_program};
 use runtime::Clue;
 pub use scope::{Licence, Occasion, Scope, Situation, Tap};
 pub use snapshot::*;
+#[cfg(fuzzing)]
+pub use {
+    cause::MAX_BYTES as MAX_CAUSE_BYTES, cause::of as cause_of, collect::take, runtime::inspect as inspect_runtime,
+};
 
 use crate::sys::{Pid, signal};
 

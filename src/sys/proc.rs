@@ -167,7 +167,9 @@ impl Task {
     }
 
     pub fn path(self, file: &str) -> PathBuf {
-        format!("/proc/{}/task/{}/{file}", self.pid, self.tid).into()
+        // A fuzz target lays out a process of its own making in its working directory.
+        const ROOT: &str = if cfg!(fuzzing) { "proc" } else { "/proc" };
+        format!("{ROOT}/{}/task/{}/{file}", self.pid, self.tid).into()
     }
 
     pub fn text(self, file: &str) -> Option<String> {
