@@ -1,5 +1,7 @@
 //! Parses a HotSpot thread dump. The text is untrusted, and may have the program's own lines in it.
 
+use std::collections::HashSet;
+
 use crate::text;
 
 const START: &str = "Full thread dump ";
@@ -100,8 +102,9 @@ impl Dump {
     }
 
     pub fn lacks_lock_owners(&self) -> bool {
+        let reported: HashSet<u64> = self.held_by.iter().map(|(lock, _)| *lock).collect();
         self.threads.iter().any(|thread| match &thread.wants {
-            Some(Want::Parked(lock)) => lock.is_lock() && self.held_by.iter().all(|held| held.0 != lock.address),
+            Some(Want::Parked(lock)) => lock.is_lock() && !reported.contains(&lock.address),
             _ => false,
         })
     }

@@ -72,6 +72,34 @@ fn a_dump_gives_each_edge() {
     assert_eq!(threads.iter().filter(|thread| thread.is_idle).map(|thread| thread.tid).collect::<Vec<_>>(), [3]);
 }
 
+/// The most threads that are read, in pairs that wait for each other.
+fn pairs(stack: impl Fn(i32, i32) -> String) -> String {
+    let thread = |nid| format!("\"t{nid}\" #1 tid=0x0 nid={nid}\n{}\n", stack(nid, nid ^ 1));
+    format!("Full thread dump VM\n{}", (0..20_000).map(thread).collect::<String>())
+}
+
+fn each_waits_for_its_partner(dump: &str) -> bool {
+    let is_paired = |it: &&Thread| matches!(it.wait, Some(Wait::Lock { owner, .. }) if owner == Some(it.tid ^ 1));
+    threads(dump).iter().filter(is_paired).count() == 20_000
+}
+
+#[test]
+fn each_of_thousands_of_classes_has_its_initialiser() {
+    assert!(each_waits_for_its_partner(&pairs(|own, other| {
+        format!("\tat C{own}.<clinit>(C.java:1)\n\t- waiting on the Class initialization monitor for C{other}")
+    })));
+}
+
+#[test]
+fn each_of_thousands_of_reported_locks_has_its_owner() {
+    let parked =
+        pairs(|_, lock| format!("\t- parking to wait for <{lock:#x}> (a java.util.concurrent.locks.ReentrantLock)"));
+    let held = |nid| format!("waiting for ownable synchronizer {nid:#x},\nwhich is held by \"t{nid}\"\n");
+    let reported = format!("{parked}JNI global refs\n{}", (0..20_000).map(held).collect::<String>());
+    assert!(each_waits_for_its_partner(&reported));
+    assert_eq!([parked, reported].map(|text| Dump::parse(&text).unwrap().lacks_lock_owners()), [true, false]);
+}
+
 #[test]
 fn jdk_8_is_not_taken_for_25() {
     let versions = ["25.472-b08", "25.0.2+10", "25+36", "17.0.15+6-Debian"].map(|text| dump::version(text).unwrap());

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use indexmap::{IndexMap, IndexSet};
+
 use super::dump::{Dump, JavaThread, Object, Status, Want};
 use super::frames::{self, without_package};
 use crate::diagnose::{Thread, Wait};
@@ -12,11 +14,13 @@ pub struct Owners<'a> {
     /// The thread that each `java.lang.Thread` stands for, by the JVM's number.
     objects: &'a HashMap<u64, i32>,
     locks: HashMap<u64, i32>,
-    /// Each class whose `<clinit>` is on a stack.
-    initialisers: Vec<(&'a str, i32)>,
-    awaiting_classes: Vec<i32>,
+    /// Each class whose `<clinit>` is on a stack, and on whose.
+    initialisers: IndexMap<&'a str, IndexSet<i32>>,
+    initialising: IndexSet<i32>,
+    awaiting_classes: IndexSet<i32>,
 }
 
+/// On a set it ends at the second item, so each thread can afford to ask.
 fn only<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)
@@ -26,18 +30,23 @@ impl<'a> Owners<'a> {
     pub fn of(dump: &'a Dump, tids: &'a HashMap<i32, i32>, objects: &'a HashMap<u64, i32>) -> Self {
         let threads = || dump.threads.iter();
         let held = threads().flat_map(|java| java.holds.iter().map(|&lock| (lock, java.nid)));
-        let reported = dump.held_by.iter().filter_map(|(lock, name)| {
-            Some((*lock, only(threads().filter(|java| java.name == *name).map(|java| java.nid))?))
-        });
-        let initialisers = threads().flat_map(|java| {
-            java.calls.iter().filter_map(|call| Some((call.method.strip_suffix(".<clinit>")?, java.nid)))
-        });
+        let mut named = HashMap::<&str, IndexSet<i32>>::new();
+        let mut initialisers = IndexMap::<&str, IndexSet<i32>>::new();
+        for java in threads() {
+            named.entry(&java.name).or_default().insert(java.nid);
+            for class in java.calls.iter().filter_map(|call| call.method.strip_suffix(".<clinit>")) {
+                initialisers.entry(class).or_default().insert(java.nid);
+            }
+        }
+        let reported =
+            dump.held_by.iter().filter_map(|(lock, name)| Some((*lock, *only(named.get(name.as_str())?.iter())?)));
         let awaiting = threads().filter(|java| matches!(java.wants, Some(Want::Initialisation(_))));
         Self {
             tids,
             objects,
             locks: reported.chain(held).collect(),
-            initialisers: initialisers.collect(),
+            initialising: initialisers.values().flatten().copied().collect(),
+            initialisers,
             awaiting_classes: awaiting.map(|java| java.nid).collect(),
         }
     }
@@ -78,16 +87,16 @@ impl<'a> Owners<'a> {
 
     /// The dump does not name the initialiser, so an edge is drawn only where one thread alone can be it.
     fn initialisation(&self, waiter: i32, class: Option<&str>) -> Wait {
-        let others = || self.initialisers.iter().filter(|(_, nid)| *nid != waiter);
-        let fitting = || others().filter(|(name, _)| class.is_none_or(|class| class == *name));
-        let owner = if others().next().is_some() {
-            only(fitting().map(|(_, nid)| *nid))
+        let only_other = |nids: &IndexSet<i32>| only(nids.iter().copied().filter(|&nid| nid != waiter));
+        let has_other = |nids: &IndexSet<i32>| nids.iter().any(|&nid| nid != waiter);
+        let owner = if has_other(&self.initialising) {
+            class.map_or(Some(&self.initialising), |class| self.initialisers.get(class)).and_then(only_other)
         } else {
             // A thread that has claimed a class and waits for its superclass has no `<clinit>` frame yet.
-            let is_initialising = self.initialisers.iter().any(|(_, nid)| *nid == waiter);
-            only(self.awaiting_classes.iter().copied().filter(|&nid| is_initialising && nid != waiter))
+            only_other(&self.awaiting_classes).filter(|_| self.initialising.contains(&waiter))
         };
-        let name = match class.or_else(|| only(fitting().map(|(name, _)| *name))) {
+        let of_others = self.initialisers.iter().filter(|(_, nids)| has_other(nids)).map(|(name, _)| *name);
+        let name = match class.or_else(|| only(of_others)) {
             Some(class) => format!("the initialisation of class {}", without_package(class)),
             None => "the initialisation of a class".to_owned(),
         };
