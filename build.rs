@@ -4,12 +4,12 @@ use std::error::Error;
 use std::path::Path;
 use std::{env, fs};
 
-const PROFILES: &str = "src/policy/profiles";
-
 fn main() -> Result<(), Box<dyn Error>> {
-    println!("cargo::rerun-if-changed={PROFILES}");
+    let root = if env!("CARGO_PKG_NAME") == "unwedge-fuzz" { ".." } else { "." };
+    let profiles = format!("{root}/src/policy/profiles");
+    println!("cargo::rerun-if-changed={profiles}");
     let out = env::var("OUT_DIR")?;
-    for entry in fs::read_dir(PROFILES)? {
+    for entry in fs::read_dir(profiles)? {
         let entry = entry?;
         if entry.path().extension() == Some("toml".as_ref()) {
             let table: toml::Table = fs::read_to_string(entry.path())?.parse()?;
