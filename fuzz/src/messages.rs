@@ -38,8 +38,10 @@ pub fn http(input: &[u8]) {
     let mut parsed = httparse::Response::new(&mut headers);
     let body = &response[parsed.parse(response.as_bytes()).unwrap().unwrap()..];
     let length = parsed.headers.iter().find(|header| header.name == "Content-Length").unwrap();
-    let is_head = String::from_utf8_lossy(input).trim_start_matches(['\r', '\n']).starts_with("HEAD ");
-    assert!(if is_head { body.is_empty() } else { length.value == body.len().to_string().as_bytes() }, "{response}");
+    let is_whole = length.value == body.len().to_string().as_bytes();
+    let is_head = input.trim_ascii_start().starts_with(b"HEAD ");
+    // A malformed request may be refused before its method is known.
+    assert!(if is_head { body.is_empty() || is_whole && parsed.code == Some(400) } else { is_whole }, "{response}");
     // Nothing of the request is repeated.
     let status = format!("{} {}\n", parsed.code.unwrap(), parsed.reason.unwrap());
     assert!(["", &status, &format!("{}\n", board.stage().name()), &board.metrics()].contains(&body), "{response}");
