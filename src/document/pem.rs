@@ -3,9 +3,13 @@
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use x509_cert::Certificate;
+use x509_cert::attr::AttributeTypeAndValue;
+use x509_cert::der::oid::ObjectIdentifier;
+use x509_cert::der::oid::db::rfc4519::{C, CN, DC, L, O, OU, ST};
 use x509_cert::der::{Any, Decode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::name::Name;
 
 use super::{Document, Entry, Flaw, Node, Problem, Source, Span, Value};
 
@@ -130,10 +134,10 @@ fn node(block: &Block) -> Node {
             _ => None,
         });
         fields.extend([
-            ("subject", words(content.subject())),
-            ("issuer", words(content.issuer())),
-            ("not_before", words(content.validity().not_before.to_date_time())),
-            ("not_after", words(content.validity().not_after.to_date_time())),
+            ("subject", Value::String(distinguished(content.subject()))),
+            ("issuer", Value::String(distinguished(content.issuer()))),
+            ("not_before", Value::String(content.validity().not_before.to_date_time().to_string())),
+            ("not_after", Value::String(content.validity().not_after.to_date_time().to_string())),
             ("dns_names", Value::List(names.collect())),
         ]);
     }
@@ -141,15 +145,30 @@ fn node(block: &Block) -> Node {
     at(Value::Map(entries.collect()))
 }
 
-/// `to_string` would panic on a name that the library cannot write out.
-fn words(part: impl std::fmt::Display) -> Value {
-    let mut text = String::new();
-    std::fmt::write(&mut text, format_args!("{part}")).map_or(Value::Unknown, |()| Value::String(text))
+/// As RFC 4514 writes it. The crate's own way would bring along its database of every known OID.
+fn distinguished(name: &Name) -> String {
+    const KEYS: [(ObjectIdentifier, &str); 7] =
+        [(CN, "CN"), (O, "O"), (OU, "OU"), (L, "L"), (ST, "ST"), (C, "C"), (DC, "DC")];
+    let attribute = |attribute: &AttributeTypeAndValue| {
+        let key = KEYS.iter().find(|(oid, _)| *oid == attribute.oid);
+        let key = key.map_or_else(|| attribute.oid.to_string(), |(_, key)| (*key).to_owned());
+        let value = String::from_utf8_lossy(attribute.value.value());
+        format!("{key}={}", value.replace('\\', "\\\\").replace(',', "\\,").replace('+', "\\+"))
+    };
+    let mut parts: Vec<_> = name.iter_rdn().map(|part| Vec::from_iter(part.iter().map(attribute)).join("+")).collect();
+    parts.reverse();
+    parts.join(",")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_name_reads_as_it_was_written() {
+        let written = r"CN=web\, west,OU=ops,O=Example,C=DE";
+        assert_eq!(distinguished(&written.parse().unwrap()), written);
+    }
 
     const CERTIFICATE: &str = include_str!("../../tests/cases/field/a18-tls.crt");
 

@@ -134,6 +134,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         seed.deserialize(StrDeserializer::new(key)).map(Some).map_err(|fault: Fault| fault.under(&[key]))
     }
 
+    #[inline(never)]
     fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value, Fault> {
         let (key, value) = self.current;
         seed.deserialize(value).map_err(|fault| fault.under(&[key]))

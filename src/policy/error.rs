@@ -20,6 +20,7 @@ impl Fault {
         Self { path: path.iter().map(|&step| step.to_owned()).collect(), message: message.into() }
     }
 
+    #[inline(never)]
     pub fn under(mut self, parents: &[&str]) -> Self {
         self.path.splice(..0, parents.iter().map(|&step| step.to_owned()));
         self

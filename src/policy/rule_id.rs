@@ -77,8 +77,9 @@ pub struct About {
 
 impl RuleId {
     pub fn about(self) -> About {
-        static ALL: LazyLock<HashMap<String, About>> =
-            LazyLock::new(|| toml::from_str(include_str!("rules.toml")).unwrap_or_default());
+        static ALL: LazyLock<HashMap<String, About>> = LazyLock::new(|| {
+            super::from_table(include_str!("rules.toml").parse::<toml::Table>().unwrap_or_default()).unwrap_or_default()
+        });
         ALL.get(self.name()).cloned().unwrap_or_default()
     }
 }

@@ -112,6 +112,8 @@ pub fn report(report: &Report) {
 pub fn route_panics() {
     std::panic::set_hook(Box::new(|panic| {
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        // The static build keeps no line or column.
+        let place = place.trim_end_matches(":0");
         sink::STDERR.push_lines(format!("unwedge: internal error at {place}; please report it\n").as_bytes());
     }));
 }

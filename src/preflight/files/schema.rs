@@ -27,6 +27,10 @@ pub fn check(reading: &Reading, path: &Path, root: &Place) -> Vec<Finding> {
     compiler.use_loader(Box::new(Local));
     // As Helm reads a schema that names no draft.
     compiler.set_default_draft(Draft::V7);
+    // Names beyond ASCII cannot be judged without the IDNA tables, so they pass.
+    for name in ["idn-hostname", "idn-email", "iri", "iri-reference"] {
+        compiler.register_format(boon::Format { name, func: |_| Ok(()) });
+    }
     let url = std::path::absolute(path).ok().and_then(|path| url::Url::from_file_path(path).ok());
     let schema = match compiler.compile(url.as_ref().map_or("", url::Url::as_str), &mut schemas) {
         Ok(schema) => schema,
