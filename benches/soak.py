@@ -71,7 +71,15 @@ def jvms(binary: str) -> Iterator[Row]:
     time.sleep(60 * (JVM_MINUTES - 1))
     for name, run in running.items():
         after = dirty_kb(run.pid) if run.poll() is None else 0
-        yield Row(f"{name} GC, dirty memory after {JVM_MINUTES} min", after, before[name], "kB", "1 min", "no verdict, and flat", 0 < after <= 1.1 * before[name])
+        yield Row(
+            f"{name} GC, dirty memory after {JVM_MINUTES} min",
+            after,
+            before[name],
+            "kB",
+            "1 min",
+            "no verdict, and flat",
+            0 < after <= 1.1 * before[name],
+        )
     # The watch must have been awake: told to exit into a stuck hook, each JVM gets its verdict.
     Path("exit").touch()
     caught = sum(run.wait(120) == 122 for run in running.values())

@@ -520,6 +520,7 @@ OVERWRITE_SECTIONS { .text : {
 *(.text.unlikely._RNvMNtNtNtNt*3std3sys12thread_local6native5eagerINt*7StorageNtNtNt*5tokio7runtime7context7ContextE10initialize*)
 *(.text.unlikely._RNvMs4_Nt*5alloc7raw_vecNt*11RawVecInner11finish_grow*)
 *(.text.unlikely._RNvNtNt*3std6thread7current12init_current)
+*(.text.*3sys5spawn*)
 *libc.a:*(.text .text.*)
 *(.text.OUTLINED_FUNCTION_*)
 *(.text .text.*)

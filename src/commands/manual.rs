@@ -15,7 +15,7 @@ pub fn page(topic: &Topic) -> Result<String, Usage> {
             RuleId::ALL.iter().map(|id| format!("{:18} {}\n", id.name(), id.about().summary)).collect()
         }
         Topic::Rules(Some(id)) => rule(id.parse().map_err(Usage)?),
-        Topic::Schema => policy::SCHEMA.to_owned(),
+        Topic::Schema => format!("{:#}\n", policy::schema()),
     })
 }
 

@@ -38,7 +38,7 @@ pub use probe::Probe;
 pub use profile::{BUILT_IN, built_in};
 pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
-pub use schema::SCHEMA;
+pub use schema::schema;
 pub use values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::{self, Limits};

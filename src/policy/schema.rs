@@ -1,7 +1,9 @@
 //! The JSON Schema of a policy file, for editors.
 
 /// Kept as text, since the code that derives it is ten times its size.
-pub const SCHEMA: &str = include_str!("schema.json");
+pub fn schema() -> serde_json::Value {
+    serde_json::from_str(include_str!("schema.json")).unwrap_or_default()
+}
 
 #[cfg(test)]
 mod tests {
@@ -28,10 +30,11 @@ mod tests {
 
     #[test]
     fn the_schema_is_that_of_the_types() {
-        let derived = format!("{:#}\n", derived());
+        let derived = derived();
         if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
-            std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/src/policy/schema.json"), &derived).unwrap();
+            std::fs::write(concat!(env!("CARGO_MANIFEST_DIR"), "/src/policy/schema.json"), format!("{derived}\n"))
+                .unwrap();
         }
-        assert!(super::SCHEMA == derived, "schema.json is stale; INSTA_UPDATE=always rewrites it");
+        assert!(super::schema() == derived, "schema.json is stale; INSTA_UPDATE=always rewrites it");
     }
 }
