@@ -166,7 +166,7 @@ fn a_stop_signal_ends_the_wait() {
 fn a_look_up_that_hangs_neither_holds_the_wait_nor_takes_the_childs_signals() {
     // Nothing writes to this FIFO, so the resolver never gets past it.
     let sandbox = Sandbox::new().prepare("mkfifo -m 644 hosts").mounting("mount --bind hosts /etc/hosts");
-    let flags = "--wait-for tcp://localhost:1 --wait-timeout 100ms";
+    let flags = "--wait-for tcp://db.localhost:1 --wait-timeout 100ms";
     sandbox.run(&format!("unwedge {flags} true")).exits(69).says("no answer");
     let child = r#"sh -c 'trap "exit 7" TERM; echo started; sleep 3600 & wait'"#;
     sandbox.start(&format!("unwedge {flags} --observe {child}")).wait_for("started").signal("TERM").finish().exits(7);
