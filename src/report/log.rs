@@ -111,9 +111,11 @@ pub fn report(report: &Report) {
 /// The default hook writes straight to stderr, which may block, and its message may quote a secret.
 pub fn route_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        let place = panic.location().map(ToString::to_string).unwrap_or_default();
-        // The static build keeps no line or column.
-        let place = place.trim_end_matches(":0");
-        sink::STDERR.push_lines(format!("unwedge: internal error at {place}; please report it\n").as_bytes());
+        // The static build keeps no places, so there the thread is all that can be told.
+        let place = panic.location().filter(|place| place.line() > 0).map(|place| format!(" at {place}"));
+        let (thread, place) = (std::thread::current(), place.unwrap_or_default());
+        let name = thread.name().unwrap_or("main");
+        sink::STDERR
+            .push_lines(format!("unwedge: internal error in thread {name}{place}; please report it\n").as_bytes());
     }));
 }
