@@ -79,8 +79,9 @@ impl Settings {
             (_, None) => {
                 self.options.push((name[PREFIX.len()..].to_lowercase().replace('_', "-"), value.trim().to_owned()));
                 let mut known = flags::all().map(Flag::variable).chain([INLINE_POLICY, DISABLE].map(str::to_owned));
-                if let Some(near) = known.find(|known| strsim::osa_distance(known, &name.to_uppercase()) <= 2)
-                    && !name.ends_with("_PORT")
+                if let Some(near) = known.find(|known| {
+                    known.len().abs_diff(name.len()) <= 2 && strsim::osa_distance(known, &name.to_uppercase()) <= 2
+                }) && !name.ends_with("_PORT")
                 {
                     self.warnings.push(format!("{} is not a setting; did you mean {near}?", text::clip(name, 100)));
                 }

@@ -14,7 +14,8 @@ use crate::sys::{Pid, signal};
 
 const FIRST_SEARCH: Duration = Duration::from_millis(200);
 const SLOWEST_SEARCH: Duration = Duration::from_secs(8);
-const POLL: Duration = Duration::from_secs(1);
+/// Just less often than tini wakes.
+const POLL: Duration = Duration::from_millis(1100);
 /// A JVM has more than this before it runs any Java.
 const FEWEST_THREADS: u64 = 4;
 /// The program is near the top of the tree, and a larger tree is a build or a pool of workers.

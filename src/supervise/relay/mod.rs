@@ -25,6 +25,8 @@ use crate::report::sink::{self, Sink};
 use crate::sys::{reactor, terminal};
 
 const READ_BYTES: usize = 64 * 1024;
+/// The kernel copies a pipe's pages faster to a buffer that begins on a page too.
+const PAGE: usize = 4096;
 /// The most that a pipe can be made to hold without privilege. A drain reads no further, since
 /// the writer may never pause.
 const DRAIN_BYTES: usize = 1 << 20;
@@ -68,7 +70,7 @@ impl<'a> Relay<'a> {
         if relay.markers.is_empty() && !policy.output.capture {
             return Ok((relay, None));
         }
-        (relay.buffer, relay.tap) = (vec![0; READ_BYTES], Some(Tap::default()));
+        (relay.buffer, relay.tap) = (vec![0; READ_BYTES + PAGE], Some(Tap::default()));
         let stderr = relay.add(&sink::STDERR)?;
         // Only one pipe keeps the order of lines that were bound for one place.
         let identity = |fd| fstat(terminal::standard(fd)).map(|file| (file.st_dev, file.st_ino)).ok();
@@ -141,6 +143,8 @@ impl<'a> Relay<'a> {
     fn carry(&mut self, index: usize, events: &mut Vec<Event>) -> usize {
         let Self { streams, markers, tail, tap, buffer, is_deaf, .. } = self;
         let Stream { source, sink, lines } = &mut streams[index];
+        let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
+        let buffer = buffer.get_mut(start..start + READ_BYTES).unwrap_or_default();
         let length = match source.as_ref().map(|source| nix::unistd::read(source, buffer)) {
             None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
             Some(result) => result.unwrap_or(0),
