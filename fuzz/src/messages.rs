@@ -16,7 +16,7 @@ pub fn notify(input: &[u8]) {
     let mut lifecycle = Lifecycle::new(limits, Default::default(), now);
     for message in String::from_utf8_lossy(input).split("\n\n") {
         let (events, status) = notify::parse(message);
-        assert!(events.len() + usize::from(status.is_some()) <= message.lines().count());
+        assert!(events.len() + usize::from(status.is_some()) <= 2 * message.lines().count());
         assert!(status.is_none_or(|status| !status.contains('\n') && message.contains(&format!("STATUS={status}"))));
         assert_eq!(events.contains(&Event::Ready), message.lines().any(|line| line == "READY=1"));
         now += Duration::from_secs(1);

@@ -107,6 +107,10 @@ fn fit_for_a_sidecar(policy: &mut Policy) -> Result<(), Usage> {
     if !(policy.fatal.log.is_empty() && policy.stop.stopping_log.is_empty() && startup.standby_log.is_empty()) {
         log::warn("watch cannot read its target's output, so it sees no standby, fatal or stopping line");
     }
+    if has_deadline && !startup.standby_log.is_empty() {
+        log::warn("a standby would pass for a stall, so the start-up timeout is dropped");
+        policy.startup.timeout = None;
+    }
     (policy.startup.ready_log, policy.process.wait_all) = Default::default();
     Ok(())
 }

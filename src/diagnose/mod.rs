@@ -23,16 +23,14 @@ mod tests;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-pub use cause::Step;
+pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 pub use program::{SHELLS, is_the_program};
 use runtime::Clue;
 pub use scope::{Licence, Occasion, Scope, Situation, Tap};
 pub use snapshot::*;
 #[cfg(fuzzing)]
-pub use {
-    cause::MAX_BYTES as MAX_CAUSE_BYTES, cause::of as cause_of, collect::take, runtime::inspect as inspect_runtime,
-};
+pub use {cause::of as cause_of, collect::take, runtime::inspect as inspect_runtime};
 
 use crate::sys::{Pid, signal};
 

@@ -2,11 +2,13 @@
 
 pub mod dotenv;
 pub mod edit;
+mod environment;
 mod format;
 pub mod hocon;
 mod json;
 pub mod keypath;
 pub mod lists;
+mod location;
 mod map;
 pub mod pem;
 mod problem;
@@ -22,8 +24,10 @@ pub mod yaml;
 #[cfg(test)]
 mod tests;
 
+pub use environment::{Environment, Variable};
 pub use format::Format;
 pub use keypath::{KeyPath, Place, Reach};
+pub use location::Location;
 pub use map::Map;
 pub use problem::{Flaw, Problem};
 pub use read::{open_regular, read_regular, read_text, too_large};

@@ -6,8 +6,7 @@ use smol_str::SmolStr;
 
 use super::workload::{Reference, Setting};
 use super::{Container, Item, Object, Store, Stores};
-use crate::document::Lookup;
-use crate::preflight::{Environment, Location, Variable};
+use crate::document::{Environment, Location, Lookup, Variable};
 
 /// Linux refuses to execute a program with a longer variable.
 const MAX_VALUE_BYTES: usize = 128 << 10;

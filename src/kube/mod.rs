@@ -10,9 +10,8 @@ pub use environment::{Services, may_be_link};
 pub use store::{Item, Store, Stores};
 pub use workload::{Container, containers, pod_spec};
 
-use crate::document::{Node, Place, Source, Span};
+use crate::document::{Location, Node, Place, Source, Span};
 use crate::policy::Label;
-use crate::preflight::Location;
 
 pub struct Object<'a> {
     pub source: &'a Source,

@@ -6,9 +6,8 @@ use smol_str::SmolStr;
 
 use super::workload::Reference;
 use super::{Object, decode_secret};
-use crate::document::{Entry, Map};
+use crate::document::{Entry, Location, Map};
 use crate::policy::HolderKind;
-use crate::preflight::Location;
 
 /// Of the anchor and tag that may come before a block's `|`.
 const MAX_HEADER_BYTES: usize = 256;

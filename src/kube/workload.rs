@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use smol_str::SmolStr;
 
 use super::Object;
-use crate::document::{Map, Node, Place, Value};
+use crate::document::{Location, Map, Node, Place, Value};
 use crate::policy::{HolderKind, Identity};
-use crate::preflight::Location;
 
 pub struct Container {
     /// "Deployment web, container app".

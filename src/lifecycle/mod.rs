@@ -60,6 +60,8 @@ pub enum Event {
     Extend(Duration),
     /// Somebody asked for a stop, or the child began one.
     Stopping(Stop),
+    /// The child says that it is ready, and so takes back a stop that it announced.
+    Revived,
     /// The JVM that was exiting has ended, or was not exiting after all.
     JvmSettled,
     /// With the code that passes through: its own, or 128 + the signal.

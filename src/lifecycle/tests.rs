@@ -313,3 +313,9 @@ fn an_observed_verdict_stands_until_the_child_recovers() {
     });
     assert_eq!(stages, ["ready", "ready", "ready", "wedged", "wedged", "ready"]);
 }
+
+#[test]
+fn only_an_announced_stop_can_be_taken_back() {
+    let kills = |stop| !play(STOP_20, &[(1, Event::Stopping(stop)), (2, Event::Revived)]).is_empty();
+    assert_eq!([Stop::Logged, Stop::Notified, JVM, SIGTERM].map(kills), [false, false, true, true]);
+}

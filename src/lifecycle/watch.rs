@@ -157,6 +157,7 @@ impl Watch {
             (Event::Fatal, _) => _ = self.fatal_since.get_or_insert(now),
             (Event::Recovered, _) => self.fatal_since = None,
             (Event::Stopping(stop), _) => self.note_stop(stop, now),
+            (Event::Revived, _) => _ = self.begun.take_if(|(stop, _)| matches!(stop, Stop::Logged | Stop::Notified)),
             (Event::JvmSettled, _)
                 if self.begun.is_some_and(|(stop, _)| !matches!(stop, Stop::Logged | Stop::Notified)) =>
             {

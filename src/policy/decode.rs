@@ -20,6 +20,12 @@ impl de::Error for Fault {
         Self::new(&[], message.to_string().replace("struct ", "a table for "))
     }
 
+    /// A string in the wrong place may be a password, or a probe's URL with one.
+    fn invalid_type(found: Unexpected, expected: &dyn de::Expected) -> Self {
+        let found = if let Unexpected::Str(_) = found { Unexpected::Other("string") } else { found };
+        Self::custom(format_args!("invalid type: {found}, expected {expected}"))
+    }
+
     fn unknown_field(word: &str, known: &[&str]) -> Self {
         Self::new(&[], format!("unknown key `{word}`; {}", text::suggest(word, known)))
     }
@@ -38,14 +44,7 @@ struct Node<'a>(&'a Value);
 
 impl Node<'_> {
     fn is_not(self, expected: &dyn de::Expected) -> Fault {
-        let found = match self.0 {
-            Value::String(text) => Unexpected::Str(text),
-            Value::Integer(number) => Unexpected::Signed(*number),
-            Value::Float(number) => Unexpected::Float(*number),
-            Value::Boolean(truth) => Unexpected::Bool(*truth),
-            other => Unexpected::Other(other.type_str()),
-        };
-        de::Error::invalid_type(found, expected)
+        de::Error::invalid_type(Unexpected::Other(self.0.type_str()), expected)
     }
 }
 

@@ -66,14 +66,29 @@ fn words(command: &str) -> Result<Vec<CString>, String> {
         .filter(|words| !words.is_empty())
         .ok_or("the command has an unclosed quote, or is empty")?;
     // Passed on as arguments, these would fail the probe of a healthy program.
-    let is_operator = |word: &String| {
-        ["&&", "||", "|", "&", ";", "<"].contains(&word.as_str())
-            || word.trim_start_matches(['1', '2', '&']).starts_with('>')
+    let is_operator = |word: &str| {
+        ["&&", "||", "|", "&", ";", "<"].contains(&word) || word.trim_start_matches(['1', '2', '&']).starts_with('>')
     };
-    if words.iter().any(is_operator) {
+    if unquoted(command).split_whitespace().any(is_operator) {
         return Err("no shell runs the command; for pipes, lists and redirections write exec:sh -c '...'".to_owned());
     }
     words.into_iter().map(|word| CString::new(word).map_err(|_| "the command has a NUL byte".to_owned())).collect()
+}
+
+/// With a `_` for each character that is quoted or escaped.
+fn unquoted(command: &str) -> String {
+    let (mut quote, mut is_escaped) = (None, false);
+    let mask = |c: char| {
+        match (c, quote) {
+            _ if std::mem::take(&mut is_escaped) => {}
+            ('\\', None | Some('"')) => is_escaped = true,
+            ('"' | '\'', None) => quote = Some(c),
+            (_, None) => return c,
+            (_, Some(open)) => quote = quote.filter(|_| c != open),
+        }
+        '_'
+    };
+    command.chars().map(mask).collect()
 }
 
 fn max_age(query: &str) -> Result<Duration, String> {

@@ -85,3 +85,22 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
     let messages = mistakes.map(|text| resolve(&[text], None).unwrap_err().0);
     insta::assert_snapshot!(messages.join("\n"));
 }
+
+#[test]
+fn a_string_in_the_wrong_place_is_not_quoted() {
+    for text in ["wait = 'hunter2'", "env.A = 'hunter2'", "env.A.or = 'hunter2'", "observe = 'hunter2'"] {
+        let PolicyError(message) = resolve(&[text], None).unwrap_err();
+        assert!(message.contains("invalid type: string") && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn an_exec_probe_refuses_only_the_operators_that_a_shell_would_act_on() {
+    let is_valid = |command: &str| from_table::<Probe>(format!("exec:{command}")).is_ok();
+    for command in ["sh -c '2>/dev/null a && b'", "grep -q '>' f", r"find . -exec a {} \;", r#"a "\" | b""#] {
+        assert!(is_valid(command), "{command}");
+    }
+    for command in ["a && b", "a 'x' | b", "a >/dev/null", r#"a "it's" ; b"#] {
+        assert!(!is_valid(command), "{command}");
+    }
+}

@@ -1,12 +1,10 @@
 //! Policy, environment and documents in, findings out.
 
 mod compare;
-mod environment;
 pub mod files;
 mod finding;
 pub mod host;
 pub mod inputs;
-mod location;
 mod manifests;
 mod near_miss;
 mod repair;
@@ -17,15 +15,14 @@ mod variables;
 #[cfg(test)]
 mod tests;
 
-pub use environment::{Environment, Variable};
 pub use finding::Finding;
-pub use location::Location;
 pub use near_miss::is_link;
 pub use repair::repairs;
 
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
+pub use crate::document::{Environment, Location, Variable};
 use crate::policy::{Policy, RuleId, Severity};
 use crate::text;
 

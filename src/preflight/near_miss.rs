@@ -1,7 +1,6 @@
 //! Finds a variable whose name is a slip of the keyboard away from a declared one.
 
-use super::Environment;
-use super::environment::Variable;
+use super::{Environment, Variable};
 use crate::policy::Policy;
 
 /// Below this length, one letter makes another word: HOST and POST.

@@ -1,7 +1,6 @@
 //! Holds each variable against its rule.
 
-use super::environment::Variable;
-use super::{Environment, Finding, near_miss, suspicions, types};
+use super::{Environment, Finding, Variable, near_miss, suspicions, types};
 use crate::document::Lookup;
 use crate::policy::{Condition, Empty, Policy, Rule, RuleId, Severity, Type};
 use crate::text;

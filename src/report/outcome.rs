@@ -11,8 +11,6 @@ use crate::preflight::Finding;
 use crate::sys::signal;
 use crate::text::{self, clip, duration, escape};
 
-const MAX_CAUSE_BYTES: usize = 600;
-
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
     /// `explain` looked, and left it so.
@@ -90,7 +88,7 @@ impl Report {
     }
 
     pub fn because(self, cause: &str) -> Self {
-        Self { cause: clip(&escape(cause), MAX_CAUSE_BYTES), ..self }
+        Self { cause: clip(&escape(cause), crate::diagnose::MAX_CAUSE_BYTES), ..self }
     }
 
     pub fn with(self, Diagnosis { cause, chain, processes }: Diagnosis) -> Self {

@@ -2,11 +2,11 @@
 
 use crate::policy::Policy;
 use crate::preflight::Environment;
+use crate::preflight::suspicions::is_secret_name;
 
 /// Shorter values are mostly ordinary words and numbers, which would be masked all over a line.
 const SHORTEST: usize = 8;
 const SHORTEST_SECRET: usize = 3;
-const SECRET_WORDS: [&str; 6] = ["PASS", "SECRET", "TOKEN", "KEY", "CREDENTIAL", "AUTH"];
 /// These say where things are, and masking them would hide the paths in a stack trace.
 const PLACES: [&str; 11] =
     ["PATH", "HOME", "PWD", "OLDPWD", "SHELL", "TERM", "LANG", "HOSTNAME", "TMPDIR", "JAVA_HOME", "_"];
@@ -21,9 +21,7 @@ impl Secrets {
         let mut values = Vec::new();
         for (name, variable) in env.iter() {
             if !PLACES.contains(&name) && !policy.env.get(name).is_some_and(|rule| rule.public) {
-                let upper = name.to_uppercase();
-                let shortest =
-                    if SECRET_WORDS.iter().any(|word| upper.contains(word)) { SHORTEST_SECRET } else { SHORTEST };
+                let shortest = if is_secret_name(name) { SHORTEST_SECRET } else { SHORTEST };
                 let parts = variable.value.iter().flat_map(|value| value.lines()).map(str::trim);
                 values
                     .extend(parts.filter(|part| part.len() >= shortest).map(|part| (part.to_owned(), name.to_owned())));

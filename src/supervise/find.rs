@@ -39,14 +39,28 @@ fn answers_to(name: &str, comm: &str, words: &[&str]) -> bool {
         program.rsplit('/').next().unwrap_or_default().trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     let (marks, operands): (&[char], _) = if kind == "java" { (&['/', '.'], usize::MAX) } else { (&['/'], 1) };
     let runs_it = || {
-        let mut scripts =
-            words[1..].iter().take_while(|word| **word != "-c").filter(|word| !word.starts_with('-')).take(operands);
+        let after = words.iter().zip(&words[1..]).filter(|(before, _)| !takes_value(kind, before));
+        let options_and_scripts = after.map(|(_, word)| word).take_while(|word| **word != "-c" || kind == "php");
+        let mut scripts = options_and_scripts.filter(|word| !word.starts_with('-')).take(operands);
         scripts.any(|word| ends_in(word, marks))
     };
     comm == name
         || ends_in(program, &['/'])
         || (INTERPRETERS.contains(&kind) || SHELLS.contains(&kind)) && runs_it()
         || is_truncated && program.is_empty()
+}
+
+/// Whether the word after an interpreter's `option` is that option's value.
+fn takes_value(interpreter: &str, option: &str) -> bool {
+    let known: &[&str] = match interpreter {
+        "python" => &["-W", "-X"],
+        "node" | "nodejs" => &["-r", "--require", "--import", "--loader", "--env-file", "-C", "--conditions"],
+        "ruby" => &["-I", "-r", "-C"],
+        "perl" => &["-I"],
+        "php" => &["-d", "-c"],
+        _ => &[],
+    };
+    known.contains(&option) || SHELLS.contains(&interpreter) && option.starts_with('-') && option.ends_with(['o', 'O'])
 }
 
 #[cfg(test)]
@@ -60,6 +74,10 @@ mod tests {
         assert!(answers("a-very-long-program-name", "a-very-long-pro", "/bin/a-very-long-program-name"));
         assert!(answers("cluster.Main", "java", "java -cp lib io.example.cluster.Main"));
         assert!(answers("worker.py", "python3", "/usr/bin/python3.12 -u /app/worker.py"));
+        for line in ["python3 -W ignore app", "bash -euo pipefail app", "node -r fs app", "php -c php.ini app"] {
+            assert!(answers("app", "other", line), "{line}");
+        }
+        assert!(!answers("app", "python3", "python3 -X app backup.py"));
         assert!(!answers("app", "tail", "tail -f /var/log/app"));
         assert!(!answers("app", "sh", "sh -c app"));
         assert!(!answers("app", "python3", "python3 backup.py app"));

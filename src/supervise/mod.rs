@@ -159,7 +159,12 @@ impl<'a> Supervisor<'a> {
             }
             while let Some(event) = self.pending.pop_front() {
                 if !matches!(event, Event::Tick | Event::Heartbeat | Event::Probed { .. }) {
-                    log::detail(|| format!("event: {event:?}"));
+                    log::detail(|| match event {
+                        // The static build's Debug gives no fields.
+                        Event::ChildExited(code) => format!("event: ChildExited({code})"),
+                        Event::Stopping(stop) => format!("event: Stopping({stop:?})"),
+                        _ => format!("event: {event:?}"),
+                    });
                 }
                 let actions = self.lifecycle.handle(event, self.clock.now());
                 self.publish();

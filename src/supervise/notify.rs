@@ -123,7 +123,7 @@ pub fn parse(message: &str) -> (Vec<Event>, Option<String>) {
     for (name, value) in message.lines().filter_map(|line| line.split_once('=')) {
         let span = || value.parse().ok().map(Duration::from_micros);
         match (name, value) {
-            ("READY", "1") => events.push(Event::Ready),
+            ("READY", "1") => events.extend([Event::Revived, Event::Ready]),
             ("STOPPING", "1") => events.push(Event::Stopping(Stop::Notified)),
             ("WATCHDOG", "1") => events.push(Event::Heartbeat),
             ("WATCHDOG", "trigger") => events.push(Event::Triggered),

@@ -110,3 +110,10 @@ fn in_a_probe_an_argument_or_what_the_child_says() {
         assert_eq!(leaks_nothing(&sandbox, &line), code, "{line}");
     }
 }
+
+#[test]
+fn a_short_value_is_masked_where_its_name_suggests_a_secret() {
+    let sandbox = Sandbox::new().env("DB_PWD", "hunter2").env("CARD_PIN", "4711");
+    let child = "sh -c 'echo $DB_PWD $CARD_PIN; exec sleep 600'";
+    sandbox.run(&format!("unwedge --ready-log never --startup-timeout 1s {child}")).says("${DB_PWD} ${CARD_PIN}");
+}

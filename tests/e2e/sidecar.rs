@@ -77,3 +77,9 @@ fn a_missing_permission_is_an_error() {
     let pod = format!("python3 -c '{undumpable}' >up & until [ -s up ]; do sleep 0.02; done; unwedge watch --pid $!");
     script(&pod).exits(125).says("no permission").says("CAP_SYS_PTRACE");
 }
+
+#[test]
+fn a_standby_that_cannot_be_seen_is_not_taken_for_a_stall() {
+    let pod = "sleep 2 & unwedge watch --pid $! --standby-log standby --ready file:///never --startup-timeout 200ms";
+    Sandbox::new().file("pod.sh", pod).run("sh pod.sh").exits(0).says("start-up timeout is dropped");
+}

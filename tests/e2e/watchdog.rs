@@ -118,3 +118,10 @@ fn json_logs_are_one_object_a_line_and_quote_no_secret() {
     let line: serde_json::Value = serde_json::from_str(&done.stderr).unwrap();
     assert_eq!((&line["outcome"], &line["last_output"]), (&"fatal-log".into(), &"FATAL ${API_TOKEN}".into()));
 }
+
+#[test]
+fn a_temporary_server_before_the_real_one_is_no_stop() {
+    let flags = "--ready-log ^up --stopping-log ^down --stop-timeout 1s";
+    run(&format!(r#"unwedge {flags} sh -c 'printf "up\\ndown\\nup\\n"; sleep 2; exit 7'"#)).exits(7);
+    run(&format!("unwedge {flags} sh -c 'echo up; echo down; exec sleep 600'")).exits(122);
+}

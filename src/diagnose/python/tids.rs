@@ -29,7 +29,5 @@ pub fn assign(stacks: Vec<Stack>, process: &Process, memory: &impl Peek) -> Hash
 
 /// A thread's id in its own PID namespace.
 fn own_number(pid: i32, tid: i32) -> i32 {
-    let status = Task { pid: Pid::from_raw(pid), tid: Pid::from_raw(tid) }.text("status").unwrap_or_default();
-    let numbers = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-    numbers.and_then(|numbers| numbers.split_whitespace().last()?.parse().ok()).unwrap_or(tid)
+    Task { pid: Pid::from_raw(pid), tid: Pid::from_raw(tid) }.inner_tid().unwrap_or(tid)
 }

@@ -47,8 +47,8 @@ pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
     let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
     let stream = connect(prober, format!("{host}:{port}")).await?;
     let status = match url.scheme() {
-        "https" => status(&mut secure(stream, host).await?, url).await?,
-        _ => status(&mut { stream }, url).await?,
+        "https" => status(Box::new(secure(stream, host).await?), url).await?,
+        _ => status(Box::new(stream), url).await?,
     };
     if (200..400).contains(&status) { Ok(()) } else { Err(Miss::Failed(format!("status {status}"))) }
 }
@@ -56,7 +56,7 @@ pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-async fn status(stream: &mut dyn Stream, url: &Url) -> io::Result<u16> {
+async fn status(mut stream: Box<dyn Stream>, url: &Url) -> io::Result<u16> {
     stream.write_all(request(url).as_bytes()).await?;
     stream.flush().await?;
     let mut answer = Vec::with_capacity(1024);
@@ -66,7 +66,8 @@ async fn status(stream: &mut dyn Stream, url: &Url) -> io::Result<u16> {
         match (response.parse(&answer), response.code) {
             (_, Some(status @ 200..)) => {
                 // A server that cannot finish its answer logs a broken pipe at each probe.
-                let _ = tokio::time::timeout(BODY_WAIT, stream.take(MAX_BODY).read_to_end(&mut answer)).await;
+                let rest = async move { stream.take(MAX_BODY).read_to_end(&mut Vec::new()).await };
+                tokio::spawn(tokio::time::timeout(BODY_WAIT, rest));
                 return Ok(status);
             }
             // An interim answer, such as 103.
@@ -86,7 +87,7 @@ fn request(url: &Url) -> String {
         (&url[Position::BeforePath..Position::AfterQuery], &url[Position::BeforeHost..Position::AfterPort]);
     let mut request =
         format!("GET {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: unwedge\r\nAccept: */*\r\nConnection: close\r\n");
-    if !url.username().is_empty() {
+    if !url.username().is_empty() || url.password().is_some() {
         let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
         request += &format!("Authorization: Basic {}\r\n", base64::engine::general_purpose::STANDARD.encode(pair));
@@ -138,5 +139,24 @@ impl ServerCertVerifier for AnyCertificate {
         let rsa =
             [RSA_PSS_SHA256, RSA_PSS_SHA384, RSA_PSS_SHA512, RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512];
         [&curves[..], &rsa].concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_alone_is_sent() {
+        assert!(request(&"http://:tok@host/".parse().unwrap()).contains("Authorization: Basic OnRvaw==\r\n"));
+    }
+
+    #[tokio::test]
+    async fn the_status_does_not_wait_for_the_connection_to_close() {
+        let (ours, mut theirs) = tokio::io::duplex(4096);
+        theirs.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        let url = "http://host/".parse().unwrap();
+        let status = tokio::time::timeout(std::time::Duration::ZERO, status(Box::new(ours), &url)).await;
+        assert_eq!(status.unwrap().unwrap(), 200);
     }
 }

@@ -29,6 +29,8 @@ pub struct Markers<'a> {
     all: Vec<Marker<'a>>,
     /// Whether a child that was ready can go back to standby, and that matters.
     can_relapse: bool,
+    /// Whether a stopping line may have come, before which there is no stop to take back.
+    may_be_stopping: bool,
     /// The first fatal line that has not been taken back.
     pub fatal_line: Option<Vec<u8>>,
 }
@@ -39,19 +41,20 @@ impl<'a> Markers<'a> {
         let (limits, startup) = (policy.limits(), &policy.startup);
         let has_standby = limits.startup.is_some() || policy.follows_readiness();
         let has_fatal = !policy.fatal.log.is_empty();
-        let kinds: [(&List<Pattern>, Event, bool); 6] = [
+        let kinds: [(&List<Pattern>, Event, bool); 7] = [
             (&policy.fatal.log, Event::Fatal, true),
             (&policy.fatal.recovered_log, Event::Recovered, has_fatal),
             (&startup.active_log, Event::Active, has_standby),
             (&startup.standby_log, Event::Standby, has_standby),
             (&startup.ready_log, Event::Ready, limits.awaits_ready),
             (&policy.stop.stopping_log, Event::Stopping(Stop::Logged), true),
+            (&startup.ready_log, Event::Revived, !policy.stop.stopping_log.is_empty()),
         ];
         let patterns = kinds.into_iter().filter(|(.., matters)| *matters).flat_map(|(patterns, event, _)| {
             patterns.iter().map(move |pattern| Marker { pattern, needles: needles::of(pattern.source()), event })
         });
         let can_relapse = policy.follows_readiness() && !startup.standby_log.is_empty();
-        Self { all: patterns.collect(), can_relapse, fatal_line: None }
+        Self { all: patterns.collect(), can_relapse, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,10 +68,16 @@ impl<'a> Markers<'a> {
             Piece::Fragment(text) => (text, false),
         };
         // `^` means nothing in part of a line, so a part may spare the child but never doom it.
-        let counts =
-            |marker: &&Marker| is_whole || matches!(marker.event, Event::Ready | Event::Standby | Event::Recovered);
+        let counts = |marker: &&Marker| {
+            is_whole || matches!(marker.event, Event::Ready | Event::Standby | Event::Recovered | Event::Revived)
+        };
         let text = lines::without_colour(text);
-        let likely: Vec<&Marker> = self.all.iter().filter(counts).filter(|marker| marker.may_be_in(&text)).collect();
+        let is_likely = |marker: &&Marker| {
+            let is_likely = (marker.event != Event::Revived || self.may_be_stopping) && marker.may_be_in(&text);
+            self.may_be_stopping |= is_likely && matches!(marker.event, Event::Stopping(_));
+            is_likely
+        };
+        let likely: Vec<&Marker> = self.all.iter().filter(counts).filter(is_likely).collect();
         for line in lines::split(&text).take_while(|_| !likely.is_empty()) {
             for marker @ &&Marker { event, .. } in &likely {
                 if events.last() != Some(&event) && marker.is_in(line) {

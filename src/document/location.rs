@@ -3,7 +3,7 @@
 use serde::Serialize;
 use smol_str::SmolStr;
 
-use crate::document::{Source, Span};
+use super::{Source, Span};
 use crate::text;
 
 const MASK: &str = "***";

@@ -4,8 +4,7 @@ use std::ffi::CStr;
 
 use indexmap::IndexMap;
 
-use super::Location;
-use crate::document::{Document, Lookup, Node};
+use super::{Document, Location, Lookup, Node};
 
 #[derive(Debug, Clone)]
 pub struct Variable {
