@@ -5,7 +5,9 @@ use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::process::Command;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::{OFlag, open};
+use nix::pty::{posix_openpt, ptsname_r, unlockpt};
+use nix::sys::stat::Mode;
 
 use crate::harness::{Running, Sandbox, eventually};
 
@@ -27,12 +29,15 @@ pub struct Terminal(File, OwnedFd);
 impl Terminal {
     /// Makes `line` PID 1, and the leader of a session on a new terminal.
     pub fn running<'a>(sandbox: &'a Sandbox, line: &str) -> (Self, Running<'a>) {
-        let pty = nix::pty::openpty(None, None).unwrap();
-        fcntl(&pty.master, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).unwrap();
-        let end = || pty.slave.try_clone().unwrap();
+        // openpty's ends would leak into the processes of other tests.
+        let master = posix_openpt(OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC).unwrap();
+        unlockpt(&master).unwrap();
+        let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let slave = open(ptsname_r(&master).unwrap().as_str(), flags, Mode::empty()).unwrap();
+        let end = || slave.try_clone().unwrap();
         let running =
             sandbox.spawn(sandbox.command(&format!("setsid -c {line}")).stdin(end()).stdout(end()).stderr(end()));
-        (Self(pty.master.into(), pty.slave), running)
+        (Self(OwnedFd::from(master).into(), slave), running)
     }
 
     pub fn type_and_see(&mut self, keys: &str, wanted: &str) {

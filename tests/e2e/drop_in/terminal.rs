@@ -1,6 +1,7 @@
 //! On a real pseudo-terminal.
 
 use super::{with_originals, with_us};
+use crate::harness::eventually;
 use crate::terminal::Terminal;
 
 const PROGRAM: &str = r#"
@@ -30,11 +31,14 @@ fn the_child_of_a_session_leader_takes_the_terminal() {
 fn ctrl_z_gives_a_prompt_and_fg_resumes() {
     for init in ["tini -s", "dumb-init", "dumb-init -c"] {
         let sandbox = with_us().file("program.py", PROGRAM).env("PS1", "prompt$ ").env("TERM", "dumb");
-        let (mut terminal, _shell) = Terminal::running(&sandbox, "bash --norc -i");
+        let (mut terminal, shell) = Terminal::running(&sandbox, "bash --norc -i");
         terminal.type_and_see("", "prompt$ ");
         terminal.type_and_see(&format!("{init} python3 program.py\n"), "<ready>");
         for _ in 0..2 {
             terminal.type_and_see("\x1a", "prompt$ ");
+            // dumb-init does not wait for the child to stop, which until then may take the next line.
+            let stat = format!("/proc/{}/stat", shell.pid_of("python3"));
+            eventually("it to stop", || std::fs::read_to_string(&stat).unwrap().contains(") T ").then_some(()));
             terminal.type_and_see("fg\n", "program.py");
             terminal.type_and_see("hello\n", "<hello>");
         }
