@@ -20,10 +20,6 @@ mod text;
 
 use cli::Request;
 
-/// musl's own maps and unmaps pages so often that it doubles the time that a profile takes to load.
-#[global_allocator]
-static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
-
 /// Arguments in, exit code out. [`sys`] calls it in place of Rust's usual `main`.
 fn run(invocation: sys::Invocation) -> u8 {
     report::log::route_panics();

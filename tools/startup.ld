@@ -452,6 +452,7 @@ OVERWRITE_SECTIONS { .text : {
 *(.text.unlikely._RNvMs4_Nt*5alloc7raw_vecNt*11RawVecInner11finish_grow*)
 *(.text.unlikely._RNvNtNt*3std6thread7current12init_current)
 *(.text.*3sys5spawn*)
+*(.text.*3sys4heap* .text.*8dlmalloc* .text.*___rust_*alloc*)
 *libc.a:*(.text .text.*)
 *(.text.OUTLINED_FUNCTION_*)
 *(.text .text.*)

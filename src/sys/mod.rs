@@ -4,6 +4,7 @@
 pub mod activation;
 pub mod cgroup;
 mod entry;
+mod heap;
 pub mod identity;
 pub mod memory;
 pub mod net;
