@@ -107,7 +107,9 @@ struct Supervisor<'a> {
 /// Every task ends with `work`, and takes its probe along.
 fn on_event_loop<T>(work: impl Future<Output = Result<T, ExecFailure>>) -> Result<T, ExecFailure> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_EVENTS).build();
-    runtime.map_err(|error| ExecFailure::of_setup("set up the event loop", error))?.block_on(work)
+    let result = runtime.map_err(|error| ExecFailure::of_setup("set up the event loop", error))?.block_on(work);
+    probe::settle();
+    result
 }
 
 fn listen_for_signals() -> Result<AsyncFd<SignalFd>, ExecFailure> {

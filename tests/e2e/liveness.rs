@@ -171,3 +171,12 @@ fn a_process_that_is_no_descendant_is_not_heard() {
         unwedge --startup-timeout 5s --ready notify sh -c 'echo $NOTIFY_SOCKET >name; exec sleep 600'"#;
     Sandbox::new().file("both.sh", script).run("sh both.sh").exits(121).prints("sent\n");
 }
+
+#[test]
+fn a_probe_that_is_cut_short_by_our_exit_is_reaped_first() {
+    let parent = "import subprocess
+for _ in range(20):
+    subprocess.run(['unwedge', '--live', 'exec:sleep 600', '--probe-interval', '10ms', 'sleep', '0.1'], check=True)
+print(repr(open('/proc/1/task/1/children').read()))";
+    Sandbox::new().file("parent.py", parent).run("python3 parent.py").exits(0).prints("''\n");
+}

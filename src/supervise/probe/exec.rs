@@ -5,12 +5,42 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::{Miss, Prober};
 use crate::supervise::{Launch, Surroundings};
 use crate::sys::spawn::Setup;
 use crate::sys::{Pid, signal};
+
+/// A command in uninterruptible I/O outlives SIGKILL.
+const REAPING_MILLIS: usize = 500;
+
+static UNREAPED: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts a try until its command has been reaped.
+struct Unreaped;
+
+impl Unreaped {
+    fn new() -> Self {
+        UNREAPED.fetch_add(1, Ordering::SeqCst);
+        Self
+    }
+}
+
+impl Drop for Unreaped {
+    fn drop(&mut self) {
+        UNREAPED.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+/// Waits for the tries that have been cut short, so that our exit leaves our parent no zombie.
+pub fn settle() {
+    for _ in (0..REAPING_MILLIS).take_while(|_| UNREAPED.load(Ordering::SeqCst) > 0) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -48,10 +78,11 @@ fn kill(leader: Pid) {
 pub async fn run(prober: &Prober, words: Vec<CString>) -> Result<(), Miss> {
     let leash = Leash(Arc::new(Mutex::new(State::Starting)));
     let (other_end, surroundings) = (leash.clone(), prober.surroundings.clone());
-    prober.apart(move || run_here(&words, &surroundings, other_end)).await
+    let unreaped = Unreaped::new();
+    prober.apart(move || run_here(&words, &surroundings, other_end, unreaped)).await
 }
 
-fn run_here(words: &[CString], surroundings: &Surroundings, leash: Leash) -> Result<(), Miss> {
+fn run_here(words: &[CString], surroundings: &Surroundings, leash: Leash, _unreaped: Unreaped) -> Result<(), Miss> {
     // Its output may hold anything, and is no part of the child's.
     let null = File::options().read(true).write(true).open("/dev/null");
     let null =

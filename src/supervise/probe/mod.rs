@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub use self::exec::settle;
 use super::Surroundings;
 use super::clock::SLACK;
 use crate::policy::{Live, Probe};
