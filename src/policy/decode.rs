@@ -1,6 +1,6 @@
 //! A TOML value into the policy's types, with the path to any mistake.
 //!
-//! toml's own deserializer under serde_path_to_error does the same, in a twentieth of the binary.
+//! toml's own deserializer under serde_path_to_error would do the same, but adds much code to the binary.
 
 use std::fmt;
 
