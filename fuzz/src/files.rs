@@ -80,5 +80,6 @@ pub fn elf(input: &[u8]) {
 
 /// It allows no signal.
 pub(crate) fn scope() -> Scope {
-    Scope { deadline: Instant::now() + Duration::from_millis(400), licence: Licence::Stranger, tap: None }
+    let deadline = Instant::now() + Duration::from_millis(400);
+    Scope { deadline, licence: Licence::Stranger, tap: None, supervisor: std::sync::Arc::new(|_, _| false) }
 }

@@ -43,6 +43,7 @@ mod unwedge {
         pub mod syscall;
         pub mod terminal;
         pub mod user;
+        pub mod worker;
 
         pub use nix::unistd::Pid;
 

@@ -1,14 +1,14 @@
 //! `unwedge explain PID`: why is this process tree stuck? It is left as it was.
 
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
 use super::print;
 use crate::cli::Usage;
-use crate::diagnose::{self, Diagnosis, Licence, Situation};
+use crate::diagnose::{self, Diagnosis, Licence, Scope, Situation};
 use crate::report::{Format, Report};
 use crate::sys::proc::{self, Task};
-use crate::sys::{Invocation, Pid};
+use crate::sys::{Invocation, Pid, worker};
 
 pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, Usage> {
     if !proc::is_usable() {
@@ -20,16 +20,24 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     else {
         return Err(Usage(format!("there is no process {pid}, or /proc hides it from this user")));
     };
-    let (until, (sender, results)) = (Instant::now() + diagnose::LIMIT, mpsc::channel());
-    let list = move || {
-        proc::family_of(vec![Pid::from_raw(root)], usize::MAX).into_iter().filter(|&pid| pid != Pid::this()).collect()
-    };
-    diagnose::start(list, (Licence::Stranger, None), Situation { root, ..Situation::default() }, move |result| {
-        _ = sender.send(result)
+    let deadline = Instant::now() + diagnose::LIMIT;
+    let licence = Licence::Stranger;
+    let supervisor: diagnose::Supervisor = Arc::new(move |process, request| {
+        licence.signal_for(request).is_some_and(|number| process.signal(number).is_ok())
     });
-    let arrivals = std::iter::from_fn(|| results.recv_timeout(until.saturating_duration_since(Instant::now())).ok());
+    let scope = Scope { deadline, licence, tap: None, supervisor };
+    let (sender, results) = mpsc::channel();
+    let started = worker::run("diagnose", move || {
+        let mut pids = proc::family_of(vec![Pid::from_raw(root)], usize::MAX);
+        pids.retain(|&pid| pid != Pid::this());
+        diagnose::examine(&pids, &scope, &Situation { root, ..Situation::default() }, &|result| {
+            let _ = sender.send(result);
+        });
+    });
+    let failure = started.err().map_or("/proc did not answer in time".to_owned(), |failure| failure.to_string());
+    let arrivals = std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok());
     // Ctrl-C waits for this, or a JVM's attach trigger might be left behind.
-    let diagnosis = arrivals.last().unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
+    let diagnosis = arrivals.last().unwrap_or_else(|| Diagnosis::unknown(&failure));
 
     let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);
     let text = if format == Format::Json {

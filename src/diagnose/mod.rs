@@ -27,12 +27,12 @@ pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 pub use program::{SHELLS, is_the_program};
 use runtime::Clue;
-pub use scope::{Licence, Occasion, Scope, Situation, Tap};
+pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor, Tap};
 pub use snapshot::*;
 #[cfg(fuzzing)]
 pub use {cause::of as cause_of, collect::take, runtime::inspect as inspect_runtime};
 
-use crate::sys::{Pid, signal};
+use crate::sys::{Pid, worker};
 
 /// For the whole of a diagnosis.
 pub const LIMIT: Duration = Duration::from_secs(2);
@@ -44,16 +44,18 @@ pub struct Diagnosis {
     pub cause: String,
     pub chain: Vec<Step>,
     pub processes: Vec<Process>,
+    /// A dump that ends the program would say more, so it is worth looking again just before SIGKILL.
+    pub wants_fatal_dump: bool,
 }
 
 impl Diagnosis {
     pub fn unknown(why: &str) -> Self {
-        Self { cause: format!("unknown: {why}"), chain: Vec::new(), processes: Vec::new() }
+        Self { cause: format!("unknown: {why}"), chain: Vec::new(), processes: Vec::new(), wants_fatal_dump: false }
     }
 
     fn of(processes: Vec<Process>, situation: &Situation) -> Self {
         let (cause, chain) = cause::of(&processes, situation);
-        Self { cause, chain, processes }
+        Self { cause, chain, processes, wants_fatal_dump: false }
     }
 
     /// An early result, as it should read if no later one comes.
@@ -64,25 +66,11 @@ impl Diagnosis {
     }
 }
 
-/// Examines the processes that `list` gives, on a thread of its own, since /proc may hang and the
-/// target's memory is untrusted. Each result that `publish` gets is better than the last, and it is
-/// dropped after the final one. The caller stops listening after [`LIMIT`].
-pub fn start(
-    list: impl FnOnce() -> Vec<Pid> + Send + 'static,
-    (licence, tap): (Licence, Option<Tap>),
-    situation: Situation,
-    publish: impl Fn(Diagnosis) + Send + Sync + 'static,
-) {
-    let scope = Scope { deadline: Instant::now() + LIMIT - 2 * MARGIN, licence, tap };
-    let publish = std::sync::Arc::new(publish);
-    publish(Diagnosis::unknown("/proc did not answer in time, or diagnosis failed"));
-    let apart = std::sync::Arc::clone(&publish);
-    if signal::spawn_thread("diagnose", move || examine(&list(), &scope, &situation, &*apart)).is_err() {
-        publish(Diagnosis::unknown("no thread could be started to look"));
-    }
-}
-
-fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
+/// Examines `pids`. It may block, since /proc may hang and the target's memory is untrusted, so it
+/// belongs on a worker. Each result that `publish` gets is better than the last, and the final one
+/// comes by the scope's deadline unless a read hangs.
+pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
+    let scope = &Scope { deadline: scope.deadline.checked_sub(2 * MARGIN).unwrap_or(scope.deadline), ..scope.clone() };
     let mut processes = collect::take(pids);
     if processes.is_empty() {
         return publish(Diagnosis::unknown("/proc shows none of its processes"));
@@ -106,14 +94,14 @@ fn inspect(processes: &mut [Process], suspects: &[i32], scope: &Scope) {
     for index in order.into_iter().take(MAX_INSPECTED) {
         let (mut copy, sender) = (processes[index].clone(), sender.clone());
         // A bystander is owed its SIGTERM, and time to finish.
-        let licence = if scope.licence == Licence::Doomed && !suspects.contains(&copy.pid) {
-            Licence::Ward
+        let licence = if scope.licence >= Licence::Condemned && !suspects.contains(&copy.pid) {
+            Licence::LeftRunning
         } else {
             scope.licence
         };
         let scope = Scope { licence, ..scope.clone() };
         processes[index].missing.push("its stacks, as that look hung or failed".to_owned());
-        let _ = signal::spawn_thread("inspect", move || {
+        let _ = worker::run("inspect", move || {
             runtime::inspect(&mut copy, &scope);
             let _ = sender.send((index, copy));
         });

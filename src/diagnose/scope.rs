@@ -5,6 +5,8 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use crate::sys::identity::Identity;
+
 /// A dump of 10,000 threads fits.
 const MAX_HEARD_BYTES: usize = 16 << 20;
 
@@ -16,16 +18,46 @@ pub struct Scope {
     pub licence: Licence,
     /// The process's output, where we relay it and our own reader keeps up.
     pub tap: Option<Tap>,
+    pub supervisor: Supervisor,
 }
 
+/// A diagnosis sends no signal by itself. It asks whoever started it, and learns whether the signal was sent.
+pub type Supervisor = Arc<dyn Fn(Identity, Request) -> bool + Send + Sync>;
+
+/// A signal that a diagnosis may ask for.
 #[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Request {
+    /// SIGQUIT, for a JVM that is known to answer it and live on.
+    ThreadDump,
+    /// SIGSTOP, so that the registers of a spinning thread can be read. The supervisor resumes the process.
+    Pause,
+    /// A signal that makes the process print its stacks and end.
+    FatalDump(i32),
+}
+
+impl Licence {
+    /// The signal for `request`, if this licence allows it.
+    pub fn signal_for(self, request: Request) -> Option<i32> {
+        match (request, self) {
+            (Request::ThreadDump, _) => Some(libc::SIGQUIT),
+            (Request::Pause, Self::Condemned | Self::AboutToBeKilled) => Some(libc::SIGSTOP),
+            (Request::FatalDump(number), Self::AboutToBeKilled) => Some(number),
+            (Request::Pause | Request::FatalDump(_), _) => None,
+        }
+    }
+}
+
+/// How much a look may do to a process, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Licence {
     /// It is not our child. It must be left as it was, and nothing may appear in its output.
     Stranger,
     /// It is left running. It must not be harmed, but its log may get a thread dump.
-    Ward,
-    /// It is about to be killed, and the cause leads to it, so a dump may end it.
-    Doomed,
+    LeftRunning,
+    /// A verdict stands against it. It may be paused, but it is still owed its stop signal and time to act on that.
+    Condemned,
+    /// It has had its stop signal and its time, and SIGKILL is next, so a dump may end it.
+    AboutToBeKilled,
 }
 
 /// Why we look. Reasoning needs it, so it is recorded with a snapshot.

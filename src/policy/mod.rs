@@ -13,6 +13,7 @@ mod profile;
 mod rule;
 mod rule_id;
 mod schema;
+mod stop_signal;
 mod validate;
 mod values;
 mod vars;
@@ -39,6 +40,7 @@ pub use profile::{BUILT_IN, built_in};
 pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
+pub use stop_signal::StopSignal;
 pub use values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::{self, Limits};
@@ -58,6 +60,7 @@ pub struct Policy {
     pub live: Live,
     pub fatal: Fatal,
     pub stop: Stop,
+    pub wedge: Wedge,
     pub restart: Restart,
     pub process: Process,
     pub output: Output,
@@ -142,9 +145,18 @@ pub struct Fatal {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
+    pub signal: Option<StopSignal>,
+    pub grace_period: Option<Timeout>,
     pub timeout: Option<Timeout>,
     pub kill_after: Option<Timeout>,
     pub stopping_log: List<Pattern>,
+}
+
+/// What is ended with no deadline of the user's.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wedge {
+    pub timeout: Option<Timeout>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -91,7 +91,7 @@ impl Report {
         Self { cause: clip(&escape(cause), crate::diagnose::MAX_CAUSE_BYTES), ..self }
     }
 
-    pub fn with(self, Diagnosis { cause, chain, processes }: Diagnosis) -> Self {
+    pub fn with(self, Diagnosis { cause, chain, processes, .. }: Diagnosis) -> Self {
         Self { chain, processes, ..self.because(&cause) }
     }
 

@@ -28,7 +28,10 @@ impl Supervisor<'_> {
         self.pending.extend(self.relay.drain());
         // Quoted now, since a dump that diagnosis asks for would bury them, and holds raw memory.
         let report = Report { last_output: self.last_output(), ..Report::condemned(&self.accused(verdict), verdict) };
-        let gathering = self.gather(Licence::Doomed, Some(verdict));
+        let gathering = self.gather(
+            if matches!(verdict, Verdict::StuckShutdown(..)) { Licence::AboutToBeKilled } else { Licence::Condemned },
+            Some(verdict),
+        );
         let diagnosis = self.while_relaying(gathering).await;
         self.mention_suspicions();
         let report = self.complete(report, Some(verdict), diagnosis);
@@ -79,7 +82,13 @@ impl Supervisor<'_> {
         let tap = self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none());
         let (descendants, (sender, mut results)) =
             (self.subject.descendants().clone(), tokio::sync::mpsc::unbounded_channel());
-        diagnose::start(move || descendants.all(), (licence, tap), situation, move |result| _ = sender.send(result));
+        let supervisor: diagnose::Supervisor = std::sync::Arc::new(move |process, request| {
+            licence.signal_for(request).is_some_and(|number| process.signal(number).is_ok())
+        });
+        let scope = diagnose::Scope { deadline: Instant::now() + diagnose::LIMIT, licence, tap, supervisor };
+        let _ = crate::sys::worker::run("diagnose", move || {
+            diagnose::examine(&descendants.all(), &scope, &situation, &|result| _ = sender.send(result))
+        });
         async move {
             let (until, mut best) = (Instant::now() + diagnose::LIMIT, Diagnosis::unknown("diagnosis failed"));
             while let Ok(Some(better)) = tokio::time::timeout_at(until.into(), results.recv()).await {

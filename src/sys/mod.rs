@@ -16,6 +16,7 @@ pub mod spawn;
 pub mod syscall;
 pub mod terminal;
 pub mod user;
+pub mod worker;
 
 pub use entry::Invocation;
 pub use nix::unistd::Pid;

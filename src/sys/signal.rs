@@ -97,6 +97,13 @@ pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Res
     started.map(drop)
 }
 
+pub(super) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let mask = set_mask(ALL);
+    let result = work();
+    set_mask(mask);
+    result
+}
+
 pub(super) fn block_again() {
     set_mask(ALL);
 }

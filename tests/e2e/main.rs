@@ -1,6 +1,7 @@
 //! The real binary on real processes, each test in a PID namespace of its own and unprivileged.
 #![allow(clippy::unwrap_used)]
 
+mod cgroup;
 mod harness;
 
 mod activation;

@@ -31,8 +31,8 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     let until = Instant::now() + scope.deadline.saturating_duration_since(Instant::now()) / 4;
     let read = version.and_then(|version| memory::goroutines(task, &version, until));
     let dumped = match scope.licence {
-        Licence::Doomed => request::goroutines(task, scope),
-        Licence::Ward | Licence::Stranger => {
+        Licence::AboutToBeKilled => request::goroutines(task, scope),
+        Licence::Condemned | Licence::LeftRunning | Licence::Stranger => {
             Err("no goroutine stacks, as this version of Go cannot be read from memory, and a dump ends the process")
         }
     };

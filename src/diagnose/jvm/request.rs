@@ -35,7 +35,7 @@ pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, S
     }
     match &scope.tap {
         Some(tap) => overheard(target, tap, deadline).map_err(|why| none(&format!("{obstacle} and {why}"))),
-        None if scope.licence == Licence::Doomed && logged(target, deadline) => {
+        None if scope.licence >= Licence::Condemned && logged(target, deadline) => {
             Err(format!("its stacks, as {obstacle} and --capture is off; the thread dump is in its log"))
         }
         None => Err(none(obstacle)),
@@ -43,7 +43,7 @@ pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, S
 }
 
 fn hazard(target: &Target, process: &Process, licence: Licence) -> Option<&'static str> {
-    let is_embedded = !target.has_launcher && licence != Licence::Doomed;
+    let is_embedded = !target.has_launcher && licence < Licence::Condemned;
     target.quit_hazard(process).or(is_embedded.then_some("the program that embeds the JVM may end on SIGQUIT"))
 }
 
@@ -53,7 +53,7 @@ fn attached(target: &Target, process: &Process, licence: Licence, deadline: Inst
         None => first_attach(target, process, licence, deadline)?,
     };
     let dump = Dump::parse(&text).ok_or("its answer could not be read")?;
-    let limit = if licence == Licence::Doomed { MAX_WALKED_KIB } else { MAX_WALKED_KIB_IF_SPARED };
+    let limit = if licence >= Licence::Condemned { MAX_WALKED_KIB } else { MAX_WALKED_KIB_IF_SPARED };
     if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= limit) {
         let fuller = attach::ask(target, "-l", deadline).ok().flatten();
         return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));

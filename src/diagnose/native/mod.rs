@@ -70,7 +70,7 @@ impl Target {
     /// Stops the process if a thread spins, since /proc shows no registers of one that runs.
     pub fn pause(&self, threads: &[Thread], scope: &Scope) -> Option<Pause> {
         let mut spinners = threads.iter().filter(|thread| thread.state == State::Spinning).peekable();
-        spinners.peek().filter(|_| scope.licence == Licence::Doomed)?;
+        spinners.peek().filter(|_| scope.licence >= Licence::Condemned)?;
         signal::send(self.task.pid, libc::SIGSTOP).ok()?;
         let (pause, limit) = (Pause(self.task.pid), self.deadline.min(Instant::now() + TIME_TO_STOP));
         for thread in spinners {

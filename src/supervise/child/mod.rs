@@ -126,7 +126,7 @@ impl Subject for Child<'_> {
     }
 
     fn licence(&self) -> Licence {
-        Licence::Ward
+        Licence::LeftRunning
     }
 
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
