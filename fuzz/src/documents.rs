@@ -72,6 +72,7 @@ pub fn inject(input: &[u8]) {
     let layers = Layers::new(Vec::new()).unwrap();
     let plan = Plan {
         image: "localhost/unwedge".to_owned(),
+        resources: inject::Resources::default(),
         selectors: Vec::new(),
         entrypoints: vec![Entrypoint::parse("/app serve").unwrap()],
         variables: [("UNWEDGE_STARTUP_TIMEOUT".to_owned(), "30s".to_owned())].into(),

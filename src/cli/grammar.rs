@@ -137,11 +137,13 @@ fn install(command: Command) -> Command {
 fn inject(command: Command) -> Command {
     let container = "Wrap only the containers of this name [default: all but init containers]";
     let entrypoint = "What the image runs, as words or a JSON array, for a container with no `command`";
+    let resources = "What the init container asks for at most [default: cpu=50m,memory=32Mi]";
     command
         .arg(file("A manifest in YAML or JSON; with - or none, stdin"))
         .arg(option("image", "IMAGE", "The init container's image, with /unwedge in it [default: localhost/unwedge]"))
         .arg(option("container", "[WORKLOAD/]NAME", container).action(ArgAction::Append))
         .arg(option("entrypoint", "[NAME=]COMMAND", entrypoint).action(ArgAction::Append))
+        .arg(option("init-resources", "NAME=QUANTITY,...", resources).action(ArgAction::Append))
         .arg(switch("undo", "Remove what inject added"))
         .arg(switch("write", "Replace FILE, and print nothing").requires("file"))
         .args(flags::arguments())

@@ -34,6 +34,7 @@ pub struct InjectOptions {
     pub image: Option<String>,
     pub containers: Vec<String>,
     pub entrypoints: Vec<String>,
+    pub init_resources: Vec<String>,
     pub undo: bool,
     pub write: bool,
 }
@@ -100,6 +101,7 @@ fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
         image: values("image").pop(),
         containers: values("container").iter().flat_map(|names| names.split(',')).map(|n| n.trim().into()).collect(),
         entrypoints: values("entrypoint"),
+        init_resources: values("init-resources"),
         undo: matches.get_flag("undo"),
         write: matches.get_flag("write"),
     }

@@ -6,7 +6,7 @@ use std::io::Read;
 use super::{deliver, files};
 use crate::cli::{Exported, InjectOptions, Settings, Usage};
 use crate::document::{self, Document, Format, Stream, yaml};
-use crate::kube::inject::{self, Entrypoint, Plan, Remarks, Selector};
+use crate::kube::inject::{self, Entrypoint, Plan, Remarks, Resources, Selector};
 use crate::policy::Policy;
 use crate::report::{log, sink};
 use crate::sys::Invocation;
@@ -24,8 +24,11 @@ pub fn inject(invocation: &Invocation, settings: &Settings, options: &InjectOpti
 
 fn rewrite(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
     let selectors = Vec::from_iter(options.containers.iter().map(|name| Selector::new(name)));
-    let plan = if options.undo { None } else { Some(plan(settings, options)?) };
+    let mut plan = if options.undo { None } else { Some(plan(settings, options)?) };
     let (name, old) = read(options)?;
+    if let Some(plan) = &mut plan {
+        meet_limit_ranges(&mut plan.resources, &old);
+    }
     let mut remarks = Remarks::default();
     let new = each_document(&name, &old, &mut remarks, |document, remarks| match &plan {
         Some(plan) => inject::inject(document, plan, remarks),
@@ -77,7 +80,20 @@ fn plan(settings: &Settings, options: &InjectOptions) -> Result<Plan, Usage> {
     }
     let entrypoints = options.entrypoints.iter().map(|given| Entrypoint::parse(given).map_err(Usage));
     let selectors = options.containers.iter().map(|name| Selector::new(name)).collect();
-    Ok(Plan { image, selectors, entrypoints: entrypoints.collect::<Result<_, _>>()?, variables, layers, policy })
+    let entrypoints = entrypoints.collect::<Result<_, _>>()?;
+    let mut resources = Resources::default();
+    for list in &options.init_resources {
+        resources.set(list).map_err(Usage)?;
+    }
+    Ok(Plan { image, resources, selectors, entrypoints, variables, layers, policy })
+}
+
+/// A LimitRange may come after the workloads that it is for, so it is looked for first.
+fn meet_limit_ranges(resources: &mut Resources, manifest: &[u8]) {
+    let sources = Stream::new(manifest, "", None, Format::Yaml).map_while(Result::ok);
+    for source in sources.filter(|source| source.text.contains("LimitRange")) {
+        resources.meet_limit_ranges(&yaml::parse(source));
+    }
 }
 
 fn read(options: &InjectOptions) -> Result<(String, Vec<u8>), Usage> {

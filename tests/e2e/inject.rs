@@ -7,20 +7,20 @@ use crate::harness::{Done, Sandbox, source};
 const OPTIONS: &str = "--image example/unwedge:1 --entrypoint /entry --policy p.toml";
 const POLICY: &str = "# Ours.\n[env.PORT]\ntype = \"port\"\n\n[fatal]\nlog = 'gave up$'\n";
 
-fn case(name: &str) -> String {
+pub fn case(name: &str) -> String {
     std::fs::read_to_string(source(&format!("tests/cases/{name}"))).unwrap()
 }
 
-fn inject(options: &str, manifest: &str) -> Done {
+pub fn inject(options: &str, manifest: &str) -> Done {
     Sandbox::new().file("in", manifest).file("p.toml", POLICY).run(&format!("unwedge inject {options} <in"))
 }
 
-fn tree(manifest: &str) -> Value {
+pub fn tree(manifest: &str) -> Value {
     serde_json::from_str(&Sandbox::new().file("m.yaml", manifest).run("unwedge show m.yaml").exits(0).stdout).unwrap()
 }
 
 /// A pod with one container, and more keys for each.
-fn pod(spec: Value, container: Value) -> String {
+pub fn pod(spec: Value, container: Value) -> String {
     let mut own = json!({ "name": "app", "image": "app", "command": ["run"] });
     own.as_object_mut().unwrap().extend(container.as_object().unwrap().clone());
     let mut pod =
@@ -33,12 +33,12 @@ fn plain_pod() -> String {
     pod(json!({}), json!({}))
 }
 
-fn spec(done: &Done) -> Value {
+pub fn spec(done: &Done) -> Value {
     assert_eq!(done.code, 0, "{}", done.stderr);
     serde_json::from_str::<Value>(&done.stdout).unwrap()["spec"].take()
 }
 
-fn variable<'a>(container: &'a Value, name: &str) -> Option<&'a str> {
+pub fn variable<'a>(container: &'a Value, name: &str) -> Option<&'a str> {
     container["env"].as_array()?.iter().find(|one| one["name"] == name)?["value"].as_str()
 }
 
@@ -273,7 +273,7 @@ fn the_init_container_is_restricted_and_is_charged_no_more_than_the_pod_was() {
     });
     assert_eq!((&plain["securityContext"], plain.get("resources")), (&restricted, None));
     let limited = installer(json!({}), json!({ "resources": resources, "securityContext": { "runAsUser": 7 } }));
-    assert_eq!(limited["resources"], json!({ "limits": { "cpu": 1, "memory": "1Gi" } }));
+    assert_eq!(limited["resources"], json!({ "limits": { "cpu": "50m", "memory": "32Mi" } }));
     assert_eq!(limited["securityContext"]["runAsUser"], 7);
     let under_root = installer(json!({ "securityContext": { "runAsUser": 0 } }), json!({}));
     assert_eq!(under_root["securityContext"]["runAsUser"], 65532);

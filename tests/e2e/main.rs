@@ -22,6 +22,7 @@ mod healthy;
 mod host;
 mod init;
 mod inject;
+mod inject_harm;
 mod install;
 mod jvm;
 mod jvm_hangs;

@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use super::shell::{self, Operator};
 use super::words;
+use crate::text;
 
+const MAX_NESTED_SHELLS: usize = 4;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
 /// Two seconds for the diagnosis, and one to report it.
 pub const RESERVE: Duration = Duration::from_secs(3);
@@ -25,7 +28,10 @@ impl Grace {
         let (sleep, is_all) = match hook["sleep"]["seconds"].as_u64() {
             Some(seconds) => (Duration::from_secs(seconds), true),
             None if hook.is_null() => (Duration::ZERO, true),
-            None => sleep_in_command(&words(&hook["exec"], "command")),
+            None => {
+                let forecast = forecast_command(&words(&hook["exec"], "command"), 0);
+                (forecast.sleep, forecast.only_sleeps)
+            }
         };
         Self { period: Duration::from_secs(period), sleep, has_other_hook: !is_all }
     }
@@ -37,41 +43,101 @@ impl Grace {
     }
 }
 
-/// The time that it surely sleeps, and whether it does nothing else. Too high a figure would have a
-/// healthy child killed early, so a sleep that may not run does not count.
-fn sleep_in_command(words: &[String]) -> (Duration, bool) {
-    let is_script_flag = |flag: &String| flag.starts_with('-') && !flag.starts_with("--") && flag.contains('c');
-    match words.split_first().map(|(program, rest)| (program.rsplit('/').next().unwrap_or_default(), rest)) {
-        Some(("exec" | "env" | "busybox", rest)) => sleep_in_command(rest),
-        Some(("sleep", operands)) => match operands.iter().map(|operand| interval(operand)).collect::<Option<Vec<_>>>()
-        {
-            Some(spans) => (spans.into_iter().fold(Duration::ZERO, Duration::saturating_add), true),
-            None => (Duration::ZERO, false),
-        },
-        Some(("sh" | "bash" | "ash" | "dash" | "zsh", rest)) => match rest.iter().position(is_script_flag) {
-            Some(flag) => sleep_in_script(rest.get(flag + 1).map_or("", String::as_str)),
-            None => (Duration::ZERO, false),
-        },
-        _ => (Duration::ZERO, false),
+/// What is sure about a command before it runs.
+#[derive(Default, Clone, Copy)]
+struct Forecast {
+    /// Too high a figure would have a healthy child killed early, so a sleep that may not run is left out.
+    sleep: Duration,
+    only_sleeps: bool,
+    succeeds: bool,
+}
+
+fn forecast_command(words: &[String], depth: usize) -> Forecast {
+    let words = shell::without_prefixes(words);
+    if let Some((options, script)) = shell::inline_script(words).filter(|_| depth < MAX_NESTED_SHELLS) {
+        return forecast_script(options, script, depth + 1);
+    }
+    let Some((program, operands)) = words.split_first() else { return Forecast::default() };
+    let intervals: Option<Vec<Duration>> = operands.iter().map(|operand| interval(operand)).collect();
+    match (shell::file_name(program), intervals) {
+        ("sleep", Some(intervals)) if !intervals.is_empty() => {
+            let sleep = intervals.into_iter().fold(Duration::ZERO, Duration::saturating_add);
+            Forecast { sleep, only_sleeps: true, succeeds: true }
+        }
+        ("true" | ":" | "echo" | "set", _) => Forecast { succeeds: true, ..Forecast::default() },
+        _ => Forecast::default(),
     }
 }
 
-fn sleep_in_script(script: &str) -> (Duration, bool) {
-    let (mut total, mut is_all, mut depth) = (Duration::ZERO, true, 0_usize);
-    let lines = script.lines().filter(|line| !line.trim_start().starts_with('#'));
-    for statement in lines.flat_map(|line| line.split(';')).flat_map(|list| list.split("&&")) {
-        let mut words = shlex::split(statement.split("||").next().unwrap_or_default()).unwrap_or_default();
-        words.retain(|word| !matches!(word.as_str(), "then" | "else" | "do"));
-        match words.first().map(String::as_str) {
-            None => continue,
-            Some("if" | "case" | "while" | "until" | "for") => depth += 1,
-            Some("fi" | "esac" | "done") => depth = depth.saturating_sub(1),
-            _ => {}
+fn forecast_script(options: &[String], script: &str, depth: usize) -> Forecast {
+    let mut whole = Forecast { only_sleeps: true, ..Forecast::default() };
+    let mut options = Options::default().with(options);
+    let steps = shell::steps(script);
+    for list in steps.split_inclusive(|step| matches!(step.operator, Operator::Then | Operator::Background)) {
+        let is_background = list.last().is_some_and(|step| step.operator == Operator::Background);
+        // These two say whether the steps of the list so far surely succeed, and what joins the next to them.
+        let mut succeeds = true;
+        let mut operator = Operator::And;
+        for step in list {
+            let own = match step.commands.as_slice() {
+                [words] if !step.is_compound && !options.runs_nothing => forecast_command(words, depth),
+                _ => Forecast::default(),
+            };
+            let surely_runs = succeeds && operator == Operator::And && !is_background;
+            if surely_runs {
+                whole.sleep = whole.sleep.saturating_add(own.sleep);
+            }
+            whole.only_sleeps &= surely_runs && own.only_sleeps;
+            if step.has_here_document || step.commands.iter().any(|words| options.may_end_script(words)) {
+                return whole;
+            }
+            for words in step.commands.iter().filter(|words| words[0] == "set") {
+                options = options.with(words);
+            }
+            succeeds = if operator == Operator::Or { succeeds || own.succeeds } else { succeeds && own.succeeds };
+            operator = step.operator;
         }
-        let (sleep, is_sleep) = if depth == 0 { sleep_in_command(&words) } else { (Duration::ZERO, false) };
-        (total, is_all) = (total.saturating_add(sleep), is_all && is_sleep);
+        if options.exits_on_failure && !succeeds && !is_background {
+            return whole;
+        }
     }
-    (total, is_all)
+    whole
+}
+
+/// The shell's options that can keep a later command from running.
+#[derive(Default, Clone, Copy)]
+struct Options {
+    exits_on_failure: bool,
+    exits_on_unset_variable: bool,
+    runs_nothing: bool,
+}
+
+impl Options {
+    fn with(self, words: &[String]) -> Self {
+        let has = |letter, name: &str| shell::has_option(words, letter) || words.iter().any(|word| word == name);
+        Self {
+            exits_on_failure: self.exits_on_failure || has('e', "errexit"),
+            exits_on_unset_variable: self.exits_on_unset_variable || has('u', "nounset"),
+            runs_nothing: self.runs_nothing || has('n', "noexec"),
+        }
+    }
+
+    /// Whether the command may end the script, or change what a later `sleep` means.
+    fn may_end_script(self, words: &[String]) -> bool {
+        let may_be_unset = |word: &String| {
+            word.contains('$') && self.exits_on_unset_variable || word.contains("${") && word.contains('?')
+        };
+        let is_builtin_prefix = |word: &&String| text::is_assignment(word) || *word == "command" || *word == "builtin";
+        let command = Vec::from_iter(words.iter().skip_while(is_builtin_prefix).map(String::as_str));
+        let may_end = match command.as_slice() {
+            ["exit" | "exec" | "return" | "eval" | "." | "source" | "trap" | "alias", ..] => true,
+            ["sleep"] | ["function", "sleep"] => true,
+            ["kill", targets @ ..] => targets.iter().any(|target| matches!(*target, "$$" | "0")),
+            [program, ..] => program.starts_with('$'),
+            [] => false,
+        };
+        may_end || words.iter().any(may_be_unset)
+    }
 }
 
 /// As sleep(1) reads it: `5`, `0.5`, `2m`.

@@ -1,17 +1,17 @@
 //! The init container that copies unwedge into the pod's volume.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::record;
+use super::{Plan, record};
 
 /// The user of our image.
 const USER: u32 = 65532;
 
 /// `like` is a container that is being wrapped, which the namespace's rules are known to admit.
-pub fn container(name: &str, image: &str, mount: &Value, record: &str, pod: &Value, like: &Value) -> Value {
+pub fn container(name: &str, plan: &Plan, mount: &Value, record: &str, pod: &Value, like: &Value) -> Value {
     let mut container = json!({
         "name": name,
-        "image": image,
+        "image": plan.image,
         // Otherwise an image with no tag is pulled at every start, and a registry's outage stops the pod.
         "imagePullPolicy": "IfNotPresent",
         "command": ["/unwedge", "install", mount["mountPath"]],
@@ -19,22 +19,11 @@ pub fn container(name: &str, image: &str, mount: &Value, record: &str, pod: &Val
         "securityContext": security_context(&pod["securityContext"], &like["securityContext"]),
         "volumeMounts": [mount],
     });
-    let resources = resources(&like["resources"]);
+    let resources = plan.resources.beside(pod, like);
     if !resources.is_empty() {
         container["resources"] = resources.into();
     }
     container
-}
-
-/// A pod is charged the greater of an init container and the sum of the others. So the same figures
-/// cost nothing, satisfy any quota or LimitRange that the original did, and keep its QoS class.
-fn resources(like: &Value) -> Map<String, Value> {
-    let part = |kind: &str| {
-        let given = ["cpu", "memory", "ephemeral-storage"].into_iter().filter(|name| !like[kind][name].is_null());
-        let figures: Map<_, _> = given.map(|name| (name.to_owned(), like[kind][name].clone())).collect();
-        (!figures.is_empty()).then(|| (kind.to_owned(), figures.into()))
-    };
-    ["requests", "limits"].into_iter().filter_map(part).collect()
 }
 
 /// It meets the restricted level by itself. No user is made up, since OpenShift assigns its own.

@@ -1,12 +1,18 @@
 //! Puts unwedge into the workloads of one document, and takes it out again.
 
 mod grace;
+mod hazard;
 mod installer;
 mod plan;
 mod pod;
+mod ports;
 mod record;
+mod resources;
+mod settings;
+mod shell;
 
 pub use plan::{Entrypoint, Plan, Selector};
+pub use resources::Resources;
 
 use serde_json::Value;
 

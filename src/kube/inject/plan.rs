@@ -1,21 +1,16 @@
 //! What the user asked for, and what follows from it for one container.
 
 use std::cell::{Cell, OnceCell};
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::grace::{Grace, RESERVE};
-use super::{items, name_of, words};
-use crate::policy::{self, Identity, Layer, Layers, Policy, Timeout};
-use crate::text;
-
-const STOP_TIMEOUT: &str = "UNWEDGE_STOP_TIMEOUT";
-const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
+use super::{Resources, name_of, words};
+use crate::policy::{self, Identity, Layer, Layers, Policy};
 
 pub struct Plan {
     pub image: String,
+    pub resources: Resources,
     pub selectors: Vec<Selector>,
     pub entrypoints: Vec<Entrypoint>,
     pub variables: IndexMap<String, String>,
@@ -44,6 +39,11 @@ impl Selector {
 
     pub fn names_workload(&self, workload: &str) -> bool {
         self.given.split_once('/').is_some_and(|(own, _)| own == workload)
+    }
+
+    /// Whether it is `WORKLOAD/NAME` for this container.
+    pub fn names_in_full(&self, workload: &str, container: &str) -> bool {
+        self.given.split_once('/') == Some((workload, container))
     }
 
     pub fn selects(&self, workload: &str, container: &str) -> bool {
@@ -123,76 +123,6 @@ impl Plan {
     pub fn profile_entrypoint(&self, container: &Value) -> Option<Vec<String>> {
         Some(self.layers.entrypoint(&identity(container))?.iter().map(|word| literal(word)).collect())
     }
-
-    /// The variables to add, by name, before escaping.
-    pub fn variables(&self, pod: &Value, container: &Value, notes: &mut Vec<String>) -> Result<Variables, String> {
-        let own = |name: &str| items(container, "env").iter().rfind(|variable| name_of(variable) == name);
-        let mut added = IndexMap::new();
-        for (name, value) in &self.variables {
-            match own(name) {
-                None => _ = added.insert(name.clone(), value.clone()),
-                Some(variable) if variable["value"] == literal(value) => {}
-                Some(_) => return Err(format!("it sets {name} to something else; remove that, or the option")),
-            }
-        }
-        let (grace, wanted) = (Grace::of(pod, container), self.policy.stop.timeout);
-        let own_timeout = match (own(STOP_TIMEOUT), own(INLINE_POLICY)) {
-            (Some(variable), _) => Some(variable["value"].as_str().and_then(timeout_in_variable)),
-            (None, Some(variable)) if !added.contains_key(STOP_TIMEOUT) => {
-                variable["value"].as_str().and_then(timeout_in_policy).map(Some)
-            }
-            _ => None,
-        };
-        let longest = grace.longest_timeout();
-        let too_long = |timeout: Duration| {
-            let limit = grace.period.saturating_sub(grace.sleep).saturating_sub(RESERVE);
-            (timeout > limit)
-                .then(|| format!("a stop timeout of {} does not fit {}", text::duration(timeout), room(&grace)))
-        };
-        let raise = "raise terminationGracePeriodSeconds";
-        let fitted = match (own_timeout, wanted) {
-            (Some(own), _) => {
-                let fault = own.and_then(|timeout| too_long(timeout.0?));
-                notes.extend(fault.map(|fault| format!("{fault}, but is its own and is kept; {raise}")));
-                None
-            }
-            _ if self.policy.process.exec => None,
-            (None, Some(Timeout(None))) => None,
-            (None, Some(Timeout(Some(timeout)))) => too_long(timeout).and_then(|fault| {
-                let instead =
-                    longest.map_or("the kubelet will act first".into(), |fit| format!("using {}s", fit.as_secs()));
-                notes.push(format!("{fault}, so {instead}; {raise}"));
-                longest
-            }),
-            (None, None) => {
-                if longest.is_none() {
-                    notes.push(format!("no stop timeout fits {}, so none is set; {raise}", room(&grace)));
-                } else if grace.has_other_hook {
-                    notes.push("cannot tell how long its preStop hook takes; --stop-timeout can allow for it".into());
-                }
-                longest
-            }
-        };
-        added.extend(fitted.map(|timeout| (STOP_TIMEOUT.to_owned(), format!("{}s", timeout.as_secs()))));
-        Ok(added)
-    }
-}
-
-type Variables = IndexMap<String, String>;
-
-fn room(grace: &Grace) -> String {
-    let sleep = (!grace.sleep.is_zero()).then(|| format!("{} of preStop sleep and ", text::duration(grace.sleep)));
-    let [period, reserve] = [grace.period, RESERVE].map(text::duration);
-    format!("in a grace period of {period}, less {}{reserve} to diagnose", sleep.unwrap_or_default())
-}
-
-fn timeout_in_variable(value: &str) -> Option<Timeout> {
-    policy::from_table(value).ok()
-}
-
-fn timeout_in_policy(text: &str) -> Option<Timeout> {
-    let layers = Layers::new(vec![Layer::from_toml(INLINE_POLICY, text.to_owned()).ok()?]).ok()?;
-    layers.resolve(|_| None).ok()?.stop.timeout
 }
 
 /// The built-in profile that knows what this container's image runs.

@@ -3,8 +3,10 @@
 use serde_json::{Value, json};
 
 use super::plan::{self, Plan, literal};
+use super::ports::Ports;
 use super::record::{Origins, Record, Wrapped};
-use super::{Remarks, Workload, installer, items, name_of, words};
+use super::settings::Settings;
+use super::{Remarks, Workload, hazard, installer, items, name_of, words};
 use crate::document::lists::{Addition, Editor};
 use crate::text;
 
@@ -85,13 +87,14 @@ impl<'a> Pod<'a> {
             origins(pointer, &["initContainers", "volumes"]),
         );
 
+        let mut ports = Ports::of(self.spec, &self.plan.policy);
         let (mut additions, mut first) = (Vec::new(), None);
         for (map, container) in self.chosen(&mut Remarks::default()) {
             let mut notes = Vec::new();
-            let wrapping = self.wrapping(container, earlier, &mut notes);
+            let wrapping = self.wrapping(container, earlier, &mut ports, &mut notes);
             remarks.notes.extend(notes.iter().map(|note| self.about(container, note)));
             let wrapping = wrapping.map_err(|fault| remarks.faults.push(self.about(container, &fault)));
-            let Ok(Some(Wrapping { entrypoint, variables })) = wrapping else { continue };
+            let Ok(Some(Wrapping { entrypoint, variables, port })) = wrapping else { continue };
             let command =
                 [record.program.as_str(), "--"].into_iter().chain(entrypoint.iter().flatten().map(String::as_str));
             let mut lists = vec![
@@ -104,7 +107,7 @@ impl<'a> Pod<'a> {
             ];
             lists.retain(|(_, items)| !items.is_empty());
             let was = origins(&map, &Vec::from_iter(lists.iter().map(|(key, _)| *key)));
-            let wrapped = Wrapped { env: variables.into_keys().collect(), entrypoint, was };
+            let wrapped = Wrapped { env: variables.into_keys().collect(), entrypoint, port, was };
             if record.containers.insert(name_of(container).to_owned(), wrapped).is_some() {
                 remarks.faults.push(self.about(container, "another container has the same name"));
             }
@@ -115,18 +118,19 @@ impl<'a> Pod<'a> {
         let Some(like) = first else { return additions };
         let name = unused(INSTALLER, |name| self.containers().any(|(.., container)| name_of(container) == name));
         let (mount, record) = (json!({ "name": volume, "mountPath": directory }), json!(record).to_string());
-        let installer = installer::container(&name, &self.plan.image, &mount, &record, self.spec, like);
+        let installer = installer::container(&name, self.plan, &mount, &record, self.spec, like);
         let lists =
             vec![("volumes", vec![json!({ "name": volume, "emptyDir": {} })]), ("initContainers", vec![installer])];
         additions.push(Addition { map: pointer.clone(), neighbour: "containers", lists });
         additions
     }
 
-    /// None for a container that has unwedge already.
+    /// None for a container that is left alone.
     fn wrapping(
         &self,
-        container: &Value,
+        container: &'a Value,
         earlier: Option<&Record>,
+        ports: &mut Ports<'a>,
         notes: &mut Vec<String>,
     ) -> Result<Option<Wrapping>, String> {
         if let Some(key) = ["command", "args", "env", "volumeMounts"].into_iter().find(|key| !is_list(&container[key]))
@@ -149,6 +153,17 @@ impl<'a> Pod<'a> {
             notes.push("left alone, as it runs unwedge already".to_owned());
             return Ok(None);
         }
+        // With --exec, the program takes unwedge's place as PID 1.
+        let may_displace = (entrypoint.is_some() || !command.is_empty()) && !self.plan.policy.process.exec;
+        let displaced_init = || hazard::displaced_init(&line).filter(|_| may_displace);
+        if let Some(hazard) = hazard::lost_capabilities(self.spec, container).or_else(displaced_init) {
+            let workload = &self.workload.name;
+            if !self.plan.selectors.iter().any(|selector| selector.names_in_full(workload, name)) {
+                notes.push(format!("left alone, as {hazard}; to wrap it anyway, give --container {workload}/{name}"));
+                return Ok(None);
+            }
+            notes.push(format!("wrapped as you asked, although {hazard}"));
+        }
         if command.is_empty() && (entrypoint.is_none() || line.is_empty()) {
             let part = if args.is_empty() { "ENTRYPOINT and CMD" } else { "ENTRYPOINT ('' if it has none)" };
             let profile = plan::helpful_profile(container).map(|profile| format!("--profile {profile}, or "));
@@ -157,13 +172,20 @@ impl<'a> Pod<'a> {
                 profile.unwrap_or_default()
             ));
         }
-        Ok(Some(Wrapping { entrypoint, variables: self.plan.variables(self.spec, container, notes)? }))
+        let mut settings = Settings::new(self.plan, container)?;
+        settings.fit_stop_timeout(self.spec, notes);
+        settings.follow_stop_signal(notes);
+        settings.follow_termination_message_path(notes);
+        let earlier_port = earlier.and_then(|record| record.containers.get(name)?.port);
+        let port = settings.choose_port(ports, earlier_port, notes)?;
+        Ok(Some(Wrapping { entrypoint, variables: settings.added, port }))
     }
 }
 
 struct Wrapping {
     entrypoint: Option<Vec<String>>,
     variables: indexmap::IndexMap<String, String>,
+    port: Option<u16>,
 }
 
 pub fn is_list(value: &Value) -> bool {

@@ -33,6 +33,9 @@ pub struct Wrapped {
     /// The words that stand for the image's own, where there was no `command`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entrypoint: Option<Vec<String>>,
+    /// The port that unwedge listens on, where the one that was asked for was in use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub was: Origins,
 }

@@ -1,0 +1,154 @@
+//! Gives each wrapped container a port of its own for `--listen`, since a pod has only one network.
+
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
+
+use serde_json::Value;
+
+use super::settings::{LISTEN, Own};
+use super::{items, name_of, words};
+use crate::policy::{self, Address, Policy, Probe};
+
+const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
+
+/// The ports that are spoken for in one pod.
+pub struct Ports<'a> {
+    is_host_network: bool,
+    /// The names of the containers that declare each port, probe it or have unwedge listen on it.
+    users: HashMap<u16, HashSet<&'a str>>,
+    /// The ports that only an argument, a variable or one of unwedge's probes speaks of.
+    mentioned: HashSet<u16>,
+    /// No port between the one that was asked for and this one is free.
+    searched: HashMap<u16, u16>,
+}
+
+impl<'a> Ports<'a> {
+    pub fn of(pod: &'a Value, policy: &Policy) -> Self {
+        let mut ports = Self {
+            is_host_network: pod["hostNetwork"] == true,
+            users: HashMap::new(),
+            mentioned: policy.startup.ready.iter().chain(policy.live.probe.iter()).filter_map(probed_port).collect(),
+            searched: HashMap::new(),
+        };
+        for container in items(pod, "containers").iter().chain(items(pod, "initContainers").iter().filter(is_sidecar)) {
+            let own = Own::of(container).listen().map(|address| address.1);
+            for port in used_ports(container).chain(own) {
+                ports.users.entry(port).or_default().insert(name_of(container));
+            }
+            ports.mentioned.extend(mentioned_ports(container));
+        }
+        ports
+    }
+
+    /// Refuses an address from the container's own variables if another container has that port.
+    pub fn check_own(&self, container: &Value, Address(_, port): Address) -> Result<(), String> {
+        match self.rival(container, port).filter(|_| port != 0) {
+            Some(rival) => Err(format!("it has unwedge listen on port {port}, which container {rival} uses too")),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes the port that was asked for, or else the next free one. `earlier` is the port that the last
+    /// injection moved it to, which the user may have pointed probes at since.
+    pub fn take(
+        &mut self,
+        container: &'a Value,
+        Address(_, asked): Address,
+        earlier: Option<u16>,
+        notes: &mut Vec<String>,
+    ) -> Result<u16, String> {
+        if asked == 0 {
+            return Ok(asked);
+        }
+        let is_reserved = |port: &u16| is_meant_for_unwedge(container, *port) && self.rival(container, *port).is_none();
+        let reserved = [asked].into_iter().chain(earlier).find(is_reserved);
+        let is_free = |port: &u16| {
+            !self.users.contains_key(port)
+                && !self.mentioned.contains(port)
+                && used_ports(container).all(|own| own != *port)
+        };
+        let first = self.searched.get(&asked).copied().unwrap_or(asked);
+        let port = reserved
+            .or_else(|| (first..=u16::MAX).find(is_free))
+            .ok_or_else(|| format!("no port from {asked} up is free in the pod; give --listen a lower one"))?;
+        if port != asked && self.is_host_network {
+            return Err(format!(
+                "port {asked} is in use in the pod, and on the host's network no other is known to be free; \
+                 give --listen another port, or give each container its own {LISTEN}"
+            ));
+        }
+        if port != asked {
+            notes.push(format!("port {asked} is in use in the pod, so unwedge listens on port {port}"));
+        } else if self.is_host_network {
+            notes.push(format!("it is on the host's network, so port {port} must be free on each node"));
+        }
+        if reserved.is_none() {
+            self.searched.insert(asked, port);
+        }
+        self.users.entry(port).or_default().insert(name_of(container));
+        Ok(port)
+    }
+
+    fn rival(&self, container: &Value, port: u16) -> Option<&str> {
+        self.users.get(&port)?.iter().copied().filter(|name| *name != name_of(container)).min()
+    }
+}
+
+/// The address as `--listen` takes it.
+pub fn written(Address(ip, port): Address) -> String {
+    ip.map_or_else(|| format!(":{port}"), |ip| SocketAddr::new(ip, port).to_string())
+}
+
+/// Any other init container has ended before the next container starts.
+fn is_sidecar(container: &&Value) -> bool {
+    container["restartPolicy"] == "Always"
+}
+
+/// The port that a number, or the name of one of the container's ports, stands for.
+fn resolve(container: &Value, port: &Value) -> Option<u16> {
+    let named = port.as_str().and_then(|name| items(container, "ports").iter().find(|own| name_of(own) == name));
+    let port = named.map_or(port, |declared| &declared["containerPort"]);
+    port.as_u64().or_else(|| port.as_str()?.parse().ok())?.try_into().ok()
+}
+
+/// What the kubelet connects to for the container's probes and hooks.
+fn requests(container: &Value) -> impl Iterator<Item = &Value> {
+    let hooks = ["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]);
+    let handlers = PROBES.map(|probe| &container[probe]).into_iter().chain(hooks);
+    handlers.flat_map(|handler| ["httpGet", "tcpSocket", "grpc"].map(|kind| &handler[kind]))
+}
+
+fn used_ports(container: &Value) -> impl Iterator<Item = u16> {
+    let is_tcp = |declared: &&Value| declared["protocol"].as_str().is_none_or(|protocol| protocol == "TCP");
+    let declared = items(container, "ports").iter().filter(is_tcp).map(|declared| &declared["containerPort"]);
+    declared.chain(requests(container).map(|request| &request["port"])).filter_map(|port| resolve(container, port))
+}
+
+/// A manifest that is written for `--listen` names the port after unwedge, or asks it only for unwedge's paths.
+fn is_meant_for_unwedge(container: &Value, port: u16) -> bool {
+    let is_named = |declared: &Value| declared["containerPort"] == port && name_of(declared).contains("unwedge");
+    let asked = Vec::from_iter(requests(container).filter(|one| resolve(container, &one["port"]) == Some(port)));
+    let is_ours = |request: &&Value| request["path"] == "/livez" || request["path"] == "/readyz";
+    items(container, "ports").iter().any(is_named) || !asked.is_empty() && asked.iter().all(is_ours)
+}
+
+/// A program need not declare its ports, but often has them in words such as `9090` or `--metrics=:9090`.
+fn mentioned_ports(container: &Value) -> Vec<u16> {
+    let values = items(container, "env").iter().filter_map(|variable| variable["value"].as_str()).map(str::to_owned);
+    let texts = Vec::from_iter(values.chain(words(container, "command")).chain(words(container, "args")));
+    texts.iter().flat_map(|text| text.split([' ', '\n', '='])).filter_map(local_port).collect()
+}
+
+fn probed_port(probe: &Probe) -> Option<u16> {
+    match probe {
+        Probe::Tcp(address) => local_port(address),
+        Probe::Http(url) => local_port(&format!("{}:{}", url.host_str()?, url.port_or_known_default()?)),
+        _ => None,
+    }
+}
+
+fn local_port(word: &str) -> Option<u16> {
+    let word = Some(word).filter(|word| word.ends_with(|c: char| c.is_ascii_digit()))?;
+    let Address(ip, port) = policy::from_table(word).ok()?;
+    ip.is_none_or(|ip| ip.is_loopback() || ip.is_unspecified()).then_some(port)
+}

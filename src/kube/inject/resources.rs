@@ -1,0 +1,87 @@
+//! What the init container asks for. A pod is charged the greater of an init container and the sum of
+//! the others, so any more than the least would keep the pod from being resized below it.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use super::items;
+use crate::document::Document;
+use crate::policy::{Rule, Type};
+use crate::preflight::types;
+use crate::text;
+
+/// The runtime needs about half of this memory to start any container.
+const NEEDED: [(&str, &str); 3] = [("cpu", "50m"), ("memory", "32Mi"), ("ephemeral-storage", "32Mi")];
+
+/// The quantity of each resource that the init container asks for, unless the wrapped container has less.
+pub struct Resources(IndexMap<&'static str, Value>);
+
+impl Default for Resources {
+    fn default() -> Self {
+        Self(NEEDED.into_iter().map(|(name, quantity)| (name, quantity.into())).collect())
+    }
+}
+
+impl Resources {
+    /// Takes the quantities in a list such as `cpu=200m,memory=128Mi`.
+    pub fn set(&mut self, list: &str) -> Result<(), String> {
+        for item in list.split(',') {
+            let (name, quantity) = item.split_once('=').unwrap_or((item, ""));
+            let quantity = Value::from(quantity.trim());
+            match self.0.get_mut(name.trim()) {
+                Some(own) if amount(&quantity).is_some_and(|amount| amount > 0.0) => *own = quantity,
+                _ => {
+                    return Err(format!(
+                        "--init-resources: {} is not cpu, memory or ephemeral-storage with a quantity, as in cpu=200m",
+                        text::quote(item)
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Raises each quantity to the minimum that a LimitRange in the document sets for containers.
+    pub fn meet_limit_ranges(&mut self, document: &Document) {
+        let objects = document.root.iter().flat_map(|root| crate::kube::objects(&document.sources[0], root));
+        for object in objects.filter(|object| object.kind == "LimitRange") {
+            let range = serde_json::to_value(object.place.node).unwrap_or_default();
+            for limit in items(&range["spec"], "limits").iter().filter(|limit| limit["type"] == "Container") {
+                for (name, own) in &mut self.0 {
+                    if amount(&limit["min"][name]) > amount(own) {
+                        *own = limit["min"][name].clone();
+                    }
+                }
+            }
+        }
+    }
+
+    /// A quota demands that every container name a resource, and the Guaranteed class that its request
+    /// equal its limit. So each figure that `wrapped` has is kept, and lowered to ours.
+    pub fn beside(&self, pod: &Value, wrapped: &Value) -> Map<String, Value> {
+        let mut requests = Map::new();
+        let mut limits = Map::new();
+        for (&name, ours) in &self.0 {
+            let lower = |theirs: &Value| if amount(theirs) > amount(ours) { ours.clone() } else { theirs.clone() };
+            let request = &wrapped["resources"]["requests"][name];
+            let limit = &wrapped["resources"]["limits"][name];
+            if !request.is_null() {
+                requests.insert(name.to_owned(), lower(request));
+            }
+            if !limit.is_null() {
+                limits.insert(name.to_owned(), lower(limit));
+            } else if amount(request) > Some(0.0) && name != "ephemeral-storage" && pod["resources"].is_null() {
+                // A LimitRange's default limit could be too many times our small request. A limit on storage
+                // is never made up, since the kubelet would hold the whole pod to it.
+                limits.insert(name.to_owned(), ours.clone());
+            }
+        }
+        let parts = [("requests", requests), ("limits", limits)].into_iter().filter(|(_, part)| !part.is_empty());
+        parts.map(|(kind, part)| (kind.to_owned(), part.into())).collect()
+    }
+}
+
+fn amount(quantity: &Value) -> Option<f64> {
+    let rule = Rule { kind: Type::Quantity, ..Rule::default() };
+    quantity.as_f64().or_else(|| Some(types::check(&rule, quantity.as_str()?).ok()??.approximate()))
+}
