@@ -38,5 +38,5 @@ fn run(invocation: sys::Invocation) -> u8 {
         Request::Reply(reply) => Ok(commands::reply(&invocation, &reply)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),
     });
-    done.unwrap_or_else(|mistake| commands::refuse_usage(&settings, mistake))
+    done.unwrap_or_else(|mistake| commands::refuse_usage(&settings, mistake.without_variables(&invocation.args)))
 }

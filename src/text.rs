@@ -31,6 +31,52 @@ pub fn quote(text: &str) -> String {
     format!("{:?}", clip(text, 200))
 }
 
+/// Whether `word` is `NAME=value`, which only a shell takes for the setting of a variable.
+pub fn is_assignment(word: &str) -> bool {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c))
+    };
+    word.split_once('=').is_some_and(|(name, _)| is_name(name))
+}
+
+/// A word of a command line, cut where a value or more arguments may begin, since those may be secret.
+pub fn without_values(word: &str) -> String {
+    // A short option takes its value with no separator, as in `-pSECRET`.
+    if let [b'-', letter, _, ..] = word.as_bytes()
+        && letter.is_ascii_alphabetic()
+    {
+        return format!("{}...", &word[..2]);
+    }
+    let is_separator = |c: char| c.is_whitespace() || "=:,;?".contains(c);
+    match word.split_inclusive(is_separator).next() {
+        Some(first) if !word[first.len()..].trim().is_empty() => format!("{first}..."),
+        _ => word.to_owned(),
+    }
+}
+
+/// `message` without the value of any `NAME=value` among `words`, whether it has all of the value or its start.
+pub fn without_assigned_values(message: &str, words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut message = message.to_owned();
+    for word in words.into_iter().filter(|word| is_assignment(word.as_ref())) {
+        let (name, value) = word.as_ref().split_once('=').unwrap_or_default();
+        let quoted = format!("{value:?}");
+        let forms = [value, &quoted[1..quoted.len() - 1]];
+        let hide = |rest: &str| {
+            let shared = |form: &str| form.bytes().zip(rest.bytes()).take_while(|(own, other)| own == other).count();
+            match rest.floor_char_boundary(forms.map(shared).into_iter().max().unwrap_or_default()) {
+                0 => format!("{name}={rest}"),
+                end => format!("{name}=...{}", &rest[end..]),
+            }
+        };
+        let start = format!("{name}=");
+        let mut parts = message.split(&start);
+        let first = parts.next().unwrap_or_default();
+        message = first.to_owned() + &parts.map(hide).collect::<String>();
+    }
+    message
+}
+
 /// "a, b and c", with `last` as the final word.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>, last: &str) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();

@@ -42,6 +42,18 @@ pub enum Request<'a> {
 #[derive(Debug)]
 pub struct Usage(pub String);
 
+impl Usage {
+    /// A flag such as `-e` takes a variable that was meant for the program, and the message then quotes it.
+    pub fn without_variables(self, args: &[&CStr]) -> Self {
+        let is_variable = |word: &str| {
+            let name = word.split('=').next().unwrap_or_default();
+            !name.contains(char::is_lowercase) || crate::preflight::suspicions::is_secret_name(name)
+        };
+        let words = args.iter().map(|word| word.to_string_lossy()).filter(|word| is_variable(word));
+        Self(crate::text::without_assigned_values(&self.0, words))
+    }
+}
+
 impl From<PolicyError> for Usage {
     fn from(PolicyError(message): PolicyError) -> Self {
         Self(message)
@@ -114,7 +126,13 @@ fn is_subcommand(word: &CStr) -> bool {
 
 /// clap's message and tips, less its usage block.
 fn on_one_line(error: &clap::Error) -> Usage {
-    let rendered = error.to_string();
+    let mut rendered = error.to_string();
+    // A word that we do not know may be meant for the program, and hold a secret.
+    if error.kind() == clap::error::ErrorKind::UnknownArgument
+        && let Some(word) = error.get(clap::error::ContextKind::InvalidArg).map(ToString::to_string)
+    {
+        rendered = rendered.replace(&word, &crate::text::without_values(&word));
+    }
     let lines = rendered.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let parts = lines.map(|line| line.trim().trim_start_matches("error: ").trim_start_matches("tip: "));
     let parts: Vec<_> = parts.filter(|part| !part.is_empty() && !part.starts_with("to pass")).collect();

@@ -9,10 +9,11 @@ use crate::cli::{FileOption, Usage};
 use crate::document::{Flaw, Format, Node, Value};
 use crate::kube::{self, Store, Stores};
 use crate::policy::{Policy, Rule, Type};
-use crate::preflight::files::Reading;
+use crate::preflight::files::{Reading, pasted};
 use crate::preflight::{self, Environment, suspicions, types};
 use crate::report::log;
 use crate::sys::Invocation;
+use crate::text;
 
 const PREAMBLE: &str = "# A starter policy. Keep what the program reads, and check each guess.\n\
     # `required` refuses to start without it. `public` lets a bad value be printed.\n";
@@ -38,7 +39,7 @@ const AMBIENT_PREFIXES: [&str; 6] = ["UNWEDGE_", "KUBERNETES_", "LC_", "XDG_", "
 pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, Usage> {
     let env = Environment::from_entries(&invocation.env);
     let Some(file) = file else { return Ok(print(invocation, &(PREAMBLE.to_owned() + &variables(&[env])))) };
-    let (readings, mut found) = invocation.signals.interruptible(|| show::read(file, &env))?;
+    let (mut readings, mut found) = invocation.signals.interruptible(|| show::read(file, &env))?;
     let broken = readings.iter().filter(|reading| {
         reading.document.problems.iter().any(|problem| matches!(problem.flaw, Flaw::Syntax | Flaw::Limit))
     });
@@ -47,6 +48,7 @@ pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, U
         preflight::settle(&Policy::default(), found).iter().for_each(log::finding);
         return Ok(deliver(invocation, 78));
     }
+    readings.iter_mut().for_each(drop_pasted_lines);
     let body = match (readings.first(), workloads(&readings)) {
         (_, Some(drafted)) => drafted,
         (Some(first), _) if first.format == Format::Dotenv => {
@@ -55,6 +57,27 @@ pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, U
         _ => config(file, &readings),
     };
     Ok(print(invocation, &(PREAMBLE.to_owned() + &body)))
+}
+
+/// The lines of a pasted value are read as keys, and a draft would print them as names.
+fn drop_pasted_lines(reading: &mut Reading) {
+    let lines = reading.pasted_lines();
+    let source = &reading.document.sources[0];
+    let Some(Node { value: Value::Map(map), .. }) = &mut reading.document.root else { return };
+    let mut dropped: Vec<usize> = Vec::new();
+    map.retain(|_, entry| {
+        let (line, _) = source.line_at(entry.key.start as usize);
+        dropped.extend(lines.get(&line));
+        !lines.contains(&line)
+    });
+    if let Some(first) = dropped.iter().min() {
+        log::warn(&format!(
+            "{}:{first}: left out {} that may be part of a value, and not a key; {}",
+            source.name,
+            text::count(dropped.len(), "line"),
+            pasted::remedy(reading.format)
+        ));
+    }
 }
 
 /// For the first container of each pod, since the others are mostly sidecars.
@@ -81,6 +104,7 @@ fn variables(envs: &[Environment]) -> String {
             !AMBIENT.contains(&name)
                 && !AMBIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 && !preflight::is_link(name, env)
+                && !env.value(name).is_some_and(|value| pasted::is_encoded(name, value))
         };
         env.iter()
             .filter(|(name, _)| is_own(name))

@@ -13,7 +13,7 @@ use nix::unistd::{AccessFlags, access};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Endianness, ReadCache};
 
-use crate::text::quote;
+use crate::text::{self, quote};
 
 /// As deep as the kernel follows one interpreter to the next.
 const MAX_INTERPRETERS: u8 = 5;
@@ -37,14 +37,17 @@ impl ExecFailure {
             _ => Errno::ENOENT,
         };
         let reason = match (path, paths) {
-            (Some(path), _) => fault(path, MAX_INTERPRETERS).map_or_else(
+            (Some(path), _) if is_visible(&path) => fault(path, MAX_INTERPRETERS).map_or_else(
                 || format!("{}: {}", path.display(), errno.desc().to_lowercase()),
                 |fault| format!("{} {fault}", path.display()),
             ),
-            (None, [only]) if !only.as_os_str().as_bytes().contains(&b' ') => {
-                format!("{} does not exist", only.display())
-            }
-            (None, [only]) => format!("no such file exists{SPACES}: {}", first_word(only)),
+            (_, [first, ..]) if is_assignment(first) => ASSIGNMENT.to_owned(),
+            (Some(path), _) => fault(path, MAX_INTERPRETERS).map_or_else(
+                || format!("{}: {}", shown(path), errno.desc().to_lowercase()),
+                |fault| format!("{} {fault}", shown(path)),
+            ),
+            (None, [only]) if !only.as_os_str().as_bytes().contains(&b' ') => format!("{} does not exist", shown(only)),
+            (None, [only]) => format!("no such file exists{SPACES}: {}", shown(only)),
             (None, _) if paths.iter().all(|path| path.as_os_str().as_bytes().contains(&b' ')) => {
                 format!("it is not on PATH{SPACES}")
             }
@@ -59,9 +62,18 @@ impl ExecFailure {
 }
 
 const SPACES: &str = "; its name has a space in it, so the arguments may need to be separate words";
+const ASSIGNMENT: &str =
+    "only a shell takes NAME=value for a variable; put `env` before it, with each as a word of its own";
 
-fn first_word(path: &Path) -> String {
-    format!("{} ...", path.to_string_lossy().split(' ').next().unwrap_or_default())
+/// Whether the command, which may have a directory of PATH before it, is `NAME=value`.
+fn is_assignment(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    text::is_assignment(&path.to_string_lossy()) || text::is_assignment(&name.to_string_lossy())
+}
+
+/// A path that names no file may be a whole command line, with secrets in it.
+fn shown(path: &Path) -> String {
+    text::without_values(&path.to_string_lossy())
 }
 
 /// What is wrong with `path`, in words that follow its name.

@@ -4,6 +4,7 @@ mod ci;
 pub mod findings;
 pub mod log;
 mod outcome;
+mod passwords;
 mod secrets;
 pub mod sink;
 mod termination;

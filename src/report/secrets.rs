@@ -1,6 +1,12 @@
-//! Keeps the values of variables out of the child's lines that we quote.
+//! Keeps the values of variables, and passwords from anywhere, out of the child's lines that we quote.
 
-use crate::policy::Policy;
+use std::ops::Range;
+
+use indexmap::IndexMap;
+use percent_encoding::percent_decode_str;
+
+use super::passwords;
+use crate::policy::{Policy, Probe};
 use crate::preflight::Environment;
 use crate::preflight::suspicions::is_secret_name;
 
@@ -11,38 +17,146 @@ const SHORTEST_SECRET: usize = 3;
 const PLACES: [&str; 11] =
     ["PATH", "HOME", "PWD", "OLDPWD", "SHELL", "TERM", "LANG", "HOSTNAME", "TMPDIR", "JAVA_HOME", "_"];
 
+/// What stands for a secret that no variable holds.
+const MASK: &str = "***";
+
 pub struct Secrets {
-    /// Each value with its variable's name, longest first.
-    values: Vec<(String, String)>,
+    /// Each secret, and what is shown in its place.
+    masks: IndexMap<String, String>,
 }
 
 impl Secrets {
-    pub fn of(policy: &Policy, env: &Environment) -> Self {
-        let mut values = Vec::new();
-        for (name, variable) in env.iter() {
-            if !PLACES.contains(&name) && !policy.env.get(name).is_some_and(|rule| rule.public) {
-                let shortest = if is_secret_name(name) { SHORTEST_SECRET } else { SHORTEST };
-                let parts = variable.value.iter().flat_map(|value| value.lines()).map(str::trim);
-                values
-                    .extend(parts.filter(|part| part.len() >= shortest).map(|part| (part.to_owned(), name.to_owned())));
-            }
+    /// `command` is the program and its arguments.
+    pub fn of(policy: &Policy, env: &Environment, command: &[String]) -> Self {
+        let mut secrets = Self { masks: IndexMap::new() };
+        let variables = env.iter().filter(|(name, _)| !PLACES.contains(name));
+        let variables = Vec::from_iter(variables.filter_map(|(name, variable)| Some((name, variable.value.as_ref()?))));
+        for (name, value) in variables.iter().filter(|(name, _)| !policy.env.get(*name).is_some_and(|rule| rule.public))
+        {
+            let shortest = if is_secret_name(name) { SHORTEST_SECRET } else { SHORTEST };
+            secrets.add(value, shortest, &format!("${{{name}}}"));
         }
-        values.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
-        Self { values }
+        let mut found = passwords::in_command(command);
+        found.extend(variables.iter().flat_map(|(name, value)| passwords::in_variable(name, value)));
+        for probe in policy.wait.probes.iter().chain(policy.startup.ready.iter()).chain(policy.live.probe.iter()) {
+            found.extend(in_probe(probe));
+        }
+        for password in found {
+            secrets.add(&password, SHORTEST_SECRET, MASK);
+        }
+        secrets
     }
 
-    /// Puts `${NAME}` in the place of each value.
-    pub fn mask(&self, line: &str) -> String {
-        let present: Vec<_> = self.values.iter().filter(|(value, _)| line.contains(value)).collect();
-        let (mut masked, mut rest) = (String::new(), line);
-        while let Some(next) = rest.chars().next() {
-            let (shown, length) = match present.iter().find(|(value, _)| rest.starts_with(value)) {
-                Some((value, name)) => (format!("${{{name}}}"), value.len()),
-                None => (next.to_string(), next.len_utf8()),
-            };
-            masked += &shown;
-            rest = &rest[length..];
+    /// A program may log a secret as it was given, or after it has taken it out of a URL or put it into a form.
+    fn add(&mut self, secret: &str, shortest: usize, mask: &str) {
+        for line in secret.lines().map(str::trim) {
+            let decoded = percent_decode_str(line).decode_utf8_lossy();
+            let from_form = percent_decode_str(&line.replace('+', " ")).decode_utf8_lossy().into_owned();
+            for form in [line.to_owned(), decoded.replace(' ', "+"), decoded.into_owned(), from_form] {
+                if form.trim().len() >= shortest {
+                    self.masks.entry(form).or_insert_with(|| mask.to_owned());
+                }
+            }
         }
-        masked
+    }
+
+    /// Puts `${NAME}` in the place of a variable's value, and `***` in the place of any other secret.
+    pub fn mask(&self, line: &str) -> String {
+        let mut found: Vec<(Range<usize>, &str)> = Vec::new();
+        for reading in Reading::all(line) {
+            for (secret, mask) in &self.masks {
+                let starts = memchr::memmem::find_iter(&reading.bytes, secret);
+                found.extend(
+                    starts.map(|start| (reading.offsets[start]..reading.offsets[start + secret.len()], &**mask)),
+                );
+            }
+        }
+        found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
+        let mut masked = String::new();
+        let mut done = 0;
+        for (range, mask) in found {
+            if range.end > done {
+                masked += line.get(done..range.start).unwrap_or_default();
+                masked += mask;
+                done = range.end;
+            }
+        }
+        masked + line.get(done..).unwrap_or_default()
+    }
+}
+
+fn in_probe(probe: &Probe) -> Vec<String> {
+    match probe {
+        Probe::Http(url) => {
+            let values = url.query_pairs().map(|(_, value)| value.into_owned());
+            values.filter(|value| value.len() >= SHORTEST).chain(passwords::in_text(url.as_str())).collect()
+        }
+        Probe::Exec(words) => {
+            passwords::in_command(&Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned())))
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// A line with some of its escapes undone.
+struct Reading {
+    bytes: Vec<u8>,
+    /// Where in the line each byte comes from, and then the line's length.
+    offsets: Vec<usize>,
+}
+
+/// The bytes that the escape at the start of a text stands for, and the escape's length.
+type Escape = Option<(Vec<u8>, usize)>;
+
+impl Reading {
+    /// The line as it is, as a JSON string, as JSON inside JSON, and each of those as part of a URL.
+    fn all(line: &str) -> Vec<Self> {
+        let mut all = vec![Self { bytes: line.into(), offsets: (0..=line.len()).collect() }];
+        for _ in 0..2 {
+            let unescaped = all.last().and_then(|last| last.decoded(backslash_escape));
+            all.extend(unescaped);
+        }
+        let from_urls = Vec::from_iter(all.iter().filter_map(|reading| reading.decoded(percent_escape)));
+        all.extend(from_urls);
+        all
+    }
+
+    /// None if the text has no such escape.
+    fn decoded(&self, escape: fn(&[u8]) -> Escape) -> Option<Self> {
+        let mut new = Self { bytes: Vec::new(), offsets: Vec::new() };
+        let mut at = 0;
+        while let Some(&byte) = self.bytes.get(at) {
+            let (meant, length) = escape(&self.bytes[at..]).unwrap_or((vec![byte], 1));
+            new.offsets.extend(meant.iter().map(|_| self.offsets[at]));
+            new.bytes.extend(meant);
+            at += length;
+        }
+        new.offsets.push(self.offsets[at]);
+        (new.bytes != self.bytes).then_some(new)
+    }
+}
+
+fn hex(digits: Option<&[u8]>) -> Option<u16> {
+    u16::from_str_radix(str::from_utf8(digits?).ok()?, 16).ok()
+}
+
+fn percent_escape(text: &[u8]) -> Escape {
+    Some((vec![hex(text.strip_prefix(b"%")?.get(..2))? as u8], 3))
+}
+
+/// The escapes of JSON, and those that Python, Go and shells add to them.
+fn backslash_escape(text: &[u8]) -> Escape {
+    match text.strip_prefix(b"\\")? {
+        [b'u', ..] => {
+            let unit = |at: usize| hex(text.get(at..)?.strip_prefix(b"\\u")?.get(..4));
+            let meant = char::decode_utf16([unit(0)?].into_iter().chain(unit(6))).next()?.ok()?;
+            Some((meant.to_string().into_bytes(), 6 * meant.len_utf16()))
+        }
+        [b'x', digits @ ..] => Some((vec![hex(digits.get(..2))? as u8], 4)),
+        [b'n', ..] => Some((vec![b'\n'], 2)),
+        [b'r', ..] => Some((vec![b'\r'], 2)),
+        [b't', ..] => Some((vec![b'\t'], 2)),
+        [mark, ..] if mark.is_ascii_punctuation() || *mark == b' ' => Some((vec![*mark], 2)),
+        _ => None,
     }
 }

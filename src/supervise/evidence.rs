@@ -99,7 +99,8 @@ impl Supervisor<'_> {
     }
 
     fn last_output(&self) -> Vec<String> {
-        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.surroundings.env));
+        let command = self.launch.map(|launch| launch.words()).unwrap_or_default();
+        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.surroundings.env), &command);
         let status = self.notify.iter().flat_map(|notify| &notify.status);
         let status = status
             .map(|status| format!("STATUS={}", text::escape(&text::clip(&secrets.mask(status), MAX_STATUS_BYTES))));

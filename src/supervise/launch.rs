@@ -74,11 +74,11 @@ impl<'a> Launch<'a> {
         Self { sockets: surroundings.sockets, ..Self::new(command, surroundings) }
     }
 
-    /// The program, without arguments that were put in the same word by mistake.
+    /// The program, without a value or arguments that were put in the same word by mistake.
     pub fn name(&self) -> String {
         let program = self.command[0].to_string_lossy();
-        let name = match program.split_once(' ') {
-            Some((first, _)) if self.found().is_none() => format!("\"{first} ...\""),
+        let name = match text::without_values(&program) {
+            cut if cut != program && self.found().is_none() => format!("\"{cut}\""),
             _ if program.is_empty() => "\"\"".to_owned(),
             _ => program.into_owned(),
         };

@@ -46,7 +46,7 @@ impl<'a> Getopt<'a> {
     fn long(&mut self, word: &'static [u8]) -> Item {
         let mut parts = word.splitn(2, |&byte| byte == b'=');
         let (start, value) = (parts.next().unwrap_or_default(), parts.next());
-        let shown = || text::escape(&String::from_utf8_lossy(word));
+        let shown = || text::escape(&text::without_values(&String::from_utf8_lossy(word)));
         let mut fitting = self.long.iter().filter(|(name, _)| name.as_bytes().starts_with(start));
         let &(name, letter) = match (fitting.next(), fitting.next()) {
             (Some(only), None) => only,

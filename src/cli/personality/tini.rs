@@ -34,7 +34,8 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     let mut flags = Getopt::new("sgwvlhe:p:", &[], &invocation.args);
     for flag in &mut flags {
         let (letter, value) = flag.map_err(mistake)?;
-        let not = |what| mistake(format!("-{letter}: {} is not {what}", text::quote(&String::from_utf8_lossy(value))));
+        let given = text::quote(&text::without_values(&String::from_utf8_lossy(value)));
+        let not = |what| mistake(format!("-{letter}: {given} is not {what}"));
         match letter {
             's' => process.subreaper = Some(true),
             'g' => process.signal_group = true,

@@ -2,10 +2,13 @@
 
 mod declared;
 pub mod expect;
+pub mod pasted;
 mod schema;
 mod set_string;
 
 pub use declared::check_declared;
+
+use std::collections::BTreeSet;
 
 use super::{Environment, Finding, Location, host, suspicions};
 use crate::document::{Context, Document, Flaw, Format, Place, Problem, Source, Span, Value};
@@ -96,6 +99,26 @@ impl<'a> Reading<'a> {
             let judged = findings.iter().map(|finding| finding.subject.clone()).collect();
             self.leftovers(&root, &judged, &mut findings);
         }
+        self.without_pasted_text(findings)
+    }
+
+    /// The lines that look like the rest of a value, which the format reads as keys.
+    pub fn pasted_lines(&self) -> BTreeSet<usize> {
+        pasted::lines(&self.document.sources[0], self.format)
+    }
+
+    /// A finding names its key, which on such a line is part of a value.
+    fn without_pasted_text(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
+        let lines = if findings.is_empty() { BTreeSet::new() } else { self.pasted_lines() };
+        for finding in findings.iter_mut().filter(|one| one.location.line.is_some_and(|line| lines.contains(&line))) {
+            finding.subject = self.subject("").to_owned();
+            finding.location.excerpt = None;
+            finding.cause = Some("this line looks like part of a value that runs over several lines".to_owned());
+            finding.fix = Some(pasted::remedy(self.format).to_owned());
+            if finding.rule != RuleId::FileSyntax {
+                finding.message = "has a line that is read as a key, and is not shown".to_owned();
+            }
+        }
         findings
     }
 
@@ -118,7 +141,7 @@ impl<'a> Reading<'a> {
         let problems = self.document.problems.iter();
         let problems = problems
             .filter(|problem| is_sure || problem.flaw != Flaw::Syntax || !self.may_be_another_language(problem));
-        problems.map(|problem| self.finding(problem, is_sure && !is_manifest)).collect()
+        self.without_pasted_text(problems.map(|problem| self.finding(problem, is_sure && !is_manifest)).collect())
     }
 
     /// Nobody declared its format, so a template for it, or a dialect of it, is not a fault.
