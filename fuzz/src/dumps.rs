@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::diagnose::{self, Occasion, Process, Runtime, RuntimeKind, Situation, Thread};
-use crate::input;
 use crate::parsers::{go, jvm};
+use crate::{files, input};
 
 const MAX_FRAMES: usize = 64;
 const MAX_NAME_BYTES: usize = 200;
@@ -29,7 +29,7 @@ pub fn jvm_dump(input: &[u8]) {
 }
 
 pub fn go_dump(input: &[u8]) {
-    let threads = go::dump::parse(&input::text(input));
+    let threads = go::dump::parse(&input::text(input), &files::budget());
     assert!(threads.iter().all(|thread| thread.tid < 0), "a goroutine could pass for a thread");
     check(process(RuntimeKind::Go, threads));
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
+use crate::diagnose::budget::Budget;
 use crate::diagnose::{self, ExecFailure, Licence, Process, Scope, Thread};
 use crate::parsers::collect::{descriptors, futex};
 use crate::parsers::jvm::tables::Tables;
@@ -44,8 +45,8 @@ pub fn proc_text(input: &[u8]) {
     fs::write(&*FILE, &text).unwrap();
     assert!(TASK.stat().is_none_or(|stat| text.contains(&format!("({})", stat.name))));
     assert!(Mapping::all(TASK).iter().all(|mapping| mapping.path.starts_with('/') && !mapping.path.contains('\n')));
-    assert!(net::inet_sockets(TASK).len() <= 2 * text.lines().count());
-    assert!(net::unix_sockets(TASK).len() <= text.lines().count());
+    assert!(net::inet_sockets(TASK).count() <= 2 * text.lines().count());
+    assert!(net::unix_sockets(TASK).count() <= text.lines().count());
     assert!(descriptors::blocker(&text, 1, 1).is_none_or(|pid| pid > 0));
     let word = |address: u64| Some(u32::from_le_bytes(*input.get(address as usize..)?.first_chunk()?).into());
     let wait = TASK.syscall().map(|call| futex::decode(call.args, word, |tid| Some((tid.try_into().ok()?, true))));
@@ -57,8 +58,11 @@ pub fn elf(input: &[u8]) {
     static FILE: LazyLock<PathBuf> = LazyLock::new(|| {
         let file = lay_out(&["exe", "mem"]);
         symlink("/", TASK.path("root")).unwrap();
-        fs::write(TASK.path("maps"), format!("0-100000 r-xp 0 0:0 1 {}\n", file.display())).unwrap();
-        fs::write(TASK.path("auxv"), [libc::AT_ENTRY, 0].map(u64::to_le_bytes).as_flattened()).unwrap();
+        fs::write(
+            TASK.path("maps"),
+            format!("0-1000 r--p 0 0:0 1 {0}\n1000-100000 r-xp 1000 0:0 1 {0}\n", file.display()),
+        )
+        .unwrap();
         file
     });
     // A #! line would lead to this machine's own files.
@@ -74,8 +78,12 @@ pub fn elf(input: &[u8]) {
     std::hint::black_box(Tables::load(TASK, &Mapping::all(TASK)[0]));
     let mut process =
         Process { pid: PID, threads: vec![Thread { tid: PID, ..Thread::default() }], ..Process::default() };
-    diagnose::inspect_runtime(&mut process, &scope());
+    diagnose::inspect_runtime(&mut process, &scope(), &budget());
     dumps::check(process);
+}
+
+pub(crate) fn budget() -> Budget {
+    Budget::within(u64::MAX)
 }
 
 /// It allows no signal.

@@ -39,7 +39,9 @@ mod unwedge {
         pub mod pipe;
         pub mod proc;
         pub mod reactor;
+        pub mod room;
         pub mod signal;
+        pub mod status;
         pub mod syscall;
         pub mod terminal;
         pub mod user;

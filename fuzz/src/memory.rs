@@ -3,12 +3,14 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::panic::Location;
 
 pub use crate::sys::intact_memory::Mapping;
 use crate::sys::{intact_memory, proc::Task};
 
 const PATCH_BYTES: usize = 16;
+const MAX_RANGE_BYTES: u64 = 16 << 20;
 const MAX_STRING_BYTES: usize = 256;
 
 /// An address and a length.
@@ -117,6 +119,14 @@ impl Memory {
     #[track_caller]
     pub fn word(&self, address: u64) -> Option<u64> {
         self.number(address, 8)
+    }
+
+    /// One read, so that the whole range counts as one site.
+    #[track_caller]
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let length = range.end.saturating_sub(range.start).min(MAX_RANGE_BYTES);
+        let bytes = self.bytes(range.start, length as usize).unwrap_or_default();
+        Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))).into_iter()
     }
 
     #[track_caller]

@@ -72,7 +72,7 @@ impl Runtime {
         assert!(lines.any(|line| line.unwrap() == "ready"), "{} {argument} did not start", program.display());
         let pid = Pid::from_raw(child.id().cast_signed());
         let look = |_| {
-            let process = diagnose::take(&[pid]).pop()?;
+            let process = diagnose::take(&[pid], &files::budget()).pop()?;
             let (recording, is_whole) = Recording::of(|| (self.look)(process.clone()));
             is_whole.then_some((process, recording))
         };
@@ -92,7 +92,7 @@ impl Runtime {
 }
 
 fn inspect(mut process: Process) -> bool {
-    diagnose::inspect_runtime(&mut process, &files::scope());
+    diagnose::inspect_runtime(&mut process, &files::scope(), &files::budget());
     let has_stack = process.threads.iter().any(|thread| !thread.stack.is_empty());
     let is_whole =
         process.runtime.is_some() && process.missing.is_empty() && (has_stack || !process.handles.is_empty());

@@ -1,6 +1,7 @@
 //! `unwedge explain PID`: why is this process tree stuck? It is left as it was.
 
-use std::sync::{Arc, mpsc};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::print;
@@ -8,7 +9,12 @@ use crate::cli::Usage;
 use crate::diagnose::{self, Diagnosis, Licence, Scope, Situation};
 use crate::report::{Format, Report};
 use crate::sys::proc::{self, Task};
-use crate::sys::{Invocation, Pid, worker};
+use crate::sys::room::Room;
+use crate::sys::worker::{self, Failure};
+use crate::sys::{Invocation, Pid};
+
+/// With fewer pids to spare we start no thread, since the program may share them and be about to need one.
+const PIDS_FOR_A_THREAD: u64 = 8;
 
 pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, Usage> {
     if !proc::is_usable() {
@@ -26,18 +32,29 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
         licence.signal_for(request).is_some_and(|number| process.signal(number).is_ok())
     });
     let scope = Scope { deadline, licence, tap: None, supervisor };
-    let (sender, results) = mpsc::channel();
-    let started = worker::run("diagnose", move || {
+    let best = Arc::new(Mutex::new(None));
+    let best_so_far = Arc::clone(&best);
+    let examine = move || {
         let mut pids = proc::family_of(vec![Pid::from_raw(root)], usize::MAX);
         pids.retain(|&pid| pid != Pid::this());
         diagnose::examine(&pids, &scope, &Situation { root, ..Situation::default() }, &|result| {
-            let _ = sender.send(result);
+            *best_so_far.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
         });
-    });
-    let failure = started.err().map_or("/proc did not answer in time".to_owned(), |failure| failure.to_string());
-    let arrivals = std::iter::from_fn(|| results.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok());
-    // Ctrl-C waits for this, or a JVM's attach trigger might be left behind.
-    let diagnosis = arrivals.last().unwrap_or_else(|| Diagnosis::unknown(&failure));
+    };
+    // Only on a thread of its own can a read of /proc that hangs be given up.
+    let finished = if Room::own().pids >= PIDS_FOR_A_THREAD {
+        worker::run("diagnose", examine).and_then(|mut job| job.wait(diagnose::LIMIT))
+    } else {
+        catch_unwind(AssertUnwindSafe(examine)).map_err(|_| Failure::Panicked)
+    };
+    let failure = match finished {
+        Ok(()) | Err(Failure::TimedOut) => "/proc did not answer in time".to_owned(),
+        Err(failure) => failure.to_string(),
+    };
+    let best = best.lock().unwrap_or_else(PoisonError::into_inner).take();
+    let diagnosis = best.unwrap_or_else(|| Diagnosis::unknown(&failure));
+    // Ctrl-C is held back until the report is printed, so it cannot leave a trigger file behind either.
+    diagnose::remove_attach_triggers();
 
     let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);
     let text = if format == Format::Json {

@@ -1,6 +1,7 @@
 //! The runtimes that can say more than the kernel does. Each has an `inspect`, which adds to a
 //! snapshot, and an `explain`, which only reads one.
 
+use super::budget::Budget;
 use super::{Process, RuntimeKind, Scope, Situation, go, jvm, native, node, ownerless, python};
 
 /// What a runtime makes of its process, where the wait-for graph alone would not say it.
@@ -15,11 +16,11 @@ pub struct Clue {
 }
 
 /// Returns false if the process is not of this runtime.
-type Inspect = fn(&mut Process, &Scope) -> bool;
+type Inspect = fn(&mut Process, &Scope, &Budget) -> bool;
 
-pub fn inspect(process: &mut Process, scope: &Scope) {
+pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) {
     let runtimes: [Inspect; 5] = [jvm::inspect, python::inspect, node::inspect, go::inspect, native::inspect];
-    let _ = runtimes.iter().any(|inspect| inspect(process, scope));
+    let _ = runtimes.iter().any(|inspect| inspect(process, scope, budget));
 }
 
 pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {

@@ -21,6 +21,13 @@ pub struct Scope {
     pub supervisor: Supervisor,
 }
 
+impl Scope {
+    /// Asks the supervisor for a signal that the licence allows, and returns whether it was sent.
+    pub fn ask(&self, process: Identity, request: Request) -> bool {
+        self.licence.signal_for(request).is_some() && (self.supervisor)(process, request)
+    }
+}
+
 /// A diagnosis sends no signal by itself. It asks whoever started it, and learns whether the signal was sent.
 pub type Supervisor = Arc<dyn Fn(Identity, Request) -> bool + Send + Sync>;
 
@@ -92,7 +99,13 @@ pub struct Tap(Arc<Wire>);
 #[derive(Default)]
 struct Wire {
     turn: Mutex<()>,
-    heard: Mutex<Option<[Vec<u8>; 2]>>,
+    heard: Mutex<Option<Heard>>,
+}
+
+struct Heard {
+    streams: [Vec<u8>; 2],
+    /// How many more bytes may be kept.
+    room: usize,
 }
 
 /// Only one listens at a time, so that two dumps do not mix.
@@ -108,14 +121,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Tap {
     /// `stream` is 0 or 1.
     pub fn feed(&self, stream: usize, bytes: &[u8]) {
-        if let Some(heard) = lock(&self.0.heard).as_mut().map(|both| &mut both[stream]) {
-            heard.extend(&bytes[..bytes.len().min(MAX_HEARD_BYTES - heard.len())]);
+        if let Some(heard) = lock(&self.0.heard).as_mut() {
+            let kept = &bytes[..bytes.len().min(heard.room)];
+            heard.streams[stream].extend(kept);
+            heard.room -= kept.len();
         }
     }
 
-    pub fn listen(&self) -> Listening<'_> {
+    /// Keeps up to `limit` bytes of what is written from now on.
+    pub fn listen(&self, limit: usize) -> Listening<'_> {
         let turn = lock(&self.0.turn);
-        *lock(&self.0.heard) = Some(Default::default());
+        *lock(&self.0.heard) = Some(Heard { streams: Default::default(), room: limit.min(MAX_HEARD_BYTES) });
         Listening { wire: &self.0, _turn: turn }
     }
 }
@@ -123,8 +139,8 @@ impl Tap {
 impl Listening<'_> {
     /// All that was written since we began to listen: one stream, and then the other.
     pub fn text(&self) -> String {
-        String::from_utf8_lossy(&lock(&self.wire.heard).as_ref().map(|both| both.join(&b'\n')).unwrap_or_default())
-            .into_owned()
+        let bytes = lock(&self.wire.heard).as_ref().map(|heard| heard.streams.join(&b'\n'));
+        String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
     }
 }
 

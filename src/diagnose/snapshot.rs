@@ -27,6 +27,9 @@ pub struct Process {
     /// What could not be seen, and why: "no thread dump, as /tmp is read-only".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
+    /// Its stacks can be had only from a dump that ends it.
+    #[serde(skip)]
+    pub wants_fatal_dump: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

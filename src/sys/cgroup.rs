@@ -23,21 +23,56 @@ impl Cgroup {
         Self { mount: MOUNT.into(), membership: task.text("cgroup").unwrap_or_default() }
     }
 
-    /// The text of a file in each group from this one up. A container may see its group at the root
-    /// of the mount, whatever its membership calls it.
+    /// Its groups as the process itself has them mounted.
+    pub fn as_mounted_by(task: Task) -> Self {
+        Self { mount: task.path(&format!("root{MOUNT}")), ..Self::of(task) }
+    }
+
+    /// The directory of each group from this one up. `controller` is empty for version 2. A container
+    /// may see its group at the root of the mount, whatever its membership calls it.
+    fn directories(&self, controller: &'static str) -> impl Iterator<Item = PathBuf> {
+        let mut groups = self.membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let own = groups.find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
+        let own = Path::new(own.map_or("", |(_, path)| path.trim_start_matches('/')));
+        own.ancestors().map(move |group| self.mount.join(controller).join(group))
+    }
+
+    /// The text of a file in each group from this one up.
     fn files(
         &self,
         version_2: &'static str,
         controller: &'static str,
         version_1: &'static str,
     ) -> impl Iterator<Item = String> {
-        let paths = [("", version_2), (controller, version_1)].into_iter().flat_map(move |(controller, file)| {
-            let mut groups = self.membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
-            let own = groups.find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
-            let own = Path::new(own.map_or("", |(_, path)| path.trim_start_matches('/')));
-            own.ancestors().map(move |group| self.mount.join(controller).join(group).join(file))
-        });
+        let paths = [("", version_2), (controller, version_1)]
+            .into_iter()
+            .flat_map(move |(controller, file)| self.directories(controller).map(move |group| group.join(file)));
         paths.filter_map(|path| read_to_string(path).ok())
+    }
+
+    /// The bytes that can be added before the tightest limit, in this group or one above it, is met.
+    pub fn spare_memory(&self) -> Option<u64> {
+        let limits = [
+            ("", "memory.max", "memory.current"),
+            ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+            ("memory", "memory.memsw.limit_in_bytes", "memory.memsw.usage_in_bytes"),
+        ];
+        let spare = |(controller, limit, usage)| {
+            self.directories(controller).filter_map(move |group| {
+                let limit = number(&group, limit).filter(|limit| *limit < NO_LIMIT)?;
+                let cache = reclaimable(&read_to_string(group.join("memory.stat")).unwrap_or_default());
+                Some(limit.saturating_sub(number(&group, usage)?.saturating_sub(cache)))
+            })
+        };
+        limits.into_iter().flat_map(spare).min()
+    }
+
+    /// The threads that can be started before the tightest limit, in this group or one above it, is met.
+    pub fn spare_pids(&self) -> Option<u64> {
+        let groups = self.directories("").chain(self.directories("pids"));
+        groups
+            .filter_map(|group| Some(number(&group, "pids.max")?.saturating_sub(number(&group, "pids.current")?)))
+            .min()
     }
 
     /// The lowest one above it, in bytes.
@@ -62,6 +97,21 @@ impl Cgroup {
         self.files("cgroup.events", "freezer", "freezer.state")
             .any(|text| counter(&text, "frozen") == Some(1) || text.trim() == "FROZEN")
     }
+}
+
+fn number(group: &Path, file: &str) -> Option<u64> {
+    read_to_string(group.join(file)).ok()?.trim().parse().ok()
+}
+
+/// The page cache that the kernel can surely drop, from a group's `memory.stat`: half of what is clean,
+/// and either inactive or mapped by nobody. Files on a tmpfs are in none of these counters.
+fn reclaimable(stat: &str) -> u64 {
+    let bytes = |version_2, version_1| counter(stat, version_1).or(counter(stat, version_2)).unwrap_or(0);
+    let inactive = bytes("inactive_file", "total_inactive_file");
+    let all = inactive.saturating_add(bytes("active_file", "total_active_file"));
+    let unmapped = all.saturating_sub(bytes("file_mapped", "total_mapped_file"));
+    let unwritten = bytes("file_dirty", "total_dirty").saturating_add(bytes("file_writeback", "total_writeback"));
+    inactive.max(unmapped).saturating_sub(unwritten) / 2
 }
 
 fn counter(text: &str, name: &str) -> Option<u64> {
@@ -92,6 +142,32 @@ mod tests {
         assert_eq!(limit("4:cpu,memory:/a\n0::/\n", &[("memory/a/memory.limit_in_bytes", "7\n")]), Some(7));
         assert_eq!(limit("4:memory:/docker/a\n", &[("memory/memory.limit_in_bytes", "7\n")]), Some(7));
         assert_eq!(limit("4:memory:/\n", &[("memory/memory.limit_in_bytes", "9223372036854771712\n")]), None);
+    }
+
+    #[test]
+    fn the_tightest_group_decides_what_is_spare_and_only_clean_cache_is_added() {
+        let version_2 = [
+            ("a/b/memory.max", "1000\n"),
+            ("a/b/memory.current", "100\n"),
+            ("a/memory.max", "2000\n"),
+            ("a/memory.current", "1990\n"),
+            ("a/memory.stat", "shmem 900\nfile_mapped 300\nfile_dirty 40\ninactive_file 100\nactive_file 400\n"),
+            ("a/b/pids.max", "max\n"),
+            ("a/b/pids.current", "3\n"),
+            ("a/pids.max", "10\n"),
+            ("a/pids.current", "12\n"),
+        ];
+        let spare = |group: &Cgroup| (group.spare_memory(), group.spare_pids());
+        assert_eq!(with("0::/a/b\n", &version_2, spare), (Some(10 + 80), Some(0)));
+        let version_1 = [
+            ("memory/memory.limit_in_bytes", "1000\n"),
+            ("memory/memory.usage_in_bytes", "900\n"),
+            ("memory/memory.stat", "inactive_file 0\ntotal_inactive_file 60\ntotal_writeback 20\n"),
+            ("pids/pids.max", "10\n"),
+            ("pids/pids.current", "8\n"),
+        ];
+        assert_eq!(with("4:memory:/docker/a\n3:pids:/docker/a\n", &version_1, spare), (Some(100 + 20), Some(2)));
+        assert_eq!(with("0::/\n", &[], spare), (None, None));
     }
 
     #[test]

@@ -1,17 +1,21 @@
 //! Another process's memory, read with no pause and no signal. Its content is untrusted.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use super::proc::Task;
+use super::status;
+
+const PAGE_BYTES: u64 = 4096;
 
 pub struct Memory(File);
 
 /// A file that is mapped into a process.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mapping {
-    pub range: std::ops::Range<u64>,
+    pub range: Range<u64>,
     pub offset: u64,
     pub path: String,
 }
@@ -40,6 +44,17 @@ impl Memory {
         self.number(address, 8)
     }
 
+    /// The words in `range`, read a page at a time. They end at the first page that cannot be read.
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        let end = range.end;
+        let page_end = move |start: u64| (start | (PAGE_BYTES - 1)).saturating_add(1).min(end);
+        let starts = std::iter::successors(Some(range.start), move |&start| Some(page_end(start)));
+        let pages = starts
+            .take_while(move |&start| start < end)
+            .map_while(move |start| self.bytes(start, (page_end(start) - start) as usize));
+        pages.flat_map(|page| Vec::from_iter(page.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))))
+    }
+
     /// A C string, cut at 256 bytes.
     pub fn string(&self, address: u64) -> Option<String> {
         let mut bytes = [0; 256];
@@ -49,15 +64,27 @@ impl Memory {
 }
 
 impl Mapping {
+    /// The first mapping of each program and library, in order of address. Those files are mapped
+    /// privately and in several pieces, unlike the data files of which a database may map thousands.
     pub fn all(task: Task) -> Vec<Self> {
-        task.text("maps").unwrap_or_default().lines().filter_map(Self::parse).collect()
+        let mut found: Vec<Self> = Vec::new();
+        let mut previous: Option<Self> = None;
+        for mapping in status::lines(&task.path("maps")).filter_map(|line| Self::parse(&line)) {
+            match previous.take() {
+                Some(first) if first.offset == 0 && first.path == mapping.path => found.push(first),
+                _ => previous = Some(mapping).filter(|it| found.last().is_none_or(|last| last.path != it.path)),
+            }
+        }
+        found
     }
 
+    /// None unless the line is of a private mapping of a file.
     fn parse(line: &str) -> Option<Self> {
         let hex = |digits| u64::from_str_radix(digits, 16).ok();
         let mut fields = line.split(' ');
         let (start, end) = fields.next()?.split_once('-')?;
-        let offset = hex(fields.nth(1)?)?;
+        fields.next().filter(|permissions| permissions.ends_with('p'))?;
+        let offset = hex(fields.next()?)?;
         Some(Self { range: hex(start)?..hex(end)?, offset, path: line[line.find('/')?..].to_owned() })
     }
 

@@ -6,6 +6,7 @@ use std::os::fd::AsRawFd;
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
 
 use super::proc::Task;
+use super::status::lines;
 
 pub const ESTABLISHED: u8 = 1;
 pub const SYN_SENT: u8 = 2;
@@ -27,24 +28,27 @@ pub struct UnixSocket {
     pub path: Option<String>,
 }
 
-pub fn inet_sockets(task: Task) -> Vec<InetSocket> {
-    let table =
-        |name: &str| parse_inet(&task.text(&format!("net/{name}")).unwrap_or_default(), name.starts_with("tcp"));
-    ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(table).collect()
+/// The tables are read as the sockets are taken, since a busy server's are tens of megabytes long.
+pub fn inet_sockets(task: Task) -> impl Iterator<Item = InetSocket> {
+    ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(move |table| {
+        lines(&task.path(&format!("net/{table}"))).filter_map(|line| parse_inet(&line, table.starts_with("tcp")))
+    })
 }
 
-pub fn unix_sockets(task: Task) -> Vec<UnixSocket> {
-    parse_unix(&task.text("net/unix").unwrap_or_default())
+pub fn unix_sockets(task: Task) -> impl Iterator<Item = UnixSocket> {
+    lines(&task.path("net/unix")).filter_map(|line| parse_unix(&line))
 }
 
-pub fn parse_inet(table: &str, is_tcp: bool) -> Vec<InetSocket> {
-    let row = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
-        let state = u8::from_str_radix(state, 16).ok()?;
-        Some(InetSocket { is_tcp, local: address(local)?, remote: address(remote)?, state, inode: inode.parse().ok()? })
-    };
-    table.lines().filter_map(row).collect()
+/// The inode of the socket that a descriptor points to, from a link such as `socket:[123]`.
+pub fn socket_inode(link: &str) -> Option<u64> {
+    link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+pub fn parse_inet(line: &str, is_tcp: bool) -> Option<InetSocket> {
+    let fields: Vec<&str> = line.split_whitespace().collect();
+    let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else { return None };
+    let state = u8::from_str_radix(state, 16).ok()?;
+    Some(InetSocket { is_tcp, local: address(local)?, remote: address(remote)?, state, inode: inode.parse().ok()? })
 }
 
 /// The address is printed as 32-bit words in the machine's own byte order.
@@ -58,14 +62,11 @@ fn address(text: &str) -> Option<SocketAddr> {
     Some(SocketAddr::new(host.ok()?.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
-pub fn parse_unix(table: &str) -> Vec<UnixSocket> {
-    let row = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let [_, _, _, flags, _, _, inode, ref path @ ..] = fields[..] else { return None };
-        let path = (!path.is_empty()).then(|| path.join(" "));
-        Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
-    };
-    table.lines().filter_map(row).collect()
+pub fn parse_unix(line: &str) -> Option<UnixSocket> {
+    let fields: Vec<&str> = line.split_whitespace().collect();
+    let [_, _, _, flags, _, _, inode, ref path @ ..] = fields[..] else { return None };
+    let path = (!path.is_empty()).then(|| path.join(" "));
+    Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
 }
 
 /// The inode at the other end of a Unix socket in our own network namespace. Only sock_diag(7) knows.
@@ -108,7 +109,7 @@ mod tests {
     #[test]
     fn addresses_of_both_families_are_read() {
         let row = |local| format!("0: {local} 00000000:0000 0A 0:0 0:0 0 0 0 77 1");
-        let read = |local| parse_inet(&row(local), true)[0].local.to_string();
+        let read = |local| parse_inet(&row(local), true).unwrap().local.to_string();
         assert_eq!(read("0100007F:1F90"), "127.0.0.1:8080");
         assert_eq!(read("00000000000000000000000001000000:0050"), "[::1]:80");
         assert_eq!(read("0000000000000000FFFF00000100007F:0050"), "127.0.0.1:80");

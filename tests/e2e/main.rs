@@ -30,6 +30,7 @@ mod native_hangs;
 mod node_hangs;
 mod python_hangs;
 mod relay;
+mod room;
 mod secrets;
 mod sidecar;
 mod specimens;

@@ -5,14 +5,17 @@ use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 
 use crate::diagnose::Party;
-use crate::sys::Pid;
+use crate::diagnose::budget::Budget;
 use crate::sys::proc::{self, Task};
+use crate::sys::{Pid, status};
 
 const MAX_DESCRIPTORS: usize = 50_000;
+const DESCRIPTOR_BYTES: u64 = 512;
 const MAX_PARTIES: usize = 16;
 
 /// Every descriptor that we may see, by what it points to. It is listed when first needed.
-pub struct Descriptors {
+pub struct Descriptors<'a> {
+    budget: &'a Budget,
     /// These are listed first, in case the limit is reached.
     tree: Vec<Task>,
     holders: OnceCell<HashMap<String, Vec<(Task, i32)>>>,
@@ -22,9 +25,9 @@ pub fn party(pid: Pid) -> Option<Party> {
     Some(Party { pid: pid.as_raw(), name: Task::main(pid).stat()?.name })
 }
 
-impl Descriptors {
-    pub fn new(tree: Vec<Task>) -> Self {
-        Self { tree, holders: OnceCell::new() }
+impl<'a> Descriptors<'a> {
+    pub fn new(tree: Vec<Task>, budget: &'a Budget) -> Self {
+        Self { budget, tree, holders: OnceCell::new() }
     }
 
     fn holders(&self, target: &str) -> &[(Task, i32)] {
@@ -34,8 +37,10 @@ impl Descriptors {
             let open =
                 self.tree.iter().copied().chain(outside).flat_map(|task| task.descriptors().map(move |fd| (task, fd)));
             let mut all = HashMap::<String, Vec<_>>::new();
-            for (task, fd) in open.take(MAX_DESCRIPTORS) {
-                task.descriptor(fd).into_iter().for_each(|target| all.entry(target).or_default().push((task, fd)));
+            for (task, fd) in self.budget.collect("some descriptors", DESCRIPTOR_BYTES, open.take(MAX_DESCRIPTORS)) {
+                if let Some(target) = task.descriptor(fd) {
+                    all.entry(target).or_default().push((task, fd));
+                }
             }
             all
         });
@@ -68,7 +73,9 @@ impl Descriptors {
     /// flock(1) does. Then the descriptors tell.
     pub fn lock_holder(&self, task: Task, fd: i32, path: &str) -> Option<Party> {
         let inode = task.path(&format!("fd/{fd}")).metadata().ok()?.ino();
-        let listed = blocker(&std::fs::read_to_string("/proc/locks").unwrap_or_default(), task.pid.as_raw(), inode);
+        let file = format!(":{inode} ");
+        let locks: Vec<String> = status::lines("/proc/locks".as_ref()).filter(|line| line.contains(&file)).collect();
+        let listed = blocker(&locks.join("\n"), task.pid.as_raw(), inode);
         let is_holding =
             |holder: Task, own, info: &str| (holder.pid, own) != (task.pid, fd) && info.contains("\nlock:");
         listed.and_then(|pid| party(Pid::from_raw(pid))).or_else(|| self.parties(path, is_holding).pop())

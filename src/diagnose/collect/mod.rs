@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub use waits::add_waits;
 
+use super::budget::{Budget, THREAD_BYTES};
 use super::{HeldBack, Process, Signals, State, Thread};
 use crate::sys::Pid;
 use crate::sys::cgroup::Cgroup;
@@ -21,8 +22,9 @@ const MAX_LOOKS: usize = 3;
 const MAX_THREADS: usize = 10_000;
 
 /// Reads no file that takes a lock of the target's, so it answers even where the rest would hang.
-pub fn take(pids: &[Pid]) -> Vec<Process> {
-    let tasks: Vec<Task> = pids.iter().flat_map(|&pid| proc::threads(pid)).take(MAX_THREADS).collect();
+pub fn take(pids: &[Pid], budget: &Budget) -> Vec<Process> {
+    let budget = budget.share();
+    let tasks = affordable_threads(pids, &budget);
     let look = || -> HashMap<Pid, Stat> { tasks.iter().filter_map(|task| Some((task.tid, task.stat()?))).collect() };
     let cgroup = tasks.first().map(|&task| Cgroup::of(task));
     let (before, throttlings) = (look(), cgroup.as_ref().map(Cgroup::throttlings));
@@ -57,10 +59,35 @@ pub fn take(pids: &[Pid]) -> Vec<Process> {
             signals,
             held_back,
             threads,
+            missing: Vec::from_iter(budget.shortfall()),
             ..Process::default()
         })
     };
     tasks.chunk_by(|a, b| a.pid == b.pid).filter_map(process).collect()
+}
+
+/// The threads to look at, which may take half of the budget. The first processes come first.
+fn affordable_threads(pids: &[Pid], budget: &Budget) -> Vec<Task> {
+    // A process that was cut to one thread would pass for one that has no other.
+    const LEAST_THREADS: usize = 2;
+    let affordable = usize::try_from(budget.left() / 2 / THREAD_BYTES).unwrap_or(usize::MAX);
+    let mut tasks = Vec::new();
+    for (index, &pid) in pids.iter().enumerate() {
+        let left = affordable.saturating_sub(tasks.len());
+        if left < LEAST_THREADS {
+            budget.leave_out("some processes");
+            break;
+        }
+        let kept_for_others = (LEAST_THREADS * (pids.len() - index - 1)).min(left / 2);
+        let share = (left - kept_for_others).max(LEAST_THREADS);
+        let threads = proc::threads(pid);
+        if threads.len() > share {
+            budget.leave_out("some threads");
+        }
+        tasks.extend(threads.into_iter().take(share.min(MAX_THREADS - tasks.len())));
+    }
+    budget.take("some threads", tasks.len() as u64 * THREAD_BYTES);
+    tasks
 }
 
 fn state(was: &Stat, now: &Stat) -> State {

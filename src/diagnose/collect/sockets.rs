@@ -4,26 +4,30 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use super::descriptors::Descriptors;
+use crate::diagnose::budget::Budget;
 use crate::diagnose::{Socket, SocketState};
 use crate::sys::net::{self, InetSocket, UnixSocket};
 use crate::sys::proc::Task;
 
+const SOCKET_BYTES: u64 = 384;
+
 /// The tables of one network namespace, each read when first needed.
-pub struct Sockets {
+pub struct Sockets<'a> {
+    budget: &'a Budget,
     task: Task,
     inet: OnceCell<(Vec<InetSocket>, HashMap<u64, usize>)>,
     unix: OnceCell<HashMap<u64, UnixSocket>>,
 }
 
-impl Sockets {
-    pub fn new(task: Task) -> Self {
-        Self { task, inet: OnceCell::new(), unix: OnceCell::new() }
+impl<'a> Sockets<'a> {
+    pub fn new(task: Task, budget: &'a Budget) -> Self {
+        Self { budget, task, inet: OnceCell::new(), unix: OnceCell::new() }
     }
 
     pub fn describe(&self, inode: u64, task: Task, descriptors: &Descriptors) -> Option<Socket> {
         let owner = |inode| descriptors.socket_owner(inode, task.pid);
         let (inet, by_inode) = self.inet.get_or_init(|| {
-            let all = net::inet_sockets(self.task);
+            let all = self.budget.collect("some sockets", SOCKET_BYTES, net::inet_sockets(self.task));
             let by_inode = all.iter().zip(0..).map(|(socket, index)| (socket.inode, index)).collect();
             (all, by_inode)
         });
@@ -57,9 +61,10 @@ impl Sockets {
             let is_inbound = alike().any(|other| other.remote.port() == 0 && other.local.port() == own.local.port());
             return Some(Socket { protocol, state, address: own.remote.to_string(), peer, is_inbound });
         }
-        let unix = self
-            .unix
-            .get_or_init(|| net::unix_sockets(self.task).into_iter().map(|socket| (socket.inode, socket)).collect());
+        let unix = self.unix.get_or_init(|| {
+            let all = self.budget.collect("some sockets", SOCKET_BYTES, net::unix_sockets(self.task));
+            all.into_iter().map(|socket| (socket.inode, socket)).collect()
+        });
         let (own, far) = (unix.get(&inode)?, net::unix_peer(inode));
         let state = match far {
             _ if own.is_listening => SocketState::Listening,

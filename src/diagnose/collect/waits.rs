@@ -7,25 +7,33 @@ use std::time::Instant;
 use super::descriptors::Descriptors;
 use super::futex;
 use super::sockets::Sockets;
+use crate::diagnose::budget::Budget;
 use crate::diagnose::{Process, State, Thread, Wait};
 use crate::sys::memory::Memory;
 use crate::sys::proc::{self, Task};
-use crate::sys::{Pid, syscall};
+use crate::sys::{Pid, net, status, syscall};
 use crate::text;
 
+const UNTRACEABLE: &str = "we may not trace it (another user, Yama, or a security profile)";
 const MAX_WATCHED: usize = 32;
+/// What each socket costs that a thread is seen to watch.
+const WATCHED_BYTES: u64 = 1 << 10;
+/// The kernel formats an epoll set whole, in a buffer that it charges to us and doubles until the text fits.
+const EPOLL_BYTES_PER_DESCRIPTOR: u64 = 256;
 const MAX_NAME_BYTES: usize = 200;
 
 /// What is shared by every thread's look.
-struct Surroundings {
-    descriptors: Descriptors,
-    sockets: Sockets,
+struct Surroundings<'a> {
+    budget: &'a Budget,
+    descriptors: Descriptors<'a>,
+    sockets: Sockets<'a>,
     /// From a tid as its own PID namespace knows it, to its pid and tid as we do.
     threads: HashMap<u64, (i32, i32)>,
     children: HashMap<i32, Vec<i32>>,
 }
 
-pub fn add_waits(processes: &mut [Process], deadline: Instant) {
+pub fn add_waits(processes: &mut [Process], budget: &Budget, deadline: Instant) {
+    let budget = &budget.share();
     let task = |pid, tid| Task { pid: Pid::from_raw(pid), tid: Pid::from_raw(tid) };
     // With a zombie leader, only the other threads show descriptors and memory.
     let live = |process: &Process| {
@@ -42,13 +50,19 @@ pub fn add_waits(processes: &mut [Process], deadline: Instant) {
         }
         children.entry(process.parent).or_default().extend(live(process).map(|_| process.pid));
     }
-    let around = Surroundings { descriptors: Descriptors::new(tree), sockets: Sockets::new(first), threads, children };
+    let around = Surroundings {
+        budget,
+        descriptors: Descriptors::new(tree, budget),
+        sockets: Sockets::new(first, budget),
+        threads,
+        children,
+    };
 
     let look_at_all = |processes: &mut [Process], visit: &mut dyn FnMut(&mut Thread, Looker)| {
         for process in processes {
             let Some(memory) = live(process).map(Memory::open) else { continue };
-            if memory.is_none() && process.missing.is_empty() {
-                process.missing.push("we may not trace it (another user, Yama, or a security profile)".to_owned());
+            if memory.is_none() && !process.missing.iter().any(|it| it == UNTRACEABLE) {
+                process.missing.push(UNTRACEABLE.to_owned());
             }
             let is_alone = process.threads.len() == 1;
             for thread in process.threads.iter_mut().take_while(|_| Instant::now() < deadline) {
@@ -79,11 +93,14 @@ pub fn add_waits(processes: &mut [Process], deadline: Instant) {
             _ => {}
         }
     });
+    for process in processes {
+        process.missing.extend(budget.shortfall());
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Looker<'a> {
-    around: &'a Surroundings,
+    around: &'a Surroundings<'a>,
     task: Task,
     memory: Option<&'a Memory>,
     is_alone: bool,
@@ -106,7 +123,7 @@ impl Looker<'_> {
 }
 
 struct Look<'a> {
-    around: &'a Surroundings,
+    around: &'a Surroundings<'a>,
     task: Task,
     memory: Option<&'a Memory>,
     args: [u64; 6],
@@ -138,7 +155,11 @@ impl Look<'_> {
             "futex" => {
                 let thread =
                     |inner| self.around.threads.get(&inner).map(|&(pid, tid)| (tid, pid == self.task.pid.as_raw()));
-                Some(futex::decode(args, |address| self.memory?.number(address, 4), thread))
+                match futex::decode(args, |address| self.memory?.number(address, 4), thread) {
+                    // An owner that was left out of the snapshot must not be told as one that has exited.
+                    Wait::Mutex { owner, .. } if self.is_left_out(owner) => Some(Wait::Futex),
+                    wait => Some(wait),
+                }
             }
             "nanosleep" | "clock_nanosleep" => Some(Wait::Sleep),
             "wait4" => self.children(fd).or(Some(Wait::Children { pids: Vec::new() })),
@@ -154,9 +175,10 @@ impl Look<'_> {
             "fcntl" if matches!(args[1] as i32, libc::F_SETLKW | libc::F_OFD_SETLKW) => self.file_lock(fd),
             "poll" | "ppoll" => self.events(call, &self.polled()?),
             "select" | "pselect6" => self.events(call, &self.selected()),
-            "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => {
-                self.events(call, &watched(&self.task.text(&format!("fdinfo/{fd}"))?))
-            }
+            "epoll_wait" | "epoll_pwait" | "epoll_pwait2" => match self.epoll_set(fd) {
+                Some(watched) => self.events(call, &watched),
+                None => Some(Wait::Events { sockets: Vec::new() }),
+            },
             _ if ["write", "pwrite", "send"].iter().any(|start| call.starts_with(start)) => self.descriptor(fd, true),
             _ if [
                 "read",
@@ -177,6 +199,27 @@ impl Look<'_> {
             }
             _ => None,
         }
+    }
+
+    fn is_left_out(&self, owner: i32) -> bool {
+        let is_listed = self.around.threads.get(&(owner as u64)).is_some_and(|&(_, tid)| tid == owner)
+            || self.around.threads.values().any(|&(_, tid)| tid == owner);
+        let has_unlisted_threads = || {
+            let listed = self.around.threads.values().filter(|&&(pid, _)| pid == self.task.pid.as_raw()).count();
+            self.task.stat().is_some_and(|stat| stat.threads > listed as u64)
+        };
+        !is_listed && has_unlisted_threads()
+    }
+
+    /// The first descriptors in an epoll set. None if the set may be too large to list.
+    fn epoll_set(&self, fd: i32) -> Option<Vec<(i32, bool)>> {
+        if self.task.status()?.descriptor_slots()? * EPOLL_BYTES_PER_DESCRIPTOR > self.around.budget.left() {
+            self.around.budget.leave_out("some sockets");
+            return None;
+        }
+        let lines = status::lines(&self.task.path(&format!("fdinfo/{fd}")));
+        let watched = lines.filter_map(|line| proc::field(&line, "tfd")?.split(' ').next()?.parse().ok());
+        Some(watched.take(MAX_WATCHED).map(|fd| (fd, false)).collect())
     }
 
     fn children(&self, named: i32) -> Option<Wait> {
@@ -216,7 +259,7 @@ impl Look<'_> {
 
     fn descriptor(&self, fd: i32, is_writing: bool) -> Option<Wait> {
         let target = self.task.descriptor(fd)?;
-        if let Some(inode) = target.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')?.parse().ok()) {
+        if let Some(inode) = net::socket_inode(&target) {
             return self.around.sockets.describe(inode, self.task, &self.around.descriptors).map(Wait::Socket);
         }
         let path = target.starts_with('/').then(|| text::clip(&target, MAX_NAME_BYTES));
@@ -247,7 +290,7 @@ impl Look<'_> {
         }
         let sockets =
             waits.into_iter().filter_map(|wait| if let Wait::Socket(socket) = wait { Some(socket) } else { None });
-        Some(Wait::Events { sockets: sockets.collect() })
+        Some(Wait::Events { sockets: self.around.budget.collect("some sockets", WATCHED_BYTES, sockets) })
     }
 
     /// Each `struct pollfd` is a descriptor, the events wanted and the events that came.
@@ -273,9 +316,4 @@ impl Look<'_> {
         };
         set(self.args[1], false).chain(set(self.args[2], true)).collect()
     }
-}
-
-/// The descriptors in an epoll set, from its fdinfo.
-fn watched(info: &str) -> Vec<(i32, bool)> {
-    info.lines().filter_map(|line| Some((proc::field(line, "tfd")?.split(' ').next()?.parse().ok()?, false))).collect()
 }

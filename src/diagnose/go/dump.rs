@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use crate::diagnose::budget::{Budget, FRAME_BYTES, THREAD_BYTES};
 use crate::diagnose::{Frame, State, Thread, Wait};
 use crate::text;
 
@@ -20,10 +21,17 @@ pub fn is_complete(text: &str) -> bool {
     text.contains("\nrflags ") || text.contains("\nfault   0x")
 }
 
-#[derive(Default)]
-pub struct Groups(IndexMap<(bool, String, Vec<Frame>), Thread>);
+/// Goroutines, with one thread standing for all that have the same status and stack.
+pub struct Groups<'a> {
+    threads: IndexMap<(bool, String, Vec<Frame>), Thread>,
+    budget: &'a Budget,
+}
 
-impl Groups {
+impl<'a> Groups<'a> {
+    pub fn new(budget: &'a Budget) -> Self {
+        Self { threads: IndexMap::new(), budget }
+    }
+
     pub fn add(&mut self, id: u64, status: &str, stack: Vec<Frame>) {
         // Number 0 is a thread's scheduler.
         if id == 0 || status.len() >= 64 || !status.chars().all(|c| c.is_ascii_alphabetic() || " .()".contains(c)) {
@@ -32,21 +40,23 @@ impl Groups {
         // Ids outgrow a tid in a long-lived server.
         let id = i32::try_from(id).unwrap_or((id % (1 << 30)) as i32 | 1 << 30);
         let key = (id == 1, status.to_owned(), stack);
-        if let Some(group) = self.0.get_mut(&key) {
+        if let Some(group) = self.threads.get_mut(&key) {
             *group.copies.get_or_insert(0) += 1;
-        } else if self.0.len() < MAX_GROUPS || id == 1 {
+        } else if (self.threads.len() < MAX_GROUPS || id == 1)
+            && self.budget.take("some goroutines", THREAD_BYTES + key.2.len() as u64 * FRAME_BYTES)
+        {
             let thread = goroutine(id, status, &key.2);
-            self.0.insert(key, thread);
+            self.threads.insert(key, thread);
         }
     }
 
     pub fn into_threads(self) -> Vec<Thread> {
-        self.0.into_values().collect()
+        self.threads.into_values().collect()
     }
 }
 
-pub fn parse(text: &str) -> Vec<Thread> {
-    let mut groups = Groups::default();
+pub fn parse(text: &str, budget: &Budget) -> Vec<Thread> {
+    let mut groups = Groups::new(budget);
     let mut seen = std::collections::HashSet::new();
     let mut lines = text.lines().peekable();
     while let Some(line) = lines.next() {
@@ -126,6 +136,10 @@ fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str) -> Vec<Thread> {
+        super::parse(text, &Budget::within(u64::MAX))
+    }
 
     const DUMP: &str = "goroutine 0 gp=0x1 m=0 mp=0x2 [idle]:\nruntime.futex(0x5ec2e7)\n\t/go/src/runtime/sys.s:5 +0x21\n\n\
         goroutine 1 gp=0xc0 m=nil [chan receive, 2 minutes, locked to thread]:\n\

@@ -1,15 +1,10 @@
 //! Finds the runtime's tables by their shape, since most Go programs are shipped with no symbols.
 
-use std::fs::File;
 use std::ops::Range;
 use std::time::Instant;
 
-use object::elf::FileHeader64;
-use object::read::elf::{FileHeader, SectionHeader};
-use object::{LittleEndian as Le, ReadCache};
-
+use crate::diagnose::elf::Image;
 use crate::sys::memory::Memory;
-use crate::sys::proc::Task;
 
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 /// The first of `runtime.waitReasonStrings` after the empty one.
@@ -27,15 +22,21 @@ pub struct Module {
 
 impl Module {
     /// `id_place` is where a goroutine keeps its id.
-    pub fn find(task: Task, memory: &Memory, minor: u32, id_place: u64, until: Instant) -> Option<Self> {
+    pub fn find(program: &Image, memory: &Memory, minor: u32, id_place: u64, until: Instant) -> Option<Self> {
         let search = |range: Range<u64>, is_it: &dyn Fn(&[u64; 4]) -> bool| {
-            let length = range.end.checked_sub(range.start)?.min(MAX_SEARCHED_BYTES);
-            let words = words(&memory.bytes(range.start, length as usize)?);
-            let mut in_time = words.array_windows().take_while(|_| Instant::now() < until);
-            range.start.checked_add(8 * in_time.position(is_it)? as u64)
+            let end = range.end.min(range.start.saturating_add(MAX_SEARCHED_BYTES));
+            let mut window = [0; 4];
+            for (index, word) in memory.words(range.start..end).enumerate().take_while(|_| Instant::now() < until) {
+                window = [window[1], window[2], window[3], word];
+                if index >= 3 && is_it(&window) {
+                    return range.start.checked_add(8 * (index as u64 - 3));
+                }
+            }
+            None
         };
+        let home = program.loaded_span(".go.module").or_else(|| program.loaded_span(".noptrdata"))?;
         // `runtime.firstmoduledata` opens with the table's header, and the names that follow it.
-        let module = search(home(task)?, &|&[header, names, length, room]| {
+        let module = search(home, &|&[header, names, length, room]| {
             (64..=128).contains(&names.wrapping_sub(header))
                 && length == room
                 && memory.number(header, 4).is_some_and(|magic| magic | 1 == 0xffff_fff1)
@@ -59,21 +60,4 @@ impl Module {
             })?,
         })
     }
-}
-
-fn words(bytes: &[u8]) -> Vec<u64> {
-    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect()
-}
-
-/// Where the section that holds the module's record was loaded.
-fn home(task: Task) -> Option<Range<u64>> {
-    let file = &ReadCache::new(File::open(task.path("exe")).ok()?);
-    let header = FileHeader64::<Le>::parse(file).ok()?;
-    let sections = header.sections(Le, file).ok()?;
-    let (_, section) =
-        [&b".go.module"[..], b".noptrdata"].iter().find_map(|name| sections.section_by_name(Le, name))?;
-    let vector = words(&std::fs::read(task.path("auxv")).ok()?);
-    let [_, entry] = vector.as_chunks().0.iter().find(|[key, _]| *key == libc::AT_ENTRY)?;
-    let start = entry.wrapping_sub(header.e_entry(Le)).wrapping_add(section.sh_addr(Le));
-    Some(start..start.checked_add(section.sh_size(Le))?)
 }

@@ -4,7 +4,9 @@ use std::ffi::c_int;
 use std::time::{Duration, Instant};
 
 use super::dump;
-use crate::diagnose::{Scope, Thread};
+use crate::diagnose::budget::Budget;
+use crate::diagnose::{Request, Scope, Thread};
+use crate::sys::identity::Identity;
 use crate::sys::proc::Task;
 use crate::sys::signal;
 
@@ -18,12 +20,13 @@ const LAG: Duration = Duration::from_millis(300);
 /// Kept back from the deadline, to parse what was heard.
 const MARGIN: Duration = Duration::from_millis(300);
 
-pub const IN_ITS_LOG: &str = "its goroutine dump, which is in its log after \"SIGABRT\", as --capture is off";
+const IN_ITS_LOG: &str = "its goroutine dump, which is in its log after \"SIGABRT\", as --capture is off";
 
 /// The error says what is missing, and why.
-pub fn goroutines(task: Task, scope: &Scope) -> Result<Vec<Thread>, &'static str> {
+pub fn goroutines(task: Task, scope: &Scope, budget: &Budget) -> Result<Vec<Thread>, &'static str> {
     check(task)?;
-    let listening = scope.tap.as_ref().map(|tap| tap.listen());
+    let process = Identity::of(task.pid).ok_or("no goroutine stacks, as it has ended")?;
+    let listening = scope.tap.as_ref().map(|tap| tap.listen(budget.dump_limit()));
     let heard = || listening.as_ref().map(|listening| listening.text()).unwrap_or_default();
     let has_ended = || task.stat().is_none_or(|stat| matches!(stat.state, 'Z' | 'X'));
     let end = scope.deadline.checked_sub(MARGIN).unwrap_or(scope.deadline);
@@ -40,7 +43,7 @@ pub fn goroutines(task: Task, scope: &Scope) -> Result<Vec<Thread>, &'static str
     }
     let is_answered = SIGNALS.iter().any(|&(number, opening)| {
         is_handled(task, number)
-            && signal::send(task.pid, number).is_ok()
+            && scope.ask(process, Request::FatalDump(number))
             && wait(ANSWER_TIME, &|| has_ended() || heard().contains(opening))
     });
     if !is_answered {
@@ -52,14 +55,17 @@ pub fn goroutines(task: Task, scope: &Scope) -> Result<Vec<Thread>, &'static str
     wait(Duration::from_secs(10), &|| has_ended() || dump::is_complete(&heard()));
     wait(LAG, &|| dump::is_complete(&heard()));
     let text = heard();
+    if text.len() >= budget.dump_limit() {
+        budget.leave_out("some goroutines");
+    }
     let start = SIGNALS.iter().find_map(|(_, opening)| text.split_once(opening));
-    Some(dump::parse(start.map_or("", |(_, rest)| rest)))
+    Some(dump::parse(start.map_or("", |(_, rest)| rest), budget))
         .filter(|goroutines| !goroutines.is_empty())
         .ok_or("no goroutine stacks, as its dump did not reach the output that we relay")
 }
 
 /// Refuses where a signal would bring no dump, or a core file with it.
-fn check(task: Task) -> Result<(), &'static str> {
+pub fn check(task: Task) -> Result<(), &'static str> {
     if task.stat().is_some_and(|stat| matches!(stat.state, 'T' | 't')) {
         return Err("no goroutine stacks, as it is stopped");
     }

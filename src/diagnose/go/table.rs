@@ -1,7 +1,13 @@
 //! Go's `pclntab`: the function, line and frame size at an address, in Go 1.18 and later.
 
+/// Reads so many bytes at an offset in the table, which is too large to be read whole.
+pub type Source<'a> = Box<dyn Fn(usize, usize) -> Option<Vec<u8>> + 'a>;
+
 pub struct Table<'a> {
-    bytes: &'a [u8],
+    source: Source<'a>,
+    size: usize,
+    /// The unit in which steps of an address are counted.
+    instruction_bytes: u8,
     is_before_1_20: bool,
 }
 
@@ -20,34 +26,51 @@ const VALUES: usize = 56;
 const FUNCTIONS: usize = 64;
 const MAX_STEPS: usize = 20_000;
 const MAX_INLINED: usize = 16;
+const BYTES_AT_ONCE: usize = 256;
 
 impl<'a> Table<'a> {
-    pub fn new(bytes: &'a [u8]) -> Option<Self> {
-        let [version @ (0xf0 | 0xf1), 0xff, 0xff, 0xff] = bytes.first_chunk()? else { return None };
-        Some(Self { bytes, is_before_1_20: *version == 0xf0 })
+    pub fn new(source: Source<'a>, size: usize) -> Option<Self> {
+        let [version @ (0xf0 | 0xf1), 0xff, 0xff, 0xff, _, _, instruction_bytes] = source(0, 7)?[..] else {
+            return None;
+        };
+        Some(Self { source, size, instruction_bytes, is_before_1_20: version == 0xf0 })
     }
 
     fn int(&self, at: usize) -> Option<usize> {
-        Some(u32::from_le_bytes(*self.bytes.get(at..)?.first_chunk()?) as usize)
+        let bytes = (at + 4 <= self.size).then(|| (self.source)(at, 4))??;
+        Some(u32::from_le_bytes(*bytes.first_chunk()?) as usize)
     }
 
-    fn string(&self, part: usize, offset: usize) -> Option<&'a str> {
-        let rest = self.bytes.get(self.int(part)? + offset..)?;
-        str::from_utf8(rest.get(..rest.iter().take(1024).position(|&byte| byte == 0)?)?).ok()
+    fn bytes_from(&self, start: usize) -> impl Iterator<Item = u8> {
+        let chunks = (start..self.size).step_by(BYTES_AT_ONCE);
+        chunks.map_while(|at| (self.source)(at, BYTES_AT_ONCE.min(self.size - at))).flatten()
+    }
+
+    fn string(&self, part: usize, offset: usize) -> Option<String> {
+        String::from_utf8(self.bytes_from(self.int(part)? + offset).take(1024).take_while(|&byte| byte != 0).collect())
+            .ok()
     }
 
     /// `address` counts from the start of the code.
     pub fn find(&self, address: u32) -> Option<Place> {
         let start = self.int(FUNCTIONS)?;
-        let rows = self.bytes.get(start..)?.as_chunks::<8>().0.get(..self.int(8)?)?;
-        let row = start + 8 * rows.partition_point(|row| u64::from_le_bytes(*row) as u32 <= address).checked_sub(1)?;
+        let mut candidates = 0..self.int(8)?;
+        while !candidates.is_empty() {
+            let middle = candidates.start.midpoint(candidates.end);
+            if self.int(start + 8 * middle)? <= address as usize {
+                candidates.start = middle + 1;
+            } else {
+                candidates.end = middle;
+            }
+        }
+        let row = start + 8 * candidates.start.checked_sub(1)?;
         Some(Place { record: start + self.int(row + 4)?, offset: address.checked_sub(self.int(row)? as u32)? })
     }
 
     /// Looks `place` up in the run of (value step, address step) pairs that a field of its record names.
     fn value(&self, place: Place, field: usize) -> Option<usize> {
         let start = self.int(place.record + field).filter(|&start| start != 0)?;
-        let mut bytes = self.bytes.get(self.int(VALUES)? + start..)?.iter();
+        let mut bytes = self.bytes_from(self.int(VALUES)? + start);
         let mut varint = || {
             let mut number = 0;
             (0..5).find_map(|index| {
@@ -60,7 +83,7 @@ impl<'a> Table<'a> {
         for index in 0..MAX_STEPS {
             let step = varint().filter(|&step| step != 0 || index == 0)?;
             value += -(step & 1) ^ (step >> 1);
-            end += varint()? * i64::from(*self.bytes.get(6)?);
+            end += varint()? * i64::from(self.instruction_bytes);
             if i64::from(place.offset) < end {
                 return u32::try_from(value).ok().map(|value| value as usize);
             }
@@ -74,7 +97,7 @@ impl<'a> Table<'a> {
 
     /// The function, file and line of each call at `place`, inlined ones first. `data` reads a
     /// number from the functions' data, which lies outside the table.
-    pub fn calls(&self, mut place: Place, data: impl Fn(usize) -> Option<usize>) -> Vec<(&'a str, &'a str, u32)> {
+    pub fn calls(&self, mut place: Place, data: impl Fn(usize) -> Option<usize>) -> Vec<(String, String, u32)> {
         let (tables, stride, name, parent) = if self.is_before_1_20 { (40, 20, 12, 16) } else { (44, 16, 4, 8) };
         let inlined = |place: Place| {
             let count = self.int(place.record + 28).filter(|&count| count > 2)?;
@@ -111,7 +134,8 @@ mod tests {
                 .chain((0..200).map(|_| word()))
                 .flat_map(u32::to_le_bytes)
                 .collect();
-            let table = Table::new(&bytes).unwrap();
+            let table =
+                Table::new(Box::new(|at, length| Some(bytes.get(at..at + length)?.to_vec())), bytes.len()).unwrap();
             let calls = table.find(random.u32(..300)).map(|place| table.calls(place, |at| table.int(at)));
             assert!(calls.unwrap_or_default().len() <= MAX_INLINED + 1);
         }

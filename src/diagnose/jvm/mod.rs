@@ -18,7 +18,9 @@ use std::time::{Duration, Instant};
 
 use self::dump::Dump;
 use self::target::Target;
+use super::budget::Budget;
 use super::{Process, Runtime, RuntimeKind, Scope, State, Wait};
+pub use attach::remove_attach_triggers;
 pub use exit::{ExitState, Jvm};
 pub use explain::explain;
 
@@ -30,10 +32,10 @@ const SERVICES: &str = "VM |GC Thread|G1 |C1 Compiler|C2 Compiler|JVMCI|Referenc
     Shenandoah|ZWorker|ZDriver|ZDirector|ZStat|ZUn|XWorker|XDriver|XDirector|XStat|XUn|RuntimeWorker|ParGC|CMS |JFR |\
     ArchiveWorker|process reaper";
 
-pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
+pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) -> bool {
     let Some(target) = Target::find(process) else { return false };
     let mut version = target.release().and_then(|release| dump::version(&release));
-    match request::dump(&target, process, scope) {
+    match request::dump(&target, process, scope, budget) {
         Ok(dump) => {
             version = version.or(dump.version.clone());
             annotate(process, &dump, &target);

@@ -2,10 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::attach::{self, SILENT, Trigger};
+use super::attach::{self, SILENT, TOO_LARGE, Trigger};
 use super::dump::Dump;
 use super::target::{self, Target};
+use crate::diagnose::budget::{self, BYTES_PER_DUMP_BYTE, Budget};
 use crate::diagnose::{Licence, Process, Scope, Tap};
+use crate::sys::room::Room;
 
 /// Kept back to read the dump, or to do without one.
 const RESERVE: Duration = Duration::from_millis(400);
@@ -18,24 +20,42 @@ const QUIET: Duration = Duration::from_millis(200);
 const MAX_WALKED_KIB: u64 = 1 << 20;
 /// The same, for a JVM that is left running.
 const MAX_WALKED_KIB_IF_SPARED: u64 = 256 << 10;
+/// A JVM that cannot start its attach thread exits with code 1. That thread never ends, and the JVM
+/// needs more for a stop signal and for each shutdown hook.
+const PIDS_FOR_ATTACH: u64 = 16;
+const NO_PIDS: &str = "the JVM is too near its limit of pids to start its attach thread";
+/// The JVM builds a dump in its own memory. With these to spare, every thread may have a deep stack.
+const SPARE_BYTES_FOR_DUMP: u64 = 4 << 20;
+const SPARE_BYTES_PER_THREAD: u64 = 128 << 10;
 
 /// The error is a phrase for `missing`.
-pub fn dump(target: &Target, process: &Process, scope: &Scope) -> Result<Dump, String> {
+pub fn dump(target: &Target, process: &Process, scope: &Scope, budget: &Budget) -> Result<Dump, String> {
     let deadline = scope.deadline.checked_sub(RESERVE).unwrap_or(scope.deadline);
     let none = |why: &str| format!("a thread dump, as {why}");
     if target::is_suspended(process) {
         return Err(none("the JVM is stopped"));
     }
-    let obstacle = match attached(target, process, scope.licence, deadline) {
+    let room = Room::of(target.task);
+    let threads = target.task.stat().map_or(0, |stat| stat.threads);
+    if room.memory < SPARE_BYTES_FOR_DUMP + threads * SPARE_BYTES_PER_THREAD {
+        return Err(none(&budget::memory_is_short(room.memory)));
+    }
+    let obstacle = match attached(target, process, scope, budget, deadline) {
         Ok(dump) => return Ok(dump),
         Err(obstacle) => obstacle,
     };
-    if obstacle == SILENT || scope.licence == Licence::Stranger || hazard(target, process, scope.licence).is_some() {
+    if [SILENT, TOO_LARGE].contains(&obstacle)
+        || room.pids < PIDS_FOR_ATTACH
+        || scope.licence == Licence::Stranger
+        || hazard(target, process, scope.licence).is_some()
+    {
         return Err(none(obstacle));
     }
     match &scope.tap {
-        Some(tap) => overheard(target, tap, deadline).map_err(|why| none(&format!("{obstacle} and {why}"))),
-        None if scope.licence >= Licence::Condemned && logged(target, deadline) => {
+        Some(tap) => {
+            overheard(target, tap, scope, budget, deadline).map_err(|why| none(&format!("{obstacle} and {why}")))
+        }
+        None if scope.licence >= Licence::Condemned && logged(target, scope, deadline) => {
             Err(format!("its stacks, as {obstacle} and --capture is off; the thread dump is in its log"))
         }
         None => Err(none(obstacle)),
@@ -47,15 +67,22 @@ fn hazard(target: &Target, process: &Process, licence: Licence) -> Option<&'stat
     target.quit_hazard(process).or(is_embedded.then_some("the program that embeds the JVM may end on SIGQUIT"))
 }
 
-fn attached(target: &Target, process: &Process, licence: Licence, deadline: Instant) -> Result<Dump, &'static str> {
-    let text = match attach::ask(target, "", deadline)? {
+fn attached(
+    target: &Target,
+    process: &Process,
+    scope: &Scope,
+    budget: &Budget,
+    deadline: Instant,
+) -> Result<Dump, &'static str> {
+    let licence = scope.licence;
+    let text = match attach::ask(target, "", budget, deadline)? {
         Some(text) => text,
-        None => first_attach(target, process, licence, deadline)?,
+        None => first_attach(target, process, scope, budget, deadline)?,
     };
     let dump = Dump::parse(&text).ok_or("its answer could not be read")?;
     let limit = if licence >= Licence::Condemned { MAX_WALKED_KIB } else { MAX_WALKED_KIB_IF_SPARED };
     if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= limit) {
-        let fuller = attach::ask(target, "-l", deadline).ok().flatten();
+        let fuller = attach::ask(target, "-l", budget, deadline).ok().flatten();
         return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
     }
     Ok(dump)
@@ -64,9 +91,11 @@ fn attached(target: &Target, process: &Process, licence: Licence, deadline: Inst
 fn first_attach(
     target: &Target,
     process: &Process,
-    licence: Licence,
+    scope: &Scope,
+    budget: &Budget,
     deadline: Instant,
 ) -> Result<String, &'static str> {
+    let licence = scope.licence;
     if let Some(hazard) = hazard(target, process, licence) {
         return Err(hazard);
     }
@@ -77,27 +106,40 @@ fn first_attach(
     if Instant::now() + LEAST_TIME > deadline {
         return Err("there was no time left");
     }
+    if Room::of(target.task).pids < PIDS_FOR_ATTACH {
+        return Err(NO_PIDS);
+    }
     let trigger = Trigger::place(target)?;
-    target.send_quit()?;
-    poll(deadline, || attach::is_offered(target).then_some(())).ok_or(SILENT)?;
+    target.send_quit(scope)?;
+    poll(deadline, || (attach::is_offered(target) || !target.identity.is_alive()).then_some(())).ok_or(SILENT)?;
     drop(trigger);
-    attach::ask(target, "", deadline)?.ok_or(SILENT)
+    attach::ask(target, "", budget, deadline)?.ok_or(SILENT)
 }
 
-fn overheard(target: &Target, tap: &Tap, deadline: Instant) -> Result<Dump, &'static str> {
-    let listening = tap.listen();
-    target.send_quit()?;
+fn overheard(
+    target: &Target,
+    tap: &Tap,
+    scope: &Scope,
+    budget: &Budget,
+    deadline: Instant,
+) -> Result<Dump, &'static str> {
+    let listening = tap.listen(budget.dump_limit());
+    target.send_quit(scope)?;
     let whole = poll(deadline, || Some(listening.text()).filter(|text| Dump::is_printed_in(text)));
-    Dump::parse(&whole.unwrap_or_else(|| listening.text())).ok_or("none came in its output")
+    let text = whole.unwrap_or_else(|| listening.text());
+    if !budget.share().take("a thread dump", text.len() as u64 * BYTES_PER_DUMP_BYTE) {
+        return Err(TOO_LARGE);
+    }
+    Dump::parse(&text).ok_or("none came in its output")
 }
 
 /// Waits for the writing to end, or the kill would cut the dump short.
-fn logged(target: &Target, deadline: Instant) -> bool {
+fn logged(target: &Target, scope: &Scope, deadline: Instant) -> bool {
     let written = || {
         let io = std::fs::read_to_string(format!("/proc/{}/io", target.task.pid)).ok()?;
         io.lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
     };
-    if target.send_quit().is_err() {
+    if target.send_quit(scope).is_err() {
         return false;
     }
     let mut last = (written(), Instant::now());

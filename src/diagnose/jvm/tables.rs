@@ -2,11 +2,10 @@
 //! there by name, so a JVM that lacks a name is "unknown" rather than misread.
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::time::Instant;
 
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSymbol, ReadCache};
-
+use crate::diagnose::LIMIT;
+use crate::diagnose::elf::Image;
 use crate::sys::memory::{Mapping, Memory};
 use crate::sys::proc::Task;
 
@@ -82,13 +81,9 @@ impl Tables {
 
 /// The run-time addresses of libjvm's `gHotSpotVM*` symbols.
 fn exported(task: Task, library: &Mapping) -> Option<HashMap<String, u64>> {
-    let cache = ReadCache::new(File::open(library.file(task)).ok()?);
-    let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;
-    let ours = elf.dynamic_symbols().filter_map(|symbol| {
-        let name = symbol.name().ok()?.strip_prefix("gHotSpotVM")?;
-        Some((name.to_owned(), library.range.start.checked_add(symbol.address())?))
-    });
-    Some(ours.collect())
+    const PREFIX: &str = "gHotSpotVM";
+    let exports = Image::open(&library.file(task), library)?.exports(&[PREFIX], Instant::now() + LIMIT);
+    exports.into_iter().map(|(name, address)| Some((name.strip_prefix(PREFIX)?.to_owned(), address))).collect()
 }
 
 /// The address of each column in each row. A null first column ends a table.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::tables::Tables;
-use crate::diagnose::{HeldBack, Process, State};
-use crate::sys::memory::Mapping;
+use crate::diagnose::{HeldBack, Process, Request, Scope, State};
+use crate::sys::identity::Identity;
+use crate::sys::memory::{Mapping, Memory};
 use crate::sys::proc::Task;
 use crate::sys::{Pid, signal};
 
@@ -23,8 +24,8 @@ pub struct Target {
     /// Its pid as it knows it.
     pub own_pid: i32,
     is_nested: bool,
-    started: u64,
-    /// None where its memory is closed to us.
+    pub identity: Identity,
+    /// None where libjvm has been replaced on disk, or has not been initialised.
     pub tables: Option<Tables>,
 }
 
@@ -38,7 +39,9 @@ impl Target {
     pub fn find(process: &Process) -> Option<Self> {
         let live = process.threads.iter().find(|thread| thread.state != State::Exited)?;
         let task = Task { pid: Pid::from_raw(process.pid), tid: Pid::from_raw(live.tid) };
-        let started = task.stat().filter(|stat| stat.threads >= THREADS_ONCE_STARTED)?.started;
+        task.stat().filter(|stat| stat.threads >= THREADS_ONCE_STARTED)?;
+        Memory::open(task)?;
+        let identity = Identity::of(task.pid)?;
         let mappings = Mapping::all(task);
         let named = |name| mappings.iter().find(|mapping| mapping.offset == 0 && mapping.file_name().starts_with(name));
         let tables = Tables::load(task, named("libjvm.so")?);
@@ -54,7 +57,7 @@ impl Target {
             ids: (effective("Uid")?, effective("Gid")?),
             own_pid: pids.last().and_then(|pid| pid.parse().ok()).unwrap_or(process.pid),
             is_nested: pids.len() > 1,
-            started,
+            identity,
             tables,
         })
     }
@@ -137,13 +140,13 @@ impl Target {
     }
 
     /// Looks again at the last moment, since the process may have been replaced meanwhile.
-    pub fn send_quit(&self) -> Result<(), &'static str> {
-        let is_same = self.task.stat().is_some_and(|stat| stat.started == self.started)
+    pub fn send_quit(&self, scope: &Scope) -> Result<(), &'static str> {
+        let is_same = self.identity.is_alive()
             && self.tables.as_ref().is_none_or(|tables| tables.word(0, "Abstract_VM_Version::_s_vm_release").is_some());
         if !is_same || !self.catches_quit() {
             return Err("the JVM has gone");
         }
-        signal::send(self.task.pid, libc::SIGQUIT).map_err(|_| "we may not signal the JVM")
+        scope.ask(self.identity, Request::ThreadDump).then_some(()).ok_or("we may not signal the JVM")
     }
 }
 

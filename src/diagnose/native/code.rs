@@ -70,15 +70,6 @@ pub fn frame_size(code: &[u8]) -> Option<u64> {
     }
 }
 
-/// The start of the function around `offset`, both counted from the .eh_frame_hdr section that `index` is.
-pub fn function_start(index: &[u8], offset: i64) -> Option<i64> {
-    // Every linker writes this one encoding: pairs of 32-bit offsets.
-    let [1, 0x1b, 0x03, 0x3b, _, _, _, _, _, _, _, _, table @ ..] = index else { return None };
-    let start = |&[a, b, c, d, ..]: &[u8; 8]| i64::from(i32::from_le_bytes([a, b, c, d]));
-    let (rows, _) = table.as_chunks();
-    rows.get(rows.partition_point(|row| start(row) <= offset).checked_sub(1)?).map(start)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -105,8 +96,6 @@ mod tests {
             let noise: [u8; 24] = std::array::from_fn(|_| random.u8(..));
             assert!(frame_size(&[&[0x55, 0x48, 0x89, 0xe5], &noise[..]].concat()).unwrap() < 1 << 35);
             assert!(stub_slot(&[&[0xff, 0x25], &noise[..]].concat(), random.u64(..)).is_some());
-            let offset = random.i32(..).into();
-            assert!(function_start(&[&[1, 0x1b, 3, 0x3b], &noise[..]].concat(), offset).is_none_or(|it| it <= offset));
         }
     }
 }

@@ -1,24 +1,24 @@
 //! The stacks of C, C++ and Rust programs, unwound from outside with no ptrace.
 
 mod code;
-mod image;
 mod names;
 mod pools;
+mod tables;
 mod unwind;
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub use image::{Image, Images};
-use unwind::{Position, Walker};
+use unwind::Walker;
 
-use super::{Frame, Licence, Process, Scope, State, Thread, Wait};
+use super::budget::{Budget, FRAME_BYTES, STACKS};
+use super::elf::{Image, Images};
+use super::{Frame, Process, Scope, State, Thread, Wait, pause};
+use crate::sys::Pid;
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
-use crate::sys::{Pid, signal};
+use crate::sys::status::Position;
 use crate::text;
-
-const TIME_TO_STOP: Duration = Duration::from_millis(200);
 
 /// One function on a stack.
 #[derive(Clone)]
@@ -52,7 +52,7 @@ pub fn live_task(process: &Process) -> Option<Task> {
     Some(Task { pid: Pid::from_raw(process.pid), tid: Pid::from_raw(thread.tid) })
 }
 
-fn share_of_time(deadline: Instant, share: f32) -> Instant {
+pub fn share_of_time(deadline: Instant, share: f32) -> Instant {
     let now = Instant::now();
     now + deadline.saturating_duration_since(now).mul_f32(share)
 }
@@ -67,31 +67,27 @@ impl Target {
         Task { tid: Pid::from_raw(thread.tid), ..self.task }
     }
 
-    /// Stops the process if a thread spins, since /proc shows no registers of one that runs.
-    pub fn pause(&self, threads: &[Thread], scope: &Scope) -> Option<Pause> {
-        let mut spinners = threads.iter().filter(|thread| thread.state == State::Spinning).peekable();
-        spinners.peek().filter(|_| scope.licence >= Licence::Condemned)?;
-        signal::send(self.task.pid, libc::SIGSTOP).ok()?;
-        let (pause, limit) = (Pause(self.task.pid), self.deadline.min(Instant::now() + TIME_TO_STOP));
-        for thread in spinners {
-            while Instant::now() < limit && Position::of(self.task_of(thread)).is_none() {
-                std::thread::sleep(Duration::from_millis(1));
+    /// The calls of each thread, in the threads' order.
+    pub fn stacks(&self, threads: &[Thread], budget: &Budget) -> Vec<Vec<Call>> {
+        let deadline = share_of_time(self.deadline, 0.6);
+        let mut walker = Walker::new(&self.images, &self.memory, budget, deadline);
+        let mut stacks = vec![Vec::new(); threads.len()];
+        for (thread, stack) in threads.iter().zip(&mut stacks) {
+            if Instant::now() >= deadline {
+                break;
+            }
+            if budget.left() < FRAME_BYTES * unwind::MAX_FRAMES as u64 {
+                budget.leave_out(STACKS);
+                break;
+            }
+            let task = self.task_of(thread);
+            let Some(position) = task.position() else { continue };
+            let walked = walker.walk(position);
+            // A thread that has moved on was rewriting its stack while we read it.
+            if task.position() == Some(position) && budget.take_frames(walked.len()) {
+                *stack = walked;
             }
         }
-        Some(pause)
-    }
-
-    /// The calls of each thread, in the threads' order.
-    pub fn stacks(&self, threads: &[Thread]) -> Vec<Vec<Call>> {
-        let deadline = share_of_time(self.deadline, 0.6);
-        let mut walker = Walker::new(&self.images, &self.memory, deadline);
-        let mut walk = |thread: &Thread| {
-            let task = Some(self.task_of(thread)).filter(|_| Instant::now() < deadline)?;
-            let position = Position::of(task)?;
-            // A thread that has moved on was rewriting its stack while we read it.
-            Some(walker.walk(position)).filter(|_| Position::of(task) == Some(position))
-        };
-        let stacks: Vec<_> = threads.iter().map(|thread| walk(thread).unwrap_or_default()).collect();
         let symbols = self.images.symbols(stacks.iter().flatten().map(|at| at.pc).collect(), self.deadline);
         let in_time = symbols.into_iter().take_while(|_| Instant::now() < self.deadline);
         let functions: HashMap<u64, String> = in_time.map(|(pc, symbol)| (pc, names::readable(&symbol.name))).collect();
@@ -109,22 +105,15 @@ impl Target {
     }
 }
 
-/// The process goes on when this is dropped.
-pub struct Pause(Pid);
-
-impl Drop for Pause {
-    fn drop(&mut self) {
-        let _ = signal::send(self.0, libc::SIGCONT);
-    }
-}
-
-pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
+pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) -> bool {
     let Some(target) = Target::open(process, scope) else { return false };
     let Some(program) = target.images.executable() else { return false };
-    let _pause = (!program.is_stripped()).then(|| target.pause(&process.threads, scope));
-    let stacks = target.stacks(&process.threads);
+    if !program.is_stripped() {
+        pause::if_spinning(target.task, &process.threads, scope);
+    }
+    let stacks = target.stacks(&process.threads, budget);
     if !program.is_stripped() && process.threads.iter().zip(&stacks).any(is_unseen_spinner) {
-        process.missing.push("no stack of a spinning thread, as it was not paused".to_owned());
+        process.missing.push(pause::NOT_PAUSED.to_owned());
     }
     for (thread, calls) in process.threads.iter_mut().zip(stacks) {
         thread.is_idle |= thread.tid != process.pid && pools::is_idle(thread, &calls);

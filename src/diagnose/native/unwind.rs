@@ -1,7 +1,7 @@
 //! Walks a stack from the only two registers that /proc shows. A walk that cannot be sure of the next frame ends.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::time::Instant;
 
 use framehop::{
@@ -10,32 +10,21 @@ use framehop::{
 };
 
 use super::code::{self, Call};
-use super::image::{Image, Images};
+use super::tables::{Excerpt, Index};
+use crate::diagnose::budget::{Budget, STACKS};
+use crate::diagnose::elf::{Image, Images};
 use crate::sys::memory::Memory;
-use crate::sys::proc::Task;
+use crate::sys::status::Position;
 
-const MAX_FRAMES: usize = 64;
+pub const MAX_FRAMES: usize = 64;
 const MAX_SEARCH_BYTES: u64 = 16 << 10;
-const MAX_TABLE_BYTES: usize = 64 << 20;
+const MAX_TABLE_BYTES: u64 = 64 << 20;
+/// What the unwinder keeps for each table that it is given, beside the table itself.
+const MODULE_BYTES: u64 = 1 << 10;
 /// Stands for a register that we do not have. No process maps it, so a rule that needs the register fails.
 const UNKNOWN: u64 = 1 << 60;
 /// Above these bits, arm64 signs its return addresses.
 const ADDRESS_BITS: u64 = (1 << 48) - 1;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Position {
-    pub sp: u64,
-    pub pc: u64,
-}
-
-impl Position {
-    /// None while the thread runs.
-    pub fn of(task: Task) -> Option<Self> {
-        let text = task.text("syscall")?;
-        let mut words = text.split_whitespace().rev().map(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
-        Some(Self { pc: words.next()??, sp: words.next()?? }).filter(|it| it.sp != 0 && it.sp < UNKNOWN)
-    }
-}
 
 #[cfg(target_arch = "x86_64")]
 fn registers(pc: u64, sp: u64, fp: u64) -> UnwindRegsNative {
@@ -51,29 +40,46 @@ pub struct Walker<'a> {
     images: &'a Images,
     memory: &'a Memory,
     deadline: Instant,
-    unwinder: UnwinderNative<Arc<[u8]>, MayAllocateDuringUnwind>,
+    budget: &'a Budget,
+    unwinder: UnwinderNative<Vec<u8>, MayAllocateDuringUnwind>,
     cache: CacheNative<MayAllocateDuringUnwind>,
-    /// The .eh_frame_hdr of each image that the unwinder has been given, by the image's address.
-    indexes: HashMap<u64, Option<Arc<[u8]>>>,
-    table_bytes: usize,
-    starts: HashMap<u64, Option<u64>>,
+    /// The start of each function, or whole image, whose table the unwinder has been given.
+    loaded: HashSet<u64>,
+    table_bytes: u64,
+    /// The start of the function around each address that was met, where its image has an index.
+    indexed_starts: HashMap<u64, Option<u64>>,
+    /// The same from the symbol table, which is slower.
+    symbol_starts: HashMap<u64, Option<u64>>,
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(images: &'a Images, memory: &'a Memory, deadline: Instant) -> Self {
-        let (unwinder, cache, indexes, starts) = Default::default();
-        Self { images, memory, deadline, unwinder, cache, indexes, table_bytes: 0, starts }
+    pub fn new(images: &'a Images, memory: &'a Memory, budget: &'a Budget, deadline: Instant) -> Self {
+        Self {
+            images,
+            memory,
+            deadline,
+            budget,
+            unwinder: UnwinderNative::default(),
+            cache: CacheNative::default(),
+            loaded: HashSet::new(),
+            table_bytes: 0,
+            indexed_starts: HashMap::new(),
+            symbol_starts: HashMap::new(),
+        }
     }
 
     /// A position within each function, innermost first.
     pub fn walk(&mut self, Position { sp, pc }: Position) -> Vec<Position> {
         let (mut at, mut now) = (FrameAddress::InstructionPointer(pc), registers(pc, sp, UNKNOWN));
         let mut found = Vec::new();
-        while found.len() < MAX_FRAMES && Instant::now() < self.deadline {
+        while sp < UNKNOWN && found.len() < MAX_FRAMES && Instant::now() < self.deadline {
             let address = at.address_for_lookup();
             found.push(Position { sp: now.sp(), pc: address });
             let Some(image) = self.images.at(address) else { break };
-            self.load(image);
+            if !self.indexed_starts.contains_key(&address) {
+                let start = self.load(image, address);
+                self.indexed_starts.insert(address, start);
+            }
             let next = self.step(at, now).or_else(|()| {
                 let fp = self.frame_pointer(image, address, now.sp()).ok_or(())?;
                 self.step(at, registers(at.address(), now.sp(), fp))
@@ -96,25 +102,49 @@ impl<'a> Walker<'a> {
         Ok(next.and_then(FrameAddress::from_return_address).map(|next| (next, now)))
     }
 
-    fn load(&mut self, image: &Image) {
-        if self.indexes.contains_key(&image.range.start) {
-            return;
+    /// Gives the unwinder the table for `address`, and returns where its function starts if an index says so.
+    fn load(&mut self, image: &Image, address: u64) -> Option<u64> {
+        let Some(index) = Index::of(image) else {
+            self.load_whole(image);
+            return None;
+        };
+        let function = index.function(address.wrapping_sub(image.bias))?;
+        let code = function.code.start.wrapping_add(image.bias)..function.code.end.wrapping_add(image.bias);
+        if self.loaded.insert(code.start)
+            && let Some(excerpt) = index.excerpt(&function)
+            && self.reserve(excerpt.bytes.len() as u64)
+        {
+            self.add_table(image, code.clone(), excerpt);
         }
-        let section = |name| (self.table_bytes < MAX_TABLE_BYTES).then(|| image.section(name))?.map(Arc::<[u8]>::from);
-        let (eh_frame, index) = (section(".eh_frame"), section(".eh_frame_hdr"));
-        self.table_bytes += eh_frame.iter().chain(&index).map(|bytes| bytes.len()).sum::<usize>();
-        self.indexes.insert(image.range.start, index.clone());
+        Some(code.start)
+    }
+
+    /// Without an index, the unwinder needs the whole table to make its own.
+    fn load_whole(&mut self, image: &Image) {
+        if self.loaded.insert(image.range.start)
+            && let Some(span) = image.span(".eh_frame")
+            && self.reserve(span.end - span.start)
+            && let Some(bytes) = image.section_bytes(".eh_frame", 0, usize::MAX)
+        {
+            self.add_table(image, image.range.clone(), Excerpt { span, bytes });
+        }
+    }
+
+    fn reserve(&mut self, bytes: u64) -> bool {
+        self.table_bytes = self.table_bytes.saturating_add(bytes);
+        self.table_bytes <= MAX_TABLE_BYTES && self.budget.take(STACKS, 2 * bytes + MODULE_BYTES)
+    }
+
+    fn add_table(&mut self, image: &Image, code: Range<u64>, table: Excerpt) {
         let sections = ExplicitModuleSectionInfo {
             base_svma: image.range.start.wrapping_sub(image.bias),
             text_svma: image.span(".text"),
             got_svma: image.span(".got"),
-            eh_frame_svma: image.span(".eh_frame"),
-            eh_frame,
-            eh_frame_hdr_svma: image.span(".eh_frame_hdr"),
-            eh_frame_hdr: index,
+            eh_frame_svma: Some(table.span),
+            eh_frame: Some(table.bytes),
             ..Default::default()
         };
-        self.unwinder.add_module(Module::new(String::new(), image.range.clone(), image.range.start, sections));
+        self.unwinder.add_module(Module::new(String::new(), code, image.range.start, sections));
     }
 
     /// Finds the frame pointer when no inner function saved it. Locals may hold stale return addresses, so
@@ -132,12 +162,11 @@ impl<'a> Walker<'a> {
     }
 
     fn function_start(&mut self, image: &Image, address: u64) -> Option<u64> {
-        if let Some(Some(index)) = self.indexes.get(&image.range.start) {
-            let base = image.span(".eh_frame_hdr")?.start.wrapping_add(image.bias);
-            return Some(base.wrapping_add_signed(code::function_start(index, address.wrapping_sub(base) as i64)?));
+        if let Some(&Some(start)) = self.indexed_starts.get(&address) {
+            return Some(start);
         }
         let by_symbol = || Some(image.symbols(&[address], self.deadline)?.get(&address)?.start);
-        *self.starts.entry(address).or_insert_with(by_symbol)
+        *self.symbol_starts.entry(address).or_insert_with(by_symbol)
     }
 
     fn call_before(&self, next: u64) -> Option<Call> {

@@ -1,30 +1,32 @@
 //! What holds an event loop open, in words.
 
 use std::collections::HashMap;
-use std::fs;
 
 use indexmap::IndexMap;
 
 use super::libuv::{Handle, Loop};
+use crate::diagnose::budget::Budget;
 use crate::diagnose::{Socket, SocketState};
+use crate::sys::net;
 use crate::sys::proc::Task;
 use crate::text;
 
 const MAX_KINDS: usize = 20;
+const SOCKET_BYTES: u64 = 256;
 
 /// A socket's own port and its peer's.
 type Ports = (u16, u16);
 
 /// `watched` are the sockets that the kernel saw the loop poll. `child` words a pid of the process's own namespace.
-pub fn describe(found: &Loop, task: Task, watched: &[Socket], child: impl Fn(i32) -> String) -> Vec<String> {
-    let has_sockets = found.holding.iter().any(|handle| matches!(handle, Handle::Tcp { .. } | Handle::Udp { .. }));
-    let files = ["net/tcp", "net/tcp6", "net/udp", "net/udp6"].into_iter().filter(|_| has_sockets);
-    let tables: String = files.filter_map(|file| task.text(file)).collect();
-    let sockets: HashMap<&str, Ports> = tables.lines().filter_map(parse_socket).collect();
-    let ports = |fd: i32| {
-        let link = fs::read_link(task.path(&format!("fd/{fd}"))).ok()?;
-        sockets.get(link.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?).copied()
-    };
+pub fn describe(
+    found: &Loop,
+    task: Task,
+    watched: &[Socket],
+    budget: &Budget,
+    child: impl Fn(i32) -> String,
+) -> Vec<String> {
+    let ports = ports_by_descriptor(found, task, budget);
+    let ports = |fd: i32| ports.get(&fd).copied();
     let own_port = |fd| ports(fd).map(|(own, _)| format!(" on port {own}")).unwrap_or_default();
     // A closed server leaves no listener to tell its clients by. Their ports are ephemeral, and so the higher.
     let service = |fd| ports(fd).map(|(own, peer)| format!(" on port {}", own.min(peer))).unwrap_or_default();
@@ -69,10 +71,14 @@ pub fn describe(found: &Loop, task: Task, watched: &[Socket], child: impl Fn(i32
     counts.into_iter().take(MAX_KINDS).map(phrase).collect()
 }
 
-/// A line of /proc/net/tcp, by its inode.
-fn parse_socket(line: &str) -> Option<(&str, Ports)> {
-    let port = |address: &str| u16::from_str_radix(address.split_once(':')?.1, 16).ok();
-    let mut fields = line.split_whitespace();
-    let ports = (port(fields.nth(1)?)?, port(fields.next()?)?);
-    Some((fields.nth(6)?, ports))
+/// The ports of the loop's own sockets. The rest of the network namespace's are not kept.
+fn ports_by_descriptor(found: &Loop, task: Task, budget: &Budget) -> HashMap<i32, Ports> {
+    let sockets = found.holding.iter().filter_map(|handle| match *handle {
+        Handle::Tcp { fd, .. } | Handle::Udp { fd } => Some((net::socket_inode(&task.descriptor(fd)?)?, fd)),
+        _ => None,
+    });
+    let by_inode: HashMap<u64, i32> = budget.collect("some ports", SOCKET_BYTES, sockets).into_iter().collect();
+    let ports = net::inet_sockets(task)
+        .filter_map(|socket| Some((*by_inode.get(&socket.inode)?, (socket.local.port(), socket.remote.port()))));
+    ports.take(by_inode.len()).collect()
 }

@@ -1,5 +1,7 @@
 //! Reads what keeps a libuv loop alive. Its structures are public, and fixed for all of version 1.
 
+use std::ops::Range;
+
 const LOOP_HANDLES: u64 = 16;
 const LOOP_REQUESTS: u64 = 32;
 const LOOP_EPOLL: u64 = 64;
@@ -51,13 +53,14 @@ pub struct Loop {
     pub unreferenced: Vec<Handle>,
 }
 
-/// Finds the default loop, whose name is not exported, among libuv's `variables`, which were read at `start`.
-/// One of them points to it, and each of its handles points back.
-pub fn find(variables: &[u8], start: u64, word: &impl Fn(u64) -> Option<u64>) -> Option<Loop> {
-    let range = start..start.checked_add(variables.len() as u64)?;
-    let pointers = variables.as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
-    let candidates: indexmap::IndexSet<u64> = pointers.filter(|pointer| range.contains(pointer)).collect();
-    candidates.into_iter().find_map(|address| read(address, word))
+/// Finds the default loop, whose name is not exported, among libuv's `variables`, which are the words
+/// in `range`. One of them points to it, and each of its handles points back.
+pub fn find(
+    variables: impl Iterator<Item = u64>,
+    range: Range<u64>,
+    word: &impl Fn(u64) -> Option<u64>,
+) -> Option<Loop> {
+    variables.filter(|pointer| range.contains(pointer)).find_map(|address| read(address, word))
 }
 
 fn read(address: u64, word: &impl Fn(u64) -> Option<u64>) -> Option<Loop> {
@@ -110,8 +113,7 @@ mod tests {
     }
 
     fn search(words: &[u64]) -> Option<Loop> {
-        let variables: Vec<u8> = words[..32].iter().flat_map(|word| word.to_le_bytes()).collect();
-        find(&variables, 0, &|address| words.get(address as usize / 8).copied())
+        find(words[..32].iter().copied(), 0..256, &|address| words.get(address as usize / 8).copied())
     }
 
     #[test]

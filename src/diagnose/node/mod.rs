@@ -6,40 +6,33 @@ mod libuv;
 mod v8;
 
 use std::collections::HashMap;
-use std::fs;
 use std::time::Instant;
 
 pub use clue::explain;
 use libuv::{Handle, Loop};
 
-use super::native::{self, Call, Image, Target};
-use super::{Process, Runtime, RuntimeKind, Scope, State, Thread, Wait};
+use super::budget::Budget;
+use super::elf::Image;
+use super::native::{Call, Target};
+use super::{Process, Runtime, RuntimeKind, Scope, State, Thread, Wait, pause};
 use crate::sys::Pid;
-use crate::sys::memory::Mapping;
 use crate::sys::proc::{Family, Task};
 
 /// `node::per_process::metadata`, which opens with the version as a `std::string`.
 const METADATA: &str = "_ZN4node11per_process8metadataE";
 const DEBUG_CONSTANTS: &str = "v8dbg_";
+/// Every Node exports this for its add-ons.
+const ADD_ON_ENTRY: &str = "node_module_register";
 const MAX_VARIABLE_BYTES: u64 = 8 << 20;
 const MAX_CHILDREN: usize = 100;
 /// Waits of the main thread, which follow "waits in".
 const EVENT_LOOP: &str = "its event loop";
 const ATOMICS_WAIT: &str = "Atomics.wait";
 
-pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
-    if !native::live_task(process).is_some_and(is_node) {
-        return false;
-    }
-    let target = Target::open(process, scope);
-    let exports = target.as_ref().and_then(|it| engine(it)?.exports(&[METADATA, DEBUG_CONSTANTS], it.deadline));
-    let exports = exports.unwrap_or_default();
-    let version = target.as_ref().and_then(|target| version(target, &exports));
-    process.runtime = Some(Runtime { kind: RuntimeKind::Node, version });
-    let Some(target) = target else {
-        process.missing.push("what keeps its event loop alive, as its memory cannot be read".to_owned());
-        return true;
-    };
+pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) -> bool {
+    let Some(target) = Target::open(process, scope) else { return false };
+    let Some(exports) = exports_of_node(&target) else { return false };
+    process.runtime = Some(Runtime { kind: RuntimeKind::Node, version: version(&target, &exports) });
     let (found, children) = (default_loop(&target), children(target.task.pid));
     match &found {
         Some(found) => {
@@ -51,14 +44,14 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
                 Some(Wait::Events { sockets }) => sockets.as_slice(),
                 _ => &[],
             };
-            process.handles = handles::describe(found, target.task, watched, child);
+            process.handles = handles::describe(found, target.task, watched, budget, child);
         }
         None => process.missing.push("what keeps its event loop alive, as the loop was not found".to_owned()),
     }
     let is_in_loop =
         process.thread(process.pid).zip(found.as_ref()).is_some_and(|(main, it)| is_in_loop(main, &target, it));
-    let _pause = target.pause(&process.threads, scope);
-    let stacks = target.stacks(&process.threads);
+    pause::if_spinning(target.task, &process.threads, scope);
+    let stacks = target.stacks(&process.threads, budget);
     let constant = |name: &str| {
         let is_it = |export: &str| export.strip_prefix(DEBUG_CONSTANTS).is_some_and(|rest| rest.starts_with(name));
         target.memory.number(*exports.iter().find(|(export, _)| is_it(export))?.1, 4)
@@ -67,9 +60,12 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     for (thread, calls) in process.threads.iter_mut().zip(stacks) {
         // The frames of C++ may hold stale words that look like JavaScript's.
         if let Some(call) = calls.iter().find(|call| call.function().starts_with("Builtins_")).or(calls.last()) {
-            thread.stack = heap.as_ref().map(|heap| heap.stack(call.sp)).unwrap_or_default();
+            let stack = heap.as_ref().map(|heap| heap.stack(call.sp)).unwrap_or_default();
+            if budget.take_frames(stack.len()) {
+                thread.stack = stack;
+            }
         } else if thread.state == State::Spinning {
-            process.missing.push("no stack of a spinning thread, as it was not paused".to_owned());
+            process.missing.push(pause::NOT_PAUSED.to_owned());
         }
         let has = |part: &str| calls.iter().map(Call::function).any(|function| function.contains(part));
         if has("FutexEmulation::Wait") {
@@ -91,17 +87,20 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     true
 }
 
-fn is_node(task: Task) -> bool {
-    let path = fs::read_link(task.path("exe")).unwrap_or_default();
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let name = name.trim_end_matches(" (deleted)").trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
-    let has_library = || Mapping::all(task).iter().any(|mapping| mapping.file_name().starts_with("libnode.so"));
-    // Other programs are called "node" too, and they export no V8.
-    let has_engine = || {
-        let strings = native::Images::of(task).executable().map(|image| image.section(".dynstr"));
-        strings.is_none_or(|all| all.is_some_and(|all| memchr::memmem::find(&all, b"node_module_register").is_some()))
-    };
-    has_library() || matches!(name, "node" | "nodejs") && has_engine()
+/// What Node exports for debuggers, or None if the process is not Node.
+fn exports_of_node(target: &Target) -> Option<HashMap<String, u64>> {
+    let has_library = target.images.has("libnode.so");
+    let is_named_node = target.images.executable().is_some_and(|program| {
+        let name =
+            program.name.trim_end_matches(" (deleted)").trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
+        matches!(name, "node" | "nodejs")
+    });
+    if !has_library && !is_named_node {
+        return None;
+    }
+    let exports = engine(target)?.exports(&[METADATA, DEBUG_CONSTANTS, ADD_ON_ENTRY], target.deadline);
+    // Other programs are called "node" too.
+    (has_library || exports.contains_key(ADD_ON_ENTRY)).then_some(exports)
 }
 
 fn engine(target: &Target) -> Option<&Image> {
@@ -118,10 +117,9 @@ fn version(target: &Target, exports: &HashMap<String, u64>) -> Option<String> {
 }
 
 fn default_loop(target: &Target) -> Option<Loop> {
-    let data = &target.images.named("libuv.so").or_else(|| engine(target))?.data;
-    let variables =
-        target.memory.bytes(data.start, data.end.checked_sub(data.start)?.min(MAX_VARIABLE_BYTES) as usize)?;
-    libuv::find(&variables, data.start, &|address| word(target, address))
+    let mut range = target.images.named("libuv.so").or_else(|| engine(target))?.loaded_span(".bss")?;
+    range.end = range.end.min(range.start.saturating_add(MAX_VARIABLE_BYTES));
+    libuv::find(target.memory.words(range.clone()), range, &|address| word(target, address))
 }
 
 fn is_in_loop(thread: &Thread, target: &Target, found: &Loop) -> bool {

@@ -19,6 +19,8 @@ use locate::Interpreter;
 use objects::Heap;
 use stacks::Stack;
 
+use super::budget::Budget;
+use super::elf::Images;
 use super::{Process, Runtime, RuntimeKind, Scope, State, Thread, Wait};
 use crate::sys::Pid;
 use crate::sys::memory::Memory;
@@ -30,11 +32,11 @@ const MARGIN: Duration = Duration::from_millis(200);
 /// Stands for the task that the main thread's event loop was started for.
 const MAIN_TASK: i32 = -1;
 
-pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
+pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) -> bool {
     let Some(live) = process.threads.iter().find(|thread| thread.state != State::Exited) else { return false };
     let task = Task { pid: Pid::from_raw(process.pid), tid: Pid::from_raw(live.tid) };
     let Some(memory) = Memory::open(task) else { return false };
-    let Some(interpreter) = Interpreter::find(task, &memory) else { return false };
+    let Some(interpreter) = Interpreter::find(&Images::of(task), &memory, scope.deadline) else { return false };
     let version = interpreter.minor.map(|minor| format!("3.{minor}"));
     process.runtime = Some(Runtime { kind: RuntimeKind::Python, version });
     let Some(layout) = interpreter.minor.and_then(|minor| Layout::of(minor, interpreter.runtime, &memory)) else {
@@ -43,12 +45,12 @@ pub fn inspect(process: &mut Process, scope: &Scope) -> bool {
     };
     let heap = Heap { memory: &memory, layout: &layout };
     let until = scope.deadline.checked_sub(MARGIN).unwrap_or(scope.deadline);
-    let stacks = stacks::read(&heap, &interpreter, until);
+    let stacks = stacks::read(&heap, &interpreter, budget, until);
     if std::time::Instant::now() >= until {
         process.missing.push("some Python stacks, as time ran out".to_owned());
     }
     let stacks = tids::assign(stacks, process, &memory);
-    if stacks.is_empty() {
+    if stacks.is_empty() && budget.shortfall().is_none() {
         process.missing.push("no Python stacks, as no thread was seen to run Python code".to_owned());
     } else {
         annotate(process, stacks, interpreter.has_plain_main);

@@ -65,8 +65,9 @@ impl<M: Peek> Heap<'_, M> {
         Some(points.map(|point| char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)).collect())
     }
 
-    pub fn bytes(&self, object: u64) -> Option<Vec<u8>> {
-        let length = self.memory.field(object, self.layout.header)?.min(MAX_BYTES);
+    /// The first `limit` bytes of a bytes object.
+    pub fn bytes(&self, object: u64, limit: u64) -> Option<Vec<u8>> {
+        let length = self.memory.field(object, self.layout.header)?.min(limit).min(MAX_BYTES);
         self.memory.read(object.checked_add(self.layout.header + 16)?, length as usize)
     }
 

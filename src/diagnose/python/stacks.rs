@@ -8,6 +8,7 @@ use super::objects::{Heap, Peek};
 use super::roles::is_call;
 use super::{lines, tasks};
 use crate::diagnose::Frame;
+use crate::diagnose::budget::Budget;
 use crate::text;
 
 const MAX_INTERPRETERS: usize = 64;
@@ -15,7 +16,7 @@ const MAX_THREADS: usize = 10_000;
 const MAX_FRAMES: usize = 64;
 /// Past Python's recursion limit, as a thread's name is in its outermost frames.
 const MAX_WALK: usize = 1100;
-const MAX_CACHED_BYTES: usize = 16 << 20;
+const MAX_CACHED_BYTES: u64 = 16 << 20;
 const MAX_NAME: usize = 200;
 /// From this `_frameowner` on, a frame only marks an entry from C.
 const OWNED_BY_C: u64 = 3;
@@ -47,21 +48,31 @@ struct Code {
 struct Walker<'a, M> {
     heap: &'a Heap<'a, M>,
     codes: HashMap<u64, Code>,
-    cached_bytes: usize,
+    cached_bytes: u64,
+    cache_limit: u64,
     until: Instant,
 }
 
 /// The threads that are in Python code.
-pub fn read<M: Peek>(heap: &Heap<M>, interpreter: &Interpreter, until: Instant) -> Vec<Stack> {
+pub fn read<M: Peek>(heap: &Heap<M>, interpreter: &Interpreter, budget: &Budget, until: Instant) -> Vec<Stack> {
     let (memory, layout) = (heap.memory, heap.layout);
     let list =
         |owner, first, next| std::iter::successors(memory.pointer(owner, first), move |&at| memory.pointer(at, next));
     let interpreters = list(interpreter.runtime, layout.first_interpreter, layout.next_interpreter);
     let threads = interpreters.take(MAX_INTERPRETERS).flat_map(|at| list(at, layout.first_thread, layout.next_thread));
-    let mut walker = Walker { heap, codes: HashMap::new(), cached_bytes: 0, until };
+    let cache_limit = MAX_CACHED_BYTES.min(budget.left() / 8);
+    let mut walker = Walker { heap, codes: HashMap::new(), cached_bytes: 0, cache_limit, until };
     // The newest come first, and the main thread matters most if time runs out.
     let threads: Vec<u64> = threads.take(MAX_THREADS).collect();
-    threads.into_iter().rev().filter_map(|thread| walker.stack(thread, interpreter.true_object)).collect()
+    let mut stacks = Vec::new();
+    for thread in threads.into_iter().rev() {
+        let Some(stack) = walker.stack(thread, interpreter.true_object) else { continue };
+        if !budget.take_frames(stack.frames.len() + stack.task.len()) {
+            break;
+        }
+        stacks.push(stack);
+    }
+    stacks
 }
 
 impl<M: Peek> Walker<'_, M> {
@@ -116,11 +127,12 @@ impl<M: Peek> Walker<'_, M> {
         let (memory, layout) = (self.heap.memory, self.heap.layout);
         let address = memory.pointer(at, layout.code)?;
         if !self.codes.contains_key(&address) {
-            if self.cached_bytes > MAX_CACHED_BYTES {
-                (self.codes, self.cached_bytes) = (HashMap::new(), 0);
+            if self.cached_bytes > self.cache_limit {
+                self.codes.clear();
+                self.cached_bytes = 0;
             }
             let code = self.code(address)?;
-            self.cached_bytes += code.line_table.len() + 2 * MAX_NAME;
+            self.cached_bytes += (code.line_table.len() + 2 * MAX_NAME) as u64;
             self.codes.insert(address, code);
         }
         let Code { frame, first_line, line_table } = self.codes.get(&address)?;
@@ -141,7 +153,7 @@ impl<M: Peek> Walker<'_, M> {
         Some(Code {
             frame: describe(&string(layout.name)?, &string(layout.file)?, layout.minor),
             first_line: memory.int(address, layout.first_line, 4)?.try_into().ok()?,
-            line_table: heap.bytes(memory.pointer(address, layout.line_table)?)?,
+            line_table: heap.bytes(memory.pointer(address, layout.line_table)?, self.cache_limit)?,
         })
     }
 }
@@ -196,7 +208,15 @@ mod tests {
             let Some(layout) = Layout::of(10 + round % 5, 0, &memory) else { continue };
             let heap = Heap { memory: &memory, layout: &layout };
             let interpreter = Interpreter { runtime: 0, minor: None, true_object: None, has_plain_main: true };
-            assert!(read(&heap, &interpreter, Instant::now() + std::time::Duration::from_secs(1)).is_empty());
+            assert!(
+                read(
+                    &heap,
+                    &interpreter,
+                    &Budget::within(u64::MAX),
+                    Instant::now() + std::time::Duration::from_secs(1)
+                )
+                .is_empty()
+            );
             assert!((0..512).filter_map(|at| heap.attributes(at * 8)).all(|found| found.is_empty()));
         }
     }

@@ -3,10 +3,11 @@
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
 use std::time::Instant;
 
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
@@ -18,7 +19,9 @@ use crate::sys::proc::Task;
 
 const MAX_SECTION_BYTES: u64 = 32 << 20;
 const MAX_NAME_BYTES: usize = 2048;
-const SYMBOLS_AT_ONCE: usize = 4096;
+const MAX_EXPORTS: usize = 4096;
+const SYMBOLS_AT_ONCE: usize = 1024;
+const STRING_BYTES_AT_ONCE: usize = 32 << 10;
 const SYMBOL_BYTES: u64 = size_of::<Sym64<LE>>() as u64;
 
 /// Opens each file on first use.
@@ -35,8 +38,6 @@ pub struct Image {
     /// What loading added to the file's addresses.
     pub bias: u64,
     pub range: Range<u64>,
-    /// Its variables that start as zero.
-    pub data: Range<u64>,
     sections: Vec<SectionHeader64<LE>>,
     section_names: Vec<u8>,
 }
@@ -53,6 +54,10 @@ impl Images {
         let opened = mappings.iter().map(|mapping| (mapping.path.clone(), OnceCell::new())).collect();
         let executable = fs::read_link(task.path("exe")).unwrap_or_default().to_string_lossy().into_owned();
         Self { task, executable, mappings, opened }
+    }
+
+    pub fn has(&self, prefix: &str) -> bool {
+        self.mappings.iter().any(|mapping| mapping.file_name().starts_with(prefix))
     }
 
     pub fn executable(&self) -> Option<&Image> {
@@ -81,13 +86,9 @@ impl Images {
 
     fn open(&self, path: &str) -> Option<&Image> {
         let open = || {
-            let first = self.mappings.iter().find(|mapping| mapping.path == path && mapping.offset == 0)?;
-            let is_executable = path == self.executable;
-            // This link still leads to a program that has been replaced on disk.
-            let path = if is_executable { self.task.path("exe") } else { first.file(self.task) };
-            fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-            let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
-            Image::parse(file, first)
+            let first = self.mappings.iter().find(|mapping| mapping.path == path)?;
+            // The `exe` link still leads to a program that has been replaced on disk.
+            Image::open(&if path == self.executable { self.task.path("exe") } else { first.file(self.task) }, first)
         };
         self.opened.get(path)?.get_or_init(open).as_ref()
     }
@@ -104,7 +105,10 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
 }
 
 impl Image {
-    fn parse(file: File, first: &Mapping) -> Option<Self> {
+    /// `first` is the file's first mapping in the process.
+    pub fn open(path: &Path, first: &Mapping) -> Option<Self> {
+        fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()?;
         let header: FileHeader64<LE> = read(&file, 0, 1)?.pop()?;
         if !header.is_supported() || !header.is_little_endian() {
             return None;
@@ -118,10 +122,7 @@ impl Image {
         let names = sections.get(header.shstrndx(LE, &[][..]).ok()? as usize)?;
         let section_names = read(&file, names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 16) as usize)?;
         let (name, range) = (first.file_name().to_owned(), first.range.start..end);
-        let mut image = Self { file, name, bias, range, data: 0..0, sections, section_names };
-        let span = |name| image.span(name).map(|span| span.start.wrapping_add(bias)..span.end.wrapping_add(bias));
-        image.data = span(".bss").unwrap_or_default();
-        Some(image)
+        Some(Self { file, name, bias, range, sections, section_names })
     }
 
     fn header(&self, name: &str) -> Option<&SectionHeader64<LE>> {
@@ -135,9 +136,18 @@ impl Image {
         Some(section.sh_addr.get(LE)..section.sh_addr.get(LE).checked_add(section.sh_size.get(LE))?)
     }
 
-    pub fn section(&self, name: &str) -> Option<Vec<u8>> {
+    /// A section's addresses in the running process.
+    pub fn loaded_span(&self, name: &str) -> Option<Range<u64>> {
+        self.span(name).map(|span| span.start.wrapping_add(self.bias)..span.end.wrapping_add(self.bias))
+    }
+
+    /// Up to `length` bytes of a section, from `offset` within it.
+    pub fn section_bytes(&self, name: &str, offset: u64, length: usize) -> Option<Vec<u8>> {
         let section = self.header(name)?;
-        read(&self.file, section.sh_offset.get(LE), section.sh_size.get(LE) as usize)
+        let length = section.sh_size.get(LE).checked_sub(offset)?.min(length as u64);
+        let mut bytes = vec![0; (length <= MAX_SECTION_BYTES).then_some(length)? as usize];
+        self.file.read_exact_at(&mut bytes, section.sh_offset.get(LE).checked_add(offset)?).ok()?;
+        Some(bytes)
     }
 
     pub fn is_stripped(&self) -> bool {
@@ -145,15 +155,38 @@ impl Image {
     }
 
     /// The addresses of what it exports, under names that start with one of `prefixes`.
-    pub fn exports(&self, prefixes: &[&str], deadline: Instant) -> Option<HashMap<String, u64>> {
-        let strings = self.section(".dynstr")?;
+    pub fn exports(&self, prefixes: &[&str], deadline: Instant) -> HashMap<String, u64> {
+        let wanted = self.dynamic_strings(prefixes, deadline);
+        let Some(table) = self.header(".dynsym").filter(|_| !wanted.is_empty()) else { return HashMap::new() };
         let export = |symbol: Sym64<LE>| {
-            let name = strings.get(symbol.st_name.get(LE) as usize..)?;
-            prefixes.iter().find(|prefix| name.starts_with(prefix.as_bytes()) && !symbol.is_undefined(LE))?;
-            let name = String::from_utf8_lossy(until_nul(&name[..name.len().min(MAX_NAME_BYTES)])).into_owned();
+            let name = self.section_bytes(".dynstr", symbol.st_name.get(LE).into(), MAX_NAME_BYTES)?;
+            let name = String::from_utf8_lossy(until_nul(&name)).into_owned();
             Some((name, symbol.st_value.get(LE).wrapping_add(self.bias)))
         };
-        Some(self.entries(self.header(".dynsym")?, deadline).filter_map(export).take(SYMBOLS_AT_ONCE).collect())
+        let is_wanted =
+            |symbol: &Sym64<LE>| wanted.contains(&symbol.st_name.get(LE).into()) && !symbol.is_undefined(LE);
+        self.entries(table, deadline).filter(is_wanted).filter_map(export).take(MAX_EXPORTS).collect()
+    }
+
+    /// Whether it exports or imports a symbol with `text` in its name.
+    pub fn mentions(&self, text: &str, deadline: Instant) -> bool {
+        !self.dynamic_strings(&[text], deadline).is_empty()
+    }
+
+    /// The offsets in .dynstr at which one of `prefixes` stands.
+    fn dynamic_strings(&self, prefixes: &[&str], deadline: Instant) -> HashSet<u64> {
+        let overlap = prefixes.iter().map(|prefix| prefix.len()).max().unwrap_or(0);
+        let finders: Vec<_> = prefixes.iter().map(memchr::memmem::Finder::new).collect();
+        let mut found = HashSet::new();
+        let mut start = 0;
+        while found.len() < MAX_EXPORTS
+            && Instant::now() < deadline
+            && let Some(chunk) = self.section_bytes(".dynstr", start, STRING_BYTES_AT_ONCE + overlap)
+        {
+            found.extend(finders.iter().flat_map(|finder| finder.find_iter(&chunk)).map(|at| start + at as u64));
+            start += STRING_BYTES_AT_ONCE as u64;
+        }
+        found
     }
 
     fn entries(&self, table: &SectionHeader64<LE>, deadline: Instant) -> impl Iterator<Item = Sym64<LE>> {
