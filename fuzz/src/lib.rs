@@ -32,6 +32,8 @@ mod unwedge {
     #[allow(unsafe_code)]
     pub mod sys {
         pub mod cgroup;
+        pub mod counters;
+        pub mod tcp;
         pub mod identity;
         #[path = "memory.rs"]
         pub mod intact_memory;

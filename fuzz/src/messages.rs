@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use crate::lifecycle::{Action, Event, Lifecycle, Limits};
+use crate::lifecycle::{Action, Event, Lifecycle, Limits, Observation};
 use crate::policy::Policy;
-use crate::supervise::endpoint::{Board, http};
+use crate::supervise::endpoint::{Status, http};
 use crate::supervise::notify;
 
 const MAX_REQUEST: usize = 8 * 1024;
@@ -18,7 +18,7 @@ pub fn notify(input: &[u8]) {
         let (events, status) = notify::parse(message);
         assert!(events.len() + usize::from(status.is_some()) <= 2 * message.lines().count());
         assert!(status.is_none_or(|status| !status.contains('\n') && message.contains(&format!("STATUS={status}"))));
-        assert_eq!(events.contains(&Event::Ready), message.lines().any(|line| line == "READY=1"));
+        assert_eq!(events.contains(&Event::Health(Observation::Ready)), message.lines().any(|line| line == "READY=1"));
         now += Duration::from_secs(1);
         for event in events.into_iter().chain([Event::Tick]) {
             if lifecycle.handle(event, now).iter().any(|action| matches!(action, Action::Exit(_))) {
@@ -30,8 +30,8 @@ pub fn notify(input: &[u8]) {
 }
 
 pub fn http(input: &[u8]) {
-    let board = Board::default();
-    let Some(response) = http::respond(input, &board) else {
+    let run = Status::default();
+    let Some(response) = http::respond(input, &run) else {
         return assert!(input.len() < MAX_REQUEST, "a client could make the buffer grow");
     };
     let mut headers = [httparse::EMPTY_HEADER; 8];
@@ -44,7 +44,7 @@ pub fn http(input: &[u8]) {
     assert!(if is_head { body.is_empty() || is_whole && parsed.code == Some(400) } else { is_whole }, "{response}");
     // Nothing of the request is repeated.
     let status = format!("{} {}\n", parsed.code.unwrap(), parsed.reason.unwrap());
-    assert!(["", &status, &format!("{}\n", board.stage().name()), &board.metrics()].contains(&body), "{response}");
+    assert!(["", &status, &format!("{}\n", run.stage().name()), &run.metrics()].contains(&body), "{response}");
     // The answer does not depend on how the request was cut into packets.
-    assert!(http::respond(&input[..input.len() / 2], &board).is_none_or(|early| early == response));
+    assert!(http::respond(&input[..input.len() / 2], &run).is_none_or(|early| early == response));
 }

@@ -9,7 +9,7 @@ use toml::Value;
 use super::Usage;
 use super::flags::{self, Flag, Kind, PREFIX};
 use super::personality::Personality;
-use crate::policy::{Layer, Layers, Output, Policy, PolicyError};
+use crate::policy::{Layer, Layers, Output, Policy, PolicyError, Scalar, Timeout};
 use crate::preflight::types::truth;
 use crate::text;
 
@@ -110,9 +110,12 @@ impl Settings {
         self.given.is_empty() && self.inline_policies.is_empty()
     }
 
+    pub fn policy_files(&self) -> &[String] {
+        self.given.iter().rfind(|setting| setting.flag.key.is_empty()).map_or(&[], |setting| &setting.values)
+    }
+
     pub fn layers(&self) -> Result<Layers, Usage> {
-        let files = self.given.iter().rfind(|setting| setting.flag.key.is_empty());
-        let files = files.into_iter().flat_map(|setting| &setting.values).map(|path| Layer::from_file(path.as_ref()));
+        let files = self.policy_files().iter().map(|path| Layer::from_file(path.as_ref()));
         let inline = self.inline_policies.values().map(|(name, text)| Layer::from_toml(name, text.clone()));
         let keys = self.given.iter().filter(|setting| !setting.flag.key.is_empty()).map(Setting::layer);
         Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
@@ -127,9 +130,23 @@ impl Settings {
 
     /// Where to tell of a mistake in the other settings.
     pub fn output(&self) -> Output {
-        let about_output = self.given.iter().filter(|setting| setting.flag.key.starts_with("output."));
-        let layers = Layers::new(about_output.filter_map(|setting| setting.layer().ok()).collect());
-        layers.and_then(|layers| layers.resolve(|_| None)).map(|policy| policy.output).unwrap_or_default()
+        self.policy_of(&["output."]).output
+    }
+
+    /// The settings that already hold while the policy files are being read.
+    pub fn essentials(&self) -> Policy {
+        let mut policy = self.policy_of(&["stop.signal", "observe"]);
+        policy.output = self.output();
+        let timeout = self.given.iter().rfind(|setting| setting.flag.key == "startup.timeout");
+        policy.startup.timeout = timeout.and_then(|setting| Timeout::try_from(Scalar(setting.values.concat())).ok());
+        policy
+    }
+
+    /// The policy that is made of only those flags and variables whose keys begin in one of these ways.
+    fn policy_of(&self, keys: &[&str]) -> Policy {
+        let chosen = self.given.iter().filter(|setting| keys.iter().any(|key| setting.flag.key.starts_with(key)));
+        let layers = Layers::new(chosen.filter_map(|setting| setting.layer().ok()).collect());
+        layers.and_then(|layers| layers.resolve(|_| None)).unwrap_or_default()
     }
 }
 

@@ -31,11 +31,11 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
     if options.files.is_empty() {
         // As before a start: no wait would mend the environment.
         if !preflight::settle(policy, found.clone()).iter().any(Finding::is_error)
-            && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation))
+            && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation, policy))
         {
             return Ok(fail(&mut reporter, &report));
         }
-        found.extend(signals.interruptible(|| preflight::check_machine(policy, &ground.env)));
+        found.extend(signals.interruptible(|| preflight::check_machine(policy, &ground.env, &|_| {})));
     } else {
         found.extend(signals.interruptible(|| {
             let inputs = files::list(&options.files, options.read_as, policy)?;
@@ -57,6 +57,7 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
         log::report(&report);
     }
     reporter.record(&report);
+    reporter.finish();
     Ok(deliver(invocation, report.code()))
 }
 

@@ -44,7 +44,7 @@ pub fn refuse_usage(settings: &Settings, Usage(mistake): Usage) -> u8 {
 
 /// Tells of a failure that came before any child ran.
 fn fail(reporter: &mut Reporter, report: &Report) -> u8 {
-    reporter.announce(report);
+    reporter.conclude(report);
     sink::flush(Patience::AFTER_FAILURE);
     report.code()
 }

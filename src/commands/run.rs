@@ -4,17 +4,15 @@ use std::cell::LazyCell;
 
 use super::fail;
 use crate::cli::{self, CommandLine, Settings, Usage};
-use crate::diagnose::ExecFailure;
 use crate::lifecycle::{Restart, Streak};
 use crate::policy::{LogFormat, Policy};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Environment, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter, log};
-use crate::supervise::endpoint::{self, Board};
-use crate::supervise::{self, Launch, Next, Run, Surroundings};
+use crate::supervise::endpoint::{self, Status};
+use crate::supervise::{self, Launch, Next, Run, StartFailure, StartGuard, Surroundings};
 use crate::sys::Invocation;
-use crate::sys::signal::Inherited;
 use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
@@ -26,17 +24,14 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
     if policy.process.exec && needs_supervisor {
         log::warn("--exec leaves no supervisor, so --live, --listen and --restart do nothing");
     }
-    let board = if policy.process.exec { Board::default() } else { board(&policy)? };
+    let status = if policy.process.exec { Status::default() } else { serve_status(&policy)? };
 
-    let mut surroundings = Surroundings::of(invocation);
-    if policy.process.manner.resets_signals {
-        surroundings.signals = Inherited::reset();
-    }
+    let mut surroundings = Surroundings::of(invocation, &policy);
     if policy.check.repair {
         repair(&policy, &mut surroundings);
     }
-    let (launch, env) =
-        (Launch::of_program(command, &surroundings), LazyCell::new(|| visible(invocation, &surroundings)));
+    let launch = Launch::of_program(command, &surroundings);
+    let env = LazyCell::new(|| visible(invocation, &surroundings));
     let mut streak = Streak { restarts: 0, seed: if needs_supervisor { fastrand::u64(..) } else { 0 } };
     loop {
         let findings = match prepare(&surroundings, &policy, &launch, &env) {
@@ -48,28 +43,34 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
             Err(launch.exec())
         } else {
             let (policy, surroundings, reporter) = (&policy, &surroundings, &mut reporter);
-            supervise::run(Run { policy, surroundings, findings: &findings, reporter, board: &board, streak }, &launch)
+            supervise::run(
+                Run { policy, surroundings, findings: &findings, reporter, status: &status, streak },
+                &launch,
+            )
         };
-        // With nothing asked of us, a lack of processes or descriptors must not refuse what could run alone.
-        let next = next.map_err(|failure| {
-            if failure.errno.is_some() || !(settings.is_empty() || policy.observe) {
-                return failure;
-            }
-            log::warn(&format!("{}; {} runs unsupervised", failure.reason, launch.name()));
-            sink::flush(Patience::AFTER_FAILURE);
-            launch.exec()
-        });
-        match next {
+        let failure = match next {
             Ok(Next::Exit(code)) => return Ok(code),
-            Ok(Next::Restart(next)) => streak = next,
-            Err(failure) => {
-                return Ok(fail(&mut reporter, &Report { findings, ..exec_failed(&policy, &launch, &failure) }));
+            Ok(Next::Restart(next)) => {
+                streak = next;
+                continue;
             }
-        }
+            // With nothing asked of us, a lack of processes or descriptors must not refuse what could run alone.
+            Err(StartFailure::Exec(failure)) if failure.errno.is_none() && (settings.is_empty() || policy.observe) => {
+                log::warn(&format!("{}; {} runs unsupervised", failure.reason, launch.name()));
+                sink::flush(Patience::AFTER_FAILURE);
+                launch.exec()
+            }
+            Err(failure) => failure,
+        };
+        return Ok(fail(&mut reporter, &Report { findings, ..start_failed(&policy, &launch, &failure) }));
     }
 }
 
-fn exec_failed(policy: &Policy, launch: &Launch, failure: &ExecFailure) -> Report {
+fn start_failed(policy: &Policy, launch: &Launch, failure: &StartFailure) -> Report {
+    let failure = match failure {
+        StartFailure::Hung(path) => return guard(policy, launch).hung("executing", path),
+        StartFailure::Exec(failure) => failure,
+    };
     let manner = &policy.process.manner;
     if let (Some(tag), Some(errno), LogFormat::Text) =
         (manner.exec_failure_tag, failure.errno, policy.output.log_format)
@@ -79,19 +80,33 @@ fn exec_failed(policy: &Policy, launch: &Launch, failure: &ExecFailure) -> Repor
     Report::exec_failed(&launch.name(), failure, manner.exec_codes.of(failure.errno))
 }
 
+fn guard(policy: &Policy, launch: &Launch) -> StartGuard {
+    StartGuard::new(launch.name(), policy, launch.signals())
+}
+
 pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
     if settings.is_empty() {
         return Ok(Policy::default());
     }
     let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
-    let layers = invocation.signals.interruptible(|| settings.layers())?;
+    let layers = match settings.policy_files() {
+        [] => settings.layers(),
+        files => {
+            let guard = StartGuard::new("the program".to_owned(), &settings.essentials(), invocation.signals);
+            guard.around(|visiting| {
+                visiting(files.join(" or ").as_ref());
+                settings.layers()
+            })
+        }
+    }?;
     Ok(layers.resolve(|name| env.value(name).map(str::to_owned))?)
 }
 
-/// Served, if the policy says where.
-pub(super) fn board(policy: &Policy) -> Result<Board, Usage> {
-    let board = Board::default();
-    if let Some((address, Err(error))) = policy.output.listen.map(|address| (address, endpoint::serve(address, &board)))
+/// The status of the run, which is served if the policy says where.
+pub(super) fn serve_status(policy: &Policy) -> Result<Status, Usage> {
+    let status = Status::default();
+    if let Some(address) = policy.output.listen
+        && let Err(error) = endpoint::serve(address, &status)
     {
         let mistake = format!("--listen: cannot listen on port {}: {}", address.1, text::reason(&error));
         if !policy.observe {
@@ -99,7 +114,7 @@ pub(super) fn board(policy: &Policy) -> Result<Board, Usage> {
         }
         log::warn(&mistake);
     }
-    Ok(board)
+    Ok(status)
 }
 
 /// What preflight looks at: the child's variables, and ours.
@@ -131,8 +146,7 @@ fn prepare(
     }
     // Otherwise they are looked for only once the child has failed.
     if policy.check.strict && !policy.check.skip {
-        let setting = surroundings.signals.interruptible(|| Setting::here(launch.words()));
-        found.extend(suspicions::check(policy, env, &setting));
+        found.extend(suspicions::check(policy, env, &Setting::here(launch.words())));
     }
     // No wait would mend the environment, but it may bring what the rules below look for.
     if !policy.wait.probes.is_empty() {
@@ -140,7 +154,7 @@ fn prepare(
         supervise::wait_for(policy, surroundings).map_err(|report| Report { findings: told.clone(), ..*report })?;
     }
     if !policy.host.is_empty() || !policy.file.is_empty() {
-        found.extend(surroundings.signals.interruptible(|| preflight::check_machine(policy, env)));
+        found.extend(guard(policy, launch).around(|visiting| preflight::check_machine(policy, env, visiting)));
     }
     judge(policy, launch, told, found)
 }
@@ -167,9 +181,10 @@ fn judge(
 
 /// Execs the command with no check and no supervisor.
 pub fn bypass(invocation: &Invocation, settings: &Settings, command: CommandLine) -> u8 {
-    let (mut policy, surroundings) = (Policy::default(), Surroundings::of(invocation));
+    let surroundings = Surroundings::of(invocation, &Policy::default());
+    let mut policy = Policy::default();
     settings.shape(&mut policy);
     let launch = Launch::of_program(command, &surroundings);
     let failure = launch.exec();
-    fail(&mut Reporter::new(Default::default()), &exec_failed(&policy, &launch, &failure))
+    fail(&mut Reporter::new(Default::default()), &start_failed(&policy, &launch, &failure))
 }

@@ -1,14 +1,13 @@
 //! `unwedge watch`: supervise a process that somebody else started.
 
 use std::os::fd::AsFd;
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::fail;
-use super::run::{board, policy};
+use super::run::{policy, serve_status};
 use crate::cli::{Settings, Target, Usage};
 use crate::lifecycle::{Ending, Restart, Stage, Streak};
 use crate::policy::Policy;
@@ -18,7 +17,9 @@ use crate::supervise::{self, Run, Surroundings, find};
 use crate::sys::identity::Identity;
 use crate::sys::memory::Memory;
 use crate::sys::proc::{self, Task};
-use crate::sys::{Invocation, Pid, signal};
+use crate::sys::signal::{self, Inherited};
+use crate::sys::worker::{Failure, Worker};
+use crate::sys::{Invocation, Pid};
 use crate::text;
 
 const SEARCH_PAUSE_MS: u16 = 250;
@@ -36,7 +37,8 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
     fit_for_a_sidecar(&mut policy)?;
-    let (board, surroundings) = (board(&policy)?, Surroundings::of(invocation));
+    let status = serve_status(&policy)?;
+    let surroundings = Surroundings::of(invocation, &policy);
     if let Err(report) = supervise::wait_for(&policy, &surroundings) {
         return Ok(fail(&mut reporter, &report));
     }
@@ -44,7 +46,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
     let code = loop {
         let found = match target {
             Target::Pid(pid) => by_number(*pid)?,
-            Target::Name(name) => match by_name(name, &policy, last)? {
+            Target::Name(name) => match by_name(name, &policy, surroundings.signals, last)? {
                 Search::Found(found) => found,
                 Search::Dismissed => break 0,
                 Search::TimedOut(limit) => {
@@ -57,7 +59,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
         check_permission(found, &name, &policy)?;
         log::detail(|| format!("watching {name} (pid {})", found.pid));
         if last.replace(found).is_some() {
-            board.count_restart();
+            status.count_restart();
             reporter.withdraw();
         }
         let (policy, surroundings) = (&policy, &surroundings);
@@ -66,12 +68,12 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
             surroundings,
             findings: &[],
             reporter: &mut reporter,
-            board: &board,
+            status: &status,
             streak: Streak::default(),
         };
         let (ending, is_dismissed) = supervise::follow(run, found, &name).map_err(|failure| Usage(failure.reason))?;
         match ending {
-            _ if !is_dismissed && matches!(target, Target::Name(_)) => board.enter(Stage::Waiting),
+            _ if !is_dismissed && matches!(target, Target::Name(_)) => status.enter(Stage::Waiting),
             Ending::Verdict(verdict) => break Outcome::of(verdict).1,
             Ending::Exited(_) if is_dismissed => break 0,
             Ending::Exited(_) => {
@@ -80,6 +82,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
             }
         }
     };
+    reporter.finish();
     sink::flush(Patience::AFTER_FAILURE);
     Ok(code)
 }
@@ -87,22 +90,20 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
 /// Refuses what only a parent can do, and drops the markers, which a profile may have brought.
 fn fit_for_a_sidecar(policy: &mut Policy) -> Result<(), Usage> {
     let (startup, has_deadline) = (&policy.startup, policy.limits().startup.is_some());
-    let mistake = match () {
-        () if !proc::is_usable() => "/proc is not mounted, or is that of another PID namespace",
-        () if policy.restart.when != Restart::Never => {
-            "watch cannot restart what it did not start; with --name it picks up the next process"
-        }
-        () if policy.uses_notify() => "watch cannot give its target a notify socket; use another probe",
-        () if !startup.ready_log.is_empty()
-            && startup.ready.is_empty()
-            && (has_deadline || !policy.live.probe.is_empty()) =>
-        {
-            "watch cannot read its target's output, so it would never see the ready line; add --ready PROBE"
-        }
-        () => "",
-    };
-    if !mistake.is_empty() {
-        return Err(Usage(mistake.to_owned()));
+    let refuse = |mistake: &str| Err(Usage(mistake.to_owned()));
+    if !proc::is_usable() {
+        return refuse("/proc is not mounted, or is that of another PID namespace");
+    }
+    if policy.restart.when != Restart::Never {
+        return refuse("watch cannot restart what it did not start; with --name it picks up the next process");
+    }
+    if policy.uses_notify() {
+        return refuse("watch cannot give its target a notify socket; use another probe");
+    }
+    if !startup.ready_log.is_empty() && startup.ready.is_empty() && (has_deadline || !policy.live.probe.is_empty()) {
+        return refuse(
+            "watch cannot read its target's output, so it would never see the ready line; add --ready PROBE",
+        );
     }
     if !(policy.fatal.log.is_empty() && policy.stop.stopping_log.is_empty() && startup.standby_log.is_empty()) {
         log::warn("watch cannot read its target's output, so it sees no standby, fatal or stopping line");
@@ -123,13 +124,21 @@ fn by_number(pid: i32) -> Result<Identity, Usage> {
 }
 
 /// Waits for the one process called `name`, other than the `last` one.
-fn by_name(name: &str, policy: &Policy, last: Option<Identity>) -> Result<Search, Usage> {
+fn by_name(name: &str, policy: &Policy, inherited: Inherited, last: Option<Identity>) -> Result<Search, Usage> {
     let signals = signal::open().map_err(|error| Usage(format!("cannot listen for signals: {error}")))?;
     let limit = policy.wait.timeout.and_then(|timeout| timeout.0).filter(|_| last.is_none());
-    let (started, mut has_spoken, mut answer) = (Instant::now(), false, search(name));
+    // Any process's command line may be slow to read.
+    let worker = Worker::new("search");
+    let search = || {
+        let name = name.to_owned();
+        worker.run(move || find::named(&name)).ok()
+    };
+    let started = Instant::now();
+    let mut has_spoken = false;
+    let mut job = search();
     loop {
-        let found = answer.recv_timeout(Duration::from_millis(SEARCH_PAUSE_MS.into()));
-        if found != Err(mpsc::RecvTimeoutError::Timeout) {
+        let found = job.as_mut().map_or(Ok(Vec::new()), |job| job.wait(Duration::from_millis(SEARCH_PAUSE_MS.into())));
+        if !matches!(found, Err(Failure::TimedOut)) {
             let found: Vec<Identity> = found.unwrap_or_default().into_iter().filter(|&one| Some(one) != last).collect();
             let pids: Vec<Pid> = found.iter().map(|one| one.pid).collect();
             let ambiguous =
@@ -139,30 +148,26 @@ fn by_name(name: &str, policy: &Policy, last: Option<Identity>) -> Result<Search
                 [_, _, ..] if last.is_none() => {
                     return Err(Usage(format!("{ambiguous}; name its script, jar or main class, or use --pid")));
                 }
-                _ if started.elapsed() < QUIET_WAIT || std::mem::replace(&mut has_spoken, true) => {}
+                _ if started.elapsed() < QUIET_WAIT || has_spoken => {}
                 [] => log::warn(&format!(
                     "waiting for a process called {}; a pod needs shareProcessNamespace: true",
                     text::quote(name)
                 )),
                 _ => log::warn(&format!("{ambiguous}; waiting for one to be left")),
             }
+            has_spoken = started.elapsed() >= QUIET_WAIT;
             let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], SEARCH_PAUSE_MS);
-            answer = search(name);
+            job = search();
         }
-        if std::iter::from_fn(|| signals.read_signal().ok().flatten()).any(|info| supervise::ends_a_sidecar(&info)) {
+        if std::iter::from_fn(|| signals.read_signal().ok().flatten())
+            .any(|info| supervise::ends_a_sidecar(&info, inherited))
+        {
             return Ok(Search::Dismissed);
         }
         if let Some(limit) = limit.filter(|&limit| started.elapsed() >= limit) {
             return Ok(Search::TimedOut(limit));
         }
     }
-}
-
-/// On a thread, as any process's command line may be slow to read.
-fn search(name: &str) -> mpsc::Receiver<Vec<Identity>> {
-    let (name, (sender, answer)) = (name.to_owned(), mpsc::channel());
-    let _ = signal::spawn_thread("search", move || _ = sender.send(find::named(&name)));
-    answer
 }
 
 /// A sidecar that could never act must not look as if it stood guard.

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::graph::{Chain, Graph, NOTABLE, Node};
-use super::program::SHELLS;
 use super::{HeldBack, Occasion, Process, Situation, State, Wait, wording};
+use crate::sys::proc::SHELLS;
 use crate::sys::signal::{self, bit};
 use crate::text;
 

@@ -1,6 +1,7 @@
 //! Says why a process tree is stuck. `collect` and each runtime's `inspect` fill a snapshot; `graph`
 //! reasons on that alone; `cause` and `wording` tell the result.
 
+mod activity;
 pub mod budget;
 mod cause;
 mod collect;
@@ -14,7 +15,6 @@ mod native;
 mod node;
 mod ownerless;
 mod pause;
-mod program;
 mod python;
 mod runtime;
 mod scope;
@@ -31,7 +31,6 @@ pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 use inspect::Inspector;
 pub use jvm::remove_attach_triggers;
-pub use program::{SHELLS, is_the_program};
 use runtime::Clue;
 pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor, Tap};
 pub use snapshot::*;

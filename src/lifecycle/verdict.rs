@@ -2,22 +2,21 @@
 
 use std::time::Duration;
 
-/// How a stop began.
+/// How a stop began. Only the first kind is a stop from outside, whose sender owns the deadline.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stop {
     /// We were sent this signal.
     Requested(i32),
-    /// The JVM with this pid runs its hooks on a signal that went straight to it.
-    JvmSignalled(i32),
-    /// The JVM with this pid runs its hooks unasked.
-    JvmExiting(i32),
-    /// The child logged a stopping line.
+    /// The program's runtime began an exit that cannot be taken back. `on_signal` says that a
+    /// signal which did not come through us started it.
+    Exiting { pid: i32, on_signal: bool },
+    /// The program logged a stopping line.
     Logged,
-    /// The child sent STOPPING=1.
+    /// The program sent STOPPING=1.
     Notified,
 }
 
-/// How a ready child shows that it is unhealthy.
+/// How a ready program shows that it is unhealthy.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Symptom {
     /// The liveness probe at `index` failed this many times in a row.
@@ -28,15 +27,31 @@ pub enum Symptom {
     Triggered,
 }
 
-/// A decision that the child is stuck, with the limit that it ran past.
+/// A decision that the program is stuck, with the limit that it ran past.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verdict {
     StartupStall(Duration),
     StuckShutdown(Stop, Duration),
+    /// An exit began `waited` ago, and what it waits for has done no work for `still`.
+    StuckExit {
+        stop: Stop,
+        waited: Duration,
+        still: Duration,
+    },
     FatalButAlive(Duration),
     /// It logged a fatal line and then exited with 0.
     FatalThenSuccess,
     Unhealthy(Symptom),
+}
+
+impl Verdict {
+    /// The stop that did not finish, if that is the verdict.
+    pub fn stop(self) -> Option<Stop> {
+        match self {
+            Self::StuckShutdown(stop, _) | Self::StuckExit { stop, .. } => Some(stop),
+            Self::StartupStall(_) | Self::FatalButAlive(_) | Self::FatalThenSuccess | Self::Unhealthy(_) => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -173,6 +173,13 @@ pub struct Process {
     pub manner: Manner,
 }
 
+impl Process {
+    /// Our exit code for a child that ended with `code`.
+    pub fn code_for(&self, code: u8) -> u8 {
+        if self.success_codes.iter().any(|success| success.0 == code) { 0 } else { code }
+    }
+}
+
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Output {
@@ -198,12 +205,29 @@ impl Policy {
         !self.live.probe.is_empty() || self.output.listen.is_some()
     }
 
+    pub fn stop_signal(&self) -> i32 {
+        self.stop.signal.map_or(libc::SIGTERM, |signal| signal.0)
+    }
+
+    /// Whether a setting may lead to a verdict or a report, so that what those need is worth setting up ahead.
+    pub fn expects_reports(&self) -> bool {
+        let timeouts = [self.startup.timeout, self.stop.timeout, self.stop.grace_period];
+        timeouts.iter().any(Option::is_some)
+            || !(self.fatal.log.is_empty() && self.stop.stopping_log.is_empty() && self.live.probe.is_empty())
+            || self.output.report.is_some()
+    }
+
     pub fn uses_notify(&self) -> bool {
         self.startup.ready.contains(&Probe::Notify) || self.live.probe.contains(&Probe::Notify)
     }
 
     fn startup_timeout(&self) -> Option<Duration> {
         self.startup.timeout.and_then(|timeout| timeout.0)
+    }
+
+    /// How long a step that comes before the program's first instruction may hang.
+    pub fn enforced_startup_timeout(&self) -> Option<Duration> {
+        self.startup_timeout().filter(|_| !self.observe)
     }
 
     /// The deadlines, with their defaults filled in.
@@ -214,8 +238,11 @@ impl Policy {
         Limits {
             startup: self.startup_timeout(),
             fatal: or(self.fatal.timeout, 5),
-            stop_from_outside: self.stop.timeout.and_then(|timeout| timeout.0),
-            stop_from_inside: or(self.stop.timeout, 60),
+            stop_timeout: self.stop.timeout.and_then(|timeout| timeout.0),
+            announced_stop: or(self.stop.timeout, 60),
+            // A stop timeout is the user's word, and so is `never`. Either leaves nothing for a proof to decide.
+            proof: or(self.wedge.timeout, 60).filter(|_| self.stop.timeout.is_none()),
+            grace_period: self.stop.grace_period.and_then(|period| period.0),
             kill_after: or(self.stop.kill_after, 5),
             heartbeat: self
                 .live
@@ -228,6 +255,7 @@ impl Policy {
             awaits_ready: has_ready_sign && (self.startup_timeout().is_some() || self.follows_readiness()),
             wait_all: self.process.wait_all,
             observe: self.observe,
+            is_sidecar: false,
         }
     }
 }

@@ -53,7 +53,7 @@ fn a_later_layer_changes_only_the_keys_that_it_sets() {
     let policy = resolve(&[first, second], None).unwrap();
     assert_eq!((policy.env["A"].kind, policy.env["A"].required), (Type::Int, true));
     assert_eq!(policy.check.allow.len(), 2);
-    assert_eq!(policy.limits().stop_from_inside, None);
+    assert_eq!(policy.limits().announced_stop, None);
     assert_eq!(policy.stop.stopping_log.iter().map(Pattern::source).collect::<Vec<_>>(), ["b"]);
 }
 

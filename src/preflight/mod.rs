@@ -19,6 +19,8 @@ pub use finding::Finding;
 pub use near_miss::is_link;
 pub use repair::repairs;
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
@@ -39,12 +41,13 @@ pub fn check_environment(policy: &Policy, env: &Environment) -> Vec<Finding> {
     findings
 }
 
-/// What the policy asks of this machine: its host rules, and its files where they lie.
-pub fn check_machine(policy: &Policy, env: &Environment) -> Vec<Finding> {
+/// What the policy asks of this machine: its host rules, and its files where they lie. Any path
+/// may be on a mount that hangs, so `visiting` is told of each before it is touched.
+pub fn check_machine(policy: &Policy, env: &Environment, visiting: &dyn Fn(&Path)) -> Vec<Finding> {
     if policy.check.skip {
         Vec::new()
     } else {
-        [host::check(&policy.host, env), files::check_declared(policy, env)].concat()
+        [host::check(&policy.host, env, visiting), files::check_declared(policy, env, visiting)].concat()
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal};
 use std::sync::{Mutex, Once, PoisonError};
 
 use super::{Report, findings, sink};
+use crate::lifecycle::{Event, Observation};
 use crate::policy::{LogFormat, Output};
 use crate::preflight::Finding;
 use crate::text::escape;
@@ -73,6 +74,24 @@ pub fn detail(message: impl FnOnce() -> String) {
     if style().is_verbose {
         let line = line(&message());
         tracing::info!(target: "unwedge", "{line}");
+    }
+}
+
+/// Logs an event of the lifecycle under `--verbose`, unless it is of a kind that comes all the time.
+pub fn event(event: Event) {
+    let is_routine = matches!(
+        event,
+        Event::Tick
+            | Event::ExitAtWork
+            | Event::ExitStandsStill
+            | Event::Health(Observation::Heartbeat | Observation::Probed { .. })
+    );
+    match event {
+        _ if is_routine => {}
+        Event::Health(observation) => detail(|| format!("event: {observation:?}")),
+        Event::ChildExited(code) => detail(|| format!("event: ChildExited({code})")),
+        Event::Stopping(stop) => detail(|| format!("event: Stopping({stop:?})")),
+        _ => detail(|| format!("event: {event:?}")),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Findings and outcomes as log lines, JSON and a termination message.
 
 mod ci;
+mod file;
 pub mod findings;
 pub mod log;
 mod outcome;
@@ -12,33 +13,53 @@ mod threads;
 mod tree;
 
 use std::fs::OpenOptions;
-use std::io::{self, Write};
+use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
+use file::FileWriter;
 pub use findings::Format;
 pub use outcome::{Outcome, Report};
 pub use secrets::Secrets;
 
 use crate::policy::Output;
-use crate::sys::signal;
+use crate::sys::worker::Worker;
 
-/// A write to a dead network mount never returns.
+/// How long our exit waits for the files. A write to a dead network mount never returns.
 const WRITE_LIMIT: Duration = Duration::from_secs(1);
 
-/// Sends reports where the settings say.
+/// Sends reports where the settings say. Only [`finish`](Self::finish) waits for a file.
 pub struct Reporter {
     output: Output,
-    /// Our part of the termination message.
+    /// Our part of the termination message, as it should be.
     message: String,
+    /// The same, as the file has it.
+    written_message: Arc<Mutex<String>>,
+    termination_file: FileWriter,
+    report_file: Option<FileWriter>,
 }
 
 impl Reporter {
     pub fn new(output: Output) -> Self {
         log::configure(&output);
-        Self { output, message: String::new() }
+        let report_file =
+            output.report.as_ref().map(|path| FileWriter::new(format!("the report to {}", path.display())));
+        let termination_file = FileWriter::new("the termination message".to_owned());
+        Self { output, message: String::new(), written_message: Arc::default(), termination_file, report_file }
+    }
+
+    /// The worker that writes the termination message. A diagnosis comes before that, so it can use the same thread.
+    pub fn worker(&self) -> &Worker {
+        &self.termination_file.worker
+    }
+
+    /// Starts the threads that a report needs, while there are pids to start them with.
+    pub fn reserve_threads(&self) {
+        self.worker().reserve();
+        self.report_file.iter().for_each(|file| file.worker.reserve());
+        sink::STDERR.reserve_writer();
     }
 
     pub fn wants_report(&self) -> bool {
@@ -49,6 +70,12 @@ impl Reporter {
     pub fn announce(&mut self, report: &Report) {
         log::report(report);
         self.record(report);
+    }
+
+    /// Announces the last report of this process, and waits a moment for its files.
+    pub fn conclude(&mut self, report: &Report) {
+        self.announce(report);
+        self.finish();
     }
 
     /// Writes the report file and, for anything but the child's own exit, the termination message.
@@ -64,12 +91,12 @@ impl Reporter {
         self.set_message(String::new());
     }
 
-    pub fn write_report(&self, report: &Report) {
-        let Some(path) = self.output.report.clone() else { return };
+    pub fn write_report(&mut self, report: &Report) {
+        let (Some(path), Some(file)) = (self.output.report.clone(), &mut self.report_file) else { return };
         let json = serde_json::to_string_pretty(report).unwrap_or_default() + "\n";
         match own_stream(&path) {
             Some(stream) => stream.push_lines(json.as_bytes()),
-            None => write_in_time(&format!("the report to {}", path.display()), move || {
+            None => file.submit(move || {
                 let mut options = OpenOptions::new();
                 options.write(true).create(true).truncate(true).custom_flags(libc::O_NOCTTY);
                 options.open(&path)?.write_all(json.as_bytes())
@@ -77,13 +104,33 @@ impl Reporter {
         }
     }
 
+    /// Tries again to start the writes that found no thread. True if one still has none.
+    pub fn retry(&mut self) -> bool {
+        let has_backlog = self.termination_file.start().is_err();
+        self.report_file.as_mut().is_some_and(|file| file.start().is_err()) || has_backlog
+    }
+
+    /// Waits a moment for the files to be written, and says so if they are not.
+    pub fn finish(&mut self) {
+        let deadline = Instant::now() + WRITE_LIMIT;
+        self.termination_file.finish(deadline);
+        self.report_file.iter_mut().for_each(|file| file.finish(deadline));
+    }
+
     fn set_message(&mut self, new: String) {
-        let old = std::mem::replace(&mut self.message, new.clone());
+        if std::mem::replace(&mut self.message, new.clone()) == new {
+            return;
+        }
         let path = self.output.termination_log.clone();
+        let written = Arc::clone(&self.written_message);
         match path.as_deref().and_then(own_stream) {
-            _ if old == new => {}
             Some(stream) => stream.push_lines(new.as_bytes()),
-            None => write_in_time("the termination message", move || termination::replace(path.clone(), &old, &new)),
+            None => self.termination_file.submit(move || {
+                let mut written = written.lock().unwrap_or_else(PoisonError::into_inner);
+                termination::replace(path, &written, &new)?;
+                *written = new;
+                Ok(())
+            }),
         }
     }
 }
@@ -94,17 +141,5 @@ fn own_stream(path: &Path) -> Option<&'static sink::Sink> {
         "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1" => Some(&sink::STDOUT),
         "/dev/stderr" | "/dev/fd/2" | "/proc/self/fd/2" => Some(&sink::STDERR),
         _ => None,
-    }
-}
-
-fn write_in_time(what: &str, write: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
-    let (write, (sender, done)) = (Arc::new(write), mpsc::channel());
-    let apart = Arc::clone(&write);
-    let result = match signal::spawn_thread("report", move || _ = sender.send(apart())) {
-        Ok(()) => done.recv_timeout(WRITE_LIMIT).unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())),
-        Err(_) => write(),
-    };
-    if let Err(error) = result {
-        log::warn(&format!("cannot write {what}: {error}"));
     }
 }

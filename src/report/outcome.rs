@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::findings;
 use crate::diagnose::{Diagnosis, ExecFailure, Process, Step};
-use crate::lifecycle::{Stop, Symptom, Verdict};
+use crate::lifecycle::{Ending, Limits, Stop, Symptom, Verdict};
 use crate::preflight::Finding;
 use crate::sys::signal;
 use crate::text::{self, clip, duration, escape};
@@ -24,6 +24,7 @@ pub enum Outcome {
     Unhealthy,
     Usage,
     ExecFailed,
+    OutputLost,
 }
 
 impl Outcome {
@@ -39,6 +40,7 @@ impl Outcome {
             Self::Unhealthy => "unhealthy",
             Self::Usage => "usage",
             Self::ExecFailed => "exec-failed",
+            Self::OutputLost => "output-lost",
         }
     }
 
@@ -46,9 +48,16 @@ impl Outcome {
     pub fn of(verdict: Verdict) -> (Self, u8) {
         match verdict {
             Verdict::StartupStall(_) => (Self::StartupStall, 121),
-            Verdict::StuckShutdown(..) => (Self::StuckShutdown, 122),
+            Verdict::StuckShutdown(..) | Verdict::StuckExit { .. } => (Self::StuckShutdown, 122),
             Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess => (Self::FatalLog, 123),
             Verdict::Unhealthy(_) => (Self::Unhealthy, 124),
+        }
+    }
+
+    pub fn code_of(ending: Ending) -> u8 {
+        match ending {
+            Ending::Exited(code) => code,
+            Ending::Verdict(verdict) => Self::of(verdict).1,
         }
     }
 }
@@ -59,7 +68,7 @@ impl Serialize for Outcome {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Report {
     pub outcome: Outcome,
     /// None in a report on a child that is left running.
@@ -178,7 +187,7 @@ impl Report {
     pub fn condemned(who: &str, verdict: Verdict) -> Self {
         let (outcome, code) = Outcome::of(verdict);
         let deed = match verdict {
-            Verdict::StuckShutdown(..) => "killing it, ",
+            Verdict::StuckShutdown(..) | Verdict::StuckExit { .. } => "killing it, ",
             Verdict::FatalThenSuccess => "",
             _ => "stopping it, ",
         };
@@ -191,10 +200,34 @@ impl Report {
         Self::new(outcome, None, &summary, "unknown")
     }
 
-    pub fn slow_stop(who: &str, stop: Stop, waited: Duration) -> Self {
-        let summary =
-            format!("slow shutdown: {}; still waiting, as no --stop-timeout is set", stopping(who, stop, waited));
+    pub fn slow_stop(who: &str, stop: Stop, waited: Duration, limits: &Limits) -> Self {
+        let outlook = match (limits.proof_for(stop), limits.stop_timeout) {
+            (Some(proof), _) => format!(
+                "it is still at work, and is left until it stands still for {} or a --stop-timeout is set",
+                duration(proof)
+            ),
+            (None, Some(timeout)) => format!("the grace period ends before the stop timeout of {}", duration(timeout)),
+            (None, None) => "still waiting, as no --stop-timeout is set".to_owned(),
+        };
+        let summary = format!("slow shutdown: {}; {outlook}", stopping(who, stop, waited));
         Self::new(Outcome::StuckShutdown, None, &summary, "unknown")
+    }
+
+    /// The start-up deadline passed before there was a process to watch.
+    pub fn start_hung(program: &str, limit: Duration, cause: &str) -> Self {
+        let summary = format!("start-up stall: {program} has not started after {}; exit code 121", duration(limit));
+        Self::new(Outcome::StartupStall, Some(121), &summary, cause)
+    }
+
+    /// A stop came before the program had started. `meanwhile` says what held it back.
+    pub fn stopped_early(signal: i32, meanwhile: &str) -> Self {
+        let summary = format!("stopped by {} before the program started, {meanwhile}", signal::name(signal));
+        Self::new(Outcome::Exited, Some(128 + signal as u8), &summary, &summary)
+    }
+
+    pub fn output_lost(who: &str, cause: &str) -> Self {
+        let summary = format!("{who} exited with 0, but some of its output was lost; exit code 74");
+        Self::new(Outcome::OutputLost, Some(74), &summary, cause)
     }
 
     /// The summary and the cause, unless findings or the summary already give it.
@@ -229,6 +262,9 @@ fn charge(who: &str, verdict: Verdict) -> String {
     match verdict {
         Verdict::StartupStall(limit) => format!("start-up stall: {who} is not ready after {}", duration(limit)),
         Verdict::StuckShutdown(stop, limit) => format!("stuck shutdown: {}", stopping(who, stop, limit)),
+        Verdict::StuckExit { stop, waited, still } => {
+            format!("stuck shutdown: {}, and has done no work for {}", stopping(who, stop, waited), duration(still))
+        }
         Verdict::FatalButAlive(limit) => {
             format!("fatal line: {who} logged one {} ago and has not exited", duration(limit))
         }
@@ -247,8 +283,8 @@ fn charge(who: &str, verdict: Verdict) -> String {
 fn stopping(who: &str, stop: Stop, waited: Duration) -> String {
     let how = match stop {
         Stop::Requested(number) => format!("was sent {}", signal::name(number)),
-        Stop::JvmSignalled(_) => "began to exit on a signal".to_owned(),
-        Stop::JvmExiting(_) => "began to exit".to_owned(),
+        Stop::Exiting { on_signal: true, .. } => "began to exit on a signal".to_owned(),
+        Stop::Exiting { on_signal: false, .. } => "began to exit".to_owned(),
         Stop::Logged => "logged a stopping line".to_owned(),
         Stop::Notified => "sent STOPPING=1".to_owned(),
     };

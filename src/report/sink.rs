@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::stat::fstat;
 use tokio::sync::Notify;
 
-use crate::sys::{pipe, signal, terminal};
+use super::log;
+use crate::sys::{pipe, terminal, worker};
 
 /// With this much queued the relay stops reading, and the child blocks as it would without us.
 const RELAY_LIMIT: usize = 256 * 1024;
@@ -19,6 +19,8 @@ const LOG_LIMIT: usize = 16 << 20;
 const WRITE_BYTES: usize = 64 * 1024;
 /// What a pipe that polls as writable takes without blocking.
 const PIPE_BUF: usize = 4096;
+/// How soon work that found no thread is tried again.
+pub const RETRY: Duration = Duration::from_millis(50);
 
 pub static STDOUT: Sink = Sink::new(1);
 pub static STDERR: Sink = Sink::new(2);
@@ -39,6 +41,7 @@ struct State {
     /// None until it is known.
     can_skip_queue: Option<bool>,
     error: Option<Errno>,
+    has_childs_output: bool,
 }
 
 /// How long to wait for queued output to be read. `None` is for ever.
@@ -63,7 +66,33 @@ pub fn flush(patience: Patience) -> bool {
 /// The name of a stream whose reader has taken nothing for `span`.
 pub fn stalled(span: Duration) -> Option<&'static str> {
     let is_stalled = |sink: &Sink| sink.lock().busy_since.is_some_and(|since| since.elapsed() >= span);
-    [(&STDOUT, "stdout"), (&STDERR, "stderr")].into_iter().find(|(sink, _)| is_stalled(sink)).map(|(_, name)| name)
+    [&STDOUT, &STDERR].into_iter().find(|sink| is_stalled(sink)).map(Sink::name)
+}
+
+/// Why some of the child's output has not arrived, if some has not. A reader that chose to stop reading has lost nothing.
+pub fn loss() -> Option<String> {
+    [&STDOUT, &STDERR].into_iter().find_map(|sink| {
+        let state = sink.lock();
+        let why = match state.error {
+            _ if !state.has_childs_output => return None,
+            Some(Errno::EPIPE) => return None,
+            Some(error) => error.desc().to_lowercase(),
+            None => state.busy_since.map(|_| "its reader did not take the rest in time".to_owned())?,
+        };
+        Some(format!("cannot write to {}: {why}", sink.name()))
+    })
+}
+
+/// Goes on with output for which no thread could be started. True if some is still waiting for one.
+pub fn retry() -> bool {
+    let has_backlog = |sink: &'static Sink| {
+        let mut state = sink.lock();
+        if !state.has_writer && !state.queue.is_empty() {
+            sink.start_writing(&mut state);
+        }
+        !state.has_writer && !state.queue.is_empty()
+    };
+    [&STDOUT, &STDERR].map(has_backlog).contains(&true)
 }
 
 impl Sink {
@@ -75,12 +104,33 @@ impl Sink {
             is_mid_line: false,
             can_skip_queue: None,
             error: None,
+            has_childs_output: false,
         };
         Self { fd, state: Mutex::new(state), changed: Condvar::new(), room: Notify::const_new() }
     }
 
     pub fn fd(&self) -> u8 {
         self.fd
+    }
+
+    fn name(&self) -> &'static str {
+        if self.fd == 1 { "stdout" } else { "stderr" }
+    }
+
+    /// Starts the writer while there are pids to start it with. A pipe can do without, as it says when it has room.
+    pub fn reserve_writer(&'static self) {
+        let mut state = self.lock();
+        if !state.has_writer && !pipe::is_pipe(terminal::standard(self.fd)) {
+            self.start_writing(&mut state);
+        }
+    }
+
+    fn start_writing(&'static self, state: &mut State) {
+        state.has_writer = worker::run("writer", || self.write_for_ever()).is_ok();
+        if !state.has_writer {
+            self.write_what_fits(state);
+            self.room.notify_waiters();
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -93,21 +143,26 @@ impl Sink {
         state.queue.extend_from_slice(bytes);
         state.is_mid_line = last != b'\n';
         state.busy_since.get_or_insert_with(Instant::now);
-        state.has_writer = state.has_writer || signal::spawn_thread("writer", || self.write_for_ever()).is_ok();
         if !state.has_writer {
-            self.write_what_fits(&mut state);
+            self.start_writing(&mut state);
         }
         drop(state);
         self.changed.notify_all();
     }
 
-    /// As [`push`](Self::push), but what the reader has room for is spared the queue and the thread.
-    pub fn pass(&'static self, bytes: &[u8]) {
+    /// Passes the child's output on.
+    pub fn relay(&'static self, bytes: &[u8]) {
         let mut state = self.lock();
+        state.has_childs_output |= !bytes.is_empty();
+        self.write_or_push(state, bytes);
+    }
+
+    /// What a pipe has room for is written at once, without the queue and the thread.
+    fn write_or_push(&'static self, mut state: MutexGuard<State>, bytes: &[u8]) {
         let mut written = 0;
         let fd = terminal::standard(self.fd);
-        // A file system may block whatever it is asked.
-        let is_pipe = || fstat(fd).is_ok_and(|file| file.st_mode & libc::S_IFMT == libc::S_IFIFO);
+        // A file system may block whatever flags it is given.
+        let is_pipe = || pipe::is_pipe(fd);
         if state.busy_since.is_none() && !bytes.is_empty() && *state.can_skip_queue.get_or_insert_with(is_pipe) {
             let result = pipe::write_at_once(fd, bytes);
             // Any other error is the thread's to find.
@@ -122,10 +177,9 @@ impl Sink {
     /// Queues lines of our own, which never begin in the middle of one of the child's.
     pub fn push_lines(&'static self, lines: &[u8]) {
         let state = self.lock();
-        let (is_full, is_mid_line) = (state.queue.len() >= LOG_LIMIT, state.is_mid_line);
-        drop(state);
-        if !is_full {
-            self.push(&[if is_mid_line { &b"\n"[..] } else { b"" }, lines].concat());
+        if state.queue.len() < LOG_LIMIT {
+            let line_end: &[u8] = if state.is_mid_line { b"\n" } else { b"" };
+            self.write_or_push(state, &[line_end, lines].concat());
         }
     }
 
@@ -155,12 +209,14 @@ impl Sink {
             let limits = [(progress.max(start), patience.without_progress), (start, patience.total)];
             let left =
                 limits.into_iter().filter_map(|(since, limit)| Some(limit?.saturating_sub(since.elapsed()))).min();
-            if left == Some(Duration::ZERO) || !state.has_writer && !self.write_what_fits(&mut state) && left.is_some()
-            {
+            if left == Some(Duration::ZERO) {
                 return false;
             }
+            if !state.has_writer {
+                self.write_what_fits(&mut state);
+            }
             if state.busy_since.is_some() {
-                let wait = left.unwrap_or(Duration::from_secs(1));
+                let wait = left.filter(|_| state.has_writer).unwrap_or(RETRY);
                 state = self.changed.wait_timeout(state, wait).unwrap_or_else(PoisonError::into_inner).0;
             }
         }
@@ -178,7 +234,14 @@ impl Sink {
                 let written = self.write(&rest[..rest.len().min(WRITE_BYTES)]);
                 rest = &rest[written.unwrap_or(rest.len())..];
                 let mut state = self.lock();
+                let is_news = state.has_childs_output && state.error.is_none();
                 state.error = written.err().or(state.error);
+                if let Some(error) = state.error.filter(|&error| is_news && error != Errno::EPIPE) {
+                    drop(state);
+                    let (name, why) = (self.name(), error.desc().to_lowercase());
+                    log::warn(&format!("the program's output is being lost: cannot write to {name}: {why}"));
+                    state = self.lock();
+                }
                 state.busy_since = (!rest.is_empty() || !state.queue.is_empty()).then(Instant::now);
             }
             batch.clear();
@@ -195,16 +258,19 @@ impl Sink {
         }
     }
 
-    /// The way out where no thread can be started, as at a pids limit. True if nothing is left.
-    fn write_what_fits(&self, state: &mut State) -> bool {
+    /// With no thread, as at a pids limit, only as much is written as the descriptor says it takes at once.
+    fn write_what_fits(&self, state: &mut State) {
         let mut done = 0;
         while done < state.queue.len() && self.is_writable(PollTimeout::ZERO) {
             let rest = &state.queue[done..];
-            done += self.write(&rest[..rest.len().min(PIPE_BUF)]).unwrap_or(rest.len());
+            let written = self.write(&rest[..rest.len().min(PIPE_BUF)]);
+            done += written.unwrap_or(rest.len());
+            state.error = written.err().or(state.error);
         }
         state.queue.drain(..done);
-        state.busy_since = state.busy_since.filter(|_| !state.queue.is_empty());
-        state.queue.is_empty()
+        if done > 0 {
+            state.busy_since = (!state.queue.is_empty()).then(Instant::now);
+        }
     }
 
     fn is_writable(&self, timeout: PollTimeout) -> bool {

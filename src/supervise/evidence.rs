@@ -1,206 +1,205 @@
-//! The reporting half of the loop: gathering evidence, and telling of it.
+//! Gathers the evidence for a report. The diagnosis runs on a worker while the loop goes on, and
+//! the loop sends the signals that the diagnosis asks for.
 
-use std::os::unix::process::ExitStatusExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{Message, Supervisor};
-use crate::diagnose::{self, Diagnosis, Licence, Occasion, Situation};
-use crate::lifecycle::{Ending, Stop, Verdict};
-use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding};
-use crate::report::sink;
-use crate::report::{Outcome, Report, Secrets, log};
-use crate::sys::proc::Task;
-use crate::sys::{Pid, signal};
-use crate::text;
+use crate::diagnose::{self, Diagnosis, Licence, Occasion, Request, Scope, Situation};
+use crate::lifecycle::{EVIDENCE_LIMIT, Event, Stop, Verdict};
+use crate::report::{Outcome, Report, sink};
+use crate::sys::identity::Identity;
 
-/// How long the limits of our cgroup may take to read.
-const SETTING_LIMIT: Duration = Duration::from_millis(500);
-const MAX_STATUS_BYTES: usize = 300;
-const STALLED_READER: Duration = Duration::from_millis(250);
+/// A reader of our output that has taken nothing for this long is holding the program up.
+pub const STALLED_READER: Duration = Duration::from_millis(250);
+
+/// A report whose diagnosis is under way.
+pub struct Inquiry {
+    id: u64,
+    purpose: Purpose,
+    report: Report,
+    licence: Licence,
+    /// The best result so far. The worker holds it weakly, so what comes too late is dropped.
+    best: Arc<Mutex<Option<Diagnosis>>>,
+    is_complete: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Verdict(Verdict),
+    /// A second look at the same verdict, by a dump that may end the program.
+    Dump(Verdict),
+    /// The program is left running. The verdict, if there is one, is only observed.
+    Notice(Option<Verdict>),
+}
+
+/// A process that was paused for a diagnosis. Dropping this resumes it.
+pub struct Paused(Identity);
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        let _ = self.0.signal(libc::SIGCONT);
+    }
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    open: Vec<Inquiry>,
+    started: u64,
+    paused: Vec<Paused>,
+    /// The lines that the last verdict quoted. A dump would bury them, and holds raw memory.
+    quoted: Vec<String>,
+}
+
+impl Evidence {
+    /// Called after the stop signal has gone out, so that the stop signal is the first that the program sees.
+    pub fn resume_if_done(&mut self) {
+        if self.open.is_empty() {
+            self.paused.clear();
+        }
+    }
+
+    pub fn abandon(&mut self) {
+        self.open.clear();
+        self.paused.clear();
+    }
+}
 
 impl Supervisor<'_> {
-    pub(super) async fn condemn(&mut self, verdict: Verdict) {
-        self.board.count_verdict(Outcome::of(verdict).0);
-        self.subject.condemn();
-        self.pending.extend(self.relay.drain());
-        // Quoted now, since a dump that diagnosis asks for would bury them, and holds raw memory.
-        let report = Report { last_output: self.last_output(), ..Report::condemned(&self.accused(verdict), verdict) };
-        let gathering = self.gather(
-            if matches!(verdict, Verdict::StuckShutdown(..)) { Licence::AboutToBeKilled } else { Licence::Condemned },
-            Some(verdict),
-        );
-        let diagnosis = self.while_relaying(gathering).await;
-        self.mention_suspicions();
-        let report = self.complete(report, Some(verdict), diagnosis);
-        self.reporter.announce(&report);
+    pub(super) fn diagnose_verdict(&mut self, verdict: Verdict) {
+        self.status.count_verdict(Outcome::of(verdict).0);
+        self.program.note_verdict();
+        self.evidence.quoted = self.last_output();
+        // After a stop from outside, the program has had its stop signal already.
+        let is_kill_next = matches!(verdict.stop(), Some(Stop::Requested(_)));
+        let licence = if is_kill_next { Licence::AboutToBeKilled } else { Licence::Condemned };
+        self.open_verdict(Purpose::Verdict(verdict), verdict, licence);
+    }
+
+    pub(super) fn diagnose_by_dump(&mut self, verdict: Verdict) {
+        self.open_verdict(Purpose::Dump(verdict), verdict, Licence::AboutToBeKilled);
+    }
+
+    fn open_verdict(&mut self, purpose: Purpose, verdict: Verdict, licence: Licence) {
+        // A notice that came later would replace the verdict in the termination message.
+        self.evidence.open.clear();
+        let report = Report::condemned(&self.accused(verdict.stop()), verdict);
+        let report = Report { last_output: self.evidence.quoted.clone(), ..report };
+        self.open(purpose, report, verdict.stop(), licence, EVIDENCE_LIMIT);
     }
 
     pub(super) fn observe(&mut self, verdict: Verdict) {
-        self.board.count_verdict(Outcome::of(verdict).0);
-        let report = Report::observed(&self.accused(verdict), verdict);
-        match self.subject.is_alive() {
-            true => self.report_later(report, Some(verdict)),
-            false => self.report_now(report, Some(verdict), Diagnosis::unknown("it has exited")),
-        }
-    }
-
-    /// Reports on a child that is left running, so the loop goes on meanwhile.
-    pub(super) fn report_later(&mut self, report: Report, verdict: Option<Verdict>) {
-        self.pending.extend(self.relay.drain());
-        let report = Box::new(Report { last_output: self.last_output(), ..report });
-        let (mailbox, gathering) = (self.mailbox.clone(), self.gather(self.subject.licence(), verdict));
-        tokio::spawn(async move { mailbox.send(Message::Evidence(report, verdict, gathering.await)) });
-    }
-
-    pub(super) fn report_now(&mut self, report: Report, verdict: Option<Verdict>, diagnosis: Diagnosis) {
-        let report = self.complete(report, verdict, diagnosis);
-        if self.policy.observe {
-            log::report(&report);
-            self.reporter.write_report(&report);
+        self.status.count_verdict(Outcome::of(verdict).0);
+        let report = Report::observed(&self.accused(verdict.stop()), verdict);
+        let report = Report { last_output: self.last_output(), ..report };
+        if self.program.is_alive() {
+            self.open(Purpose::Notice(Some(verdict)), report, verdict.stop(), self.program.licence(), EVIDENCE_LIMIT);
         } else {
-            self.reporter.announce(&report);
+            self.tell(report, Some(verdict), Diagnosis::unknown("it has exited"));
         }
     }
 
-    fn gather(&self, licence: Licence, verdict: Option<Verdict>) -> impl Future<Output = Diagnosis> + use<> {
-        let (occasion, root) = match (verdict, self.subject.stop_signal()) {
-            (Some(Verdict::StuckShutdown(Stop::JvmExiting(pid) | Stop::JvmSignalled(pid), _)), _) => {
-                (Occasion::Exiting, Some(pid))
+    pub(super) fn report_slow_stop(&mut self, stop: Stop, waited: Duration, within: Duration) {
+        let report = Report::slow_stop(&self.accused(Some(stop)), stop, waited, self.lifecycle.limits());
+        let report = Report { last_output: self.last_output(), ..report };
+        self.open(Purpose::Notice(None), report, Some(stop), self.program.licence(), within);
+    }
+
+    fn open(&mut self, purpose: Purpose, report: Report, stop: Option<Stop>, licence: Licence, limit: Duration) {
+        self.evidence.started += 1;
+        let id = self.evidence.started;
+        let best = Arc::new(Mutex::new(None));
+        let scope = Scope {
+            deadline: Instant::now() + limit,
+            licence,
+            // A JVM that cannot write its dump stays paused.
+            tap: self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none()),
+            supervisor: self.asker(id),
+        };
+        let situation = self.situation(stop);
+        let descendants = self.program.descendants().clone();
+        let shared = Arc::downgrade(&best);
+        let publish = move |diagnosis| {
+            if let Some(best) = shared.upgrade() {
+                *best.lock().unwrap_or_else(PoisonError::into_inner) = Some(diagnosis);
             }
-            (Some(Verdict::StuckShutdown(Stop::Logged | Stop::Notified, _)), _) => (Occasion::Exiting, None),
-            (_, signal) => (signal.map_or(Occasion::Stall, Occasion::Signalled), None),
         };
-        let situation = Situation {
-            occasion,
-            root: root.unwrap_or(self.subject.pid().as_raw()),
-            output: self.relay.recent_lines(),
-        };
-        // A JVM that cannot write its dump stays paused.
-        let tap = self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none());
-        let (descendants, (sender, mut results)) =
-            (self.subject.descendants().clone(), tokio::sync::mpsc::unbounded_channel());
-        let supervisor: diagnose::Supervisor = std::sync::Arc::new(move |process, request| {
-            licence.signal_for(request).is_some_and(|number| process.signal(number).is_ok())
+        let job =
+            self.reporter.worker().run(move || diagnose::examine(&descendants.all(), &scope, &situation, &publish));
+        if let Err(failure) = &job {
+            *best.lock().unwrap_or_else(PoisonError::into_inner) = Some(Diagnosis::unknown(&failure.to_string()));
+        }
+        self.evidence.open.push(Inquiry { id, purpose, report, licence, best, is_complete: false });
+        let mailbox = self.mailbox.clone();
+        tokio::spawn(async move {
+            let is_complete = matches!(tokio::time::timeout(limit, async { job?.await }).await, Ok(Ok(())));
+            let _ = mailbox.send(Message::Examined { id, is_complete });
         });
-        let scope = diagnose::Scope { deadline: Instant::now() + diagnose::LIMIT, licence, tap, supervisor };
-        let _ = crate::sys::worker::run("diagnose", move || {
-            diagnose::examine(&descendants.all(), &scope, &situation, &|result| _ = sender.send(result))
-        });
-        async move {
-            let (until, mut best) = (Instant::now() + diagnose::LIMIT, Diagnosis::unknown("diagnosis failed"));
-            while let Ok(Some(better)) = tokio::time::timeout_at(until.into(), results.recv()).await {
-                best = better;
-            }
-            best
+    }
+
+    fn situation(&self, stop: Option<Stop>) -> Situation {
+        let occasion = match (stop, self.program.stop_signal()) {
+            (Some(Stop::Exiting { .. } | Stop::Logged | Stop::Notified), _) => Occasion::Exiting,
+            (_, Some(number)) => Occasion::Signalled(number),
+            (_, None) => Occasion::Stall,
+        };
+        let root = if let Some(Stop::Exiting { pid, .. }) = stop { pid } else { self.program.pid().as_raw() };
+        Situation { occasion, root, output: self.relay.recent_lines() }
+    }
+
+    /// How the diagnosis with this id asks the loop for a signal.
+    fn asker(&self, id: u64) -> diagnose::Supervisor {
+        let mailbox = self.mailbox.clone();
+        Arc::new(move |process, request| {
+            let (reply, answer) = mpsc::channel();
+            mailbox.send(Message::Ask { id, process, request, reply }).is_ok() && answer.recv() == Ok(true)
+        })
+    }
+
+    /// Sends the signal if the inquiry is still open and its licence allows it. True if it was sent.
+    pub(super) fn grant(&mut self, id: u64, process: Identity, request: Request) -> bool {
+        let inquiry = self.evidence.open.iter().find(|inquiry| inquiry.id == id);
+        let Some(number) = inquiry.and_then(|inquiry| inquiry.licence.signal_for(request)) else { return false };
+        let is_sent = process.signal(number).is_ok();
+        if is_sent && request == Request::Pause {
+            self.evidence.paused.push(Paused(process));
+        }
+        is_sent
+    }
+
+    /// The diagnosis with this id has finished, or its time is over.
+    pub(super) fn on_examined(&mut self, id: u64, is_complete: bool) {
+        let Some(index) = self.evidence.open.iter().position(|inquiry| inquiry.id == id) else { return };
+        let inquiry = &mut self.evidence.open[index];
+        inquiry.is_complete = is_complete;
+        if let Purpose::Notice(_) = inquiry.purpose {
+            let inquiry = self.evidence.open.remove(index);
+            self.close(inquiry);
+        } else {
+            let best = inquiry.best.lock().unwrap_or_else(PoisonError::into_inner);
+            let wants_dump = best.as_ref().is_some_and(|diagnosis| diagnosis.wants_fatal_dump);
+            self.pending.push_back(Event::Diagnosed { wants_dump });
         }
     }
 
-    fn last_output(&self) -> Vec<String> {
-        let command = self.launch.map(|launch| launch.words()).unwrap_or_default();
-        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.surroundings.env), &command);
-        let status = self.notify.iter().flat_map(|notify| &notify.status);
-        let status = status
-            .map(|status| format!("STATUS={}", text::escape(&text::clip(&secrets.mask(status), MAX_STATUS_BYTES))));
-        self.relay.last_lines(|line| secrets.mask(line)).into_iter().chain(status).collect()
-    }
-
-    fn complete(&mut self, report: Report, verdict: Option<Verdict>, diagnosis: Diagnosis) -> Report {
-        let stalled = sink::stalled(STALLED_READER)
-            .map(|name| format!("nothing is reading our {name}, so its output is blocked"));
-        // A failed liveness probe is the news. At start-up, the news is what holds the program back.
-        let (first, last) = match verdict.and_then(|verdict| self.probes.failure(verdict)) {
-            Some(failure) if report.outcome == Outcome::Unhealthy => (Some(failure.to_owned()), None),
-            failure => (None, failure.map(|failure| format!("last probe: {failure}"))),
-        };
-        let own = match self.subject.status() {
-            Some(_) if diagnosis.processes.is_empty() => "it has exited, and left no process behind".to_owned(),
-            _ => diagnosis.cause,
-        };
-        let parts: Vec<String> = [first, stalled, Some(own), last].into_iter().flatten().collect();
-        Report { findings: self.findings.clone(), ..report.with(Diagnosis { cause: parts.join("; "), ..diagnosis }) }
-    }
-
-    pub(super) fn accused(&self, verdict: Verdict) -> String {
-        match verdict {
-            Verdict::StuckShutdown(Stop::JvmExiting(pid) | Stop::JvmSignalled(pid), _) => {
-                self.name_of(Pid::from_raw(pid))
-            }
-            Verdict::StuckShutdown(..) if !self.subject.is_alive() => {
-                format!("what is left of {}", self.child_name())
-            }
-            _ => self.child_name(),
+    /// Reports the verdict with the evidence that is in.
+    pub(super) fn report_verdict(&mut self) {
+        for inquiry in std::mem::take(&mut self.evidence.open) {
+            self.close(inquiry);
         }
     }
 
-    pub(super) fn child_name(&self) -> String {
-        self.name_of(self.subject.pid())
-    }
-
-    fn name_of(&self, pid: Pid) -> String {
-        let is_there = crate::sys::proc::is_usable() && (pid != self.subject.pid() || self.subject.is_alive());
-        let stat = is_there.then(|| Task::main(pid).stat()).flatten();
-        format!("{} (pid {pid})", stat.map_or_else(|| self.subject.name(), |stat| stat.name))
-    }
-
-    pub(super) fn report_leftovers(&self) {
-        let names: Vec<String> = self.subject.descendants().all().into_iter().map(|pid| self.name_of(pid)).collect();
-        let names = if names.is_empty() { "other processes".to_owned() } else { text::some_of(&names, 5) };
-        let deed = if self.policy.observe { "would kill" } else { "killing" };
-        log::warn(&format!("{deed} {names}, which outlived {} and SIGTERM", self.child_name()));
-    }
-
-    pub(super) fn report_restart(&mut self, ending: Ending, count: u32, pause: Duration) {
-        self.relay.drain();
-        let how = match ending {
-            Ending::Verdict(verdict) => format!("was ended ({})", Outcome::of(verdict).0.name()),
-            Ending::Exited(_) => {
+    fn close(&mut self, inquiry: Inquiry) {
+        let best = inquiry.best.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let diagnosis = best.unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
+        match inquiry.purpose {
+            Purpose::Notice(verdict) => self.tell(inquiry.report, verdict, diagnosis),
+            // Half of a second look would say less than the first report did.
+            Purpose::Dump(_) if !inquiry.is_complete || diagnosis.processes.is_empty() => {}
+            Purpose::Verdict(verdict) | Purpose::Dump(verdict) => {
                 self.mention_suspicions();
-                self.how_it_ended()
+                self.tell(inquiry.report, Some(verdict), diagnosis);
             }
-        };
-        let (name, limit) = (self.child_name(), self.policy.limits().max_restarts);
-        log::warn(&format!("{name} {how}; restart {count} of {limit} in {}", text::duration(pause)));
-    }
-
-    pub(super) fn report_no_restart(&self) {
-        log::warn(&match self.policy.observe {
-            true => format!("observing: would restart {}", self.subject.name()),
-            false => {
-                let restarts = text::count(self.policy.limits().max_restarts as usize, "restart");
-                format!("giving up on {} after {restarts}", self.subject.name())
-            }
-        });
-    }
-
-    pub(super) fn how_it_ended(&self) -> String {
-        let status = self.subject.status().unwrap_or_default();
-        match status.signal() {
-            Some(number) => format!("was ended by {}", signal::name(number)),
-            None => format!("exited with code {}", status.code().unwrap_or_default()),
         }
-    }
-
-    /// The findings that were kept quiet while the child seemed well.
-    pub(super) fn mention_suspicions(&mut self) {
-        let Some(launch) = self.launch.filter(|_| !self.has_mentioned_suspicions) else { return };
-        self.has_mentioned_suspicions = true;
-        // Under --strict they were looked for before the start.
-        if !self.policy.check.strict && !self.policy.check.skip {
-            self.findings.extend(self.suspicions(launch.words()));
-        }
-        self.findings.iter().filter(|finding| finding.is_quiet()).for_each(log::finding);
-    }
-
-    /// Neither a read that hangs nor a panic may hold up a verdict, or change the exit code.
-    fn suspicions(&self, command: Vec<String>) -> Vec<Finding> {
-        let (sender, answer) = mpsc::channel();
-        let _ = signal::spawn_thread("setting", move || _ = sender.send(Setting::here(command)));
-        let setting = answer.recv_timeout(SETTING_LIMIT).unwrap_or_default();
-        let env = Environment::from_entries(&self.surroundings.env);
-        let found = catch_unwind(AssertUnwindSafe(|| suspicions::check(self.policy, &env, &setting)));
-        preflight::settle(self.policy, found.unwrap_or_default())
     }
 }

@@ -1,9 +1,8 @@
 //! Finds processes by name, for `process:NAME` and `watch --name`.
 
-use crate::diagnose::SHELLS;
 use crate::sys::Pid;
 use crate::sys::identity::Identity;
-use crate::sys::proc::{self, Task};
+use crate::sys::proc::{self, SHELLS, Task};
 
 /// What the kernel keeps of a program's name.
 const COMM_BYTES: usize = 15;

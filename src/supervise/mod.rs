@@ -1,22 +1,29 @@
-//! The loop that watches a program: it feeds the lifecycle with what happens, and does what it says.
+//! The loop that watches a program: it feeds the lifecycle with what happens, and does what the
+//! lifecycle says. It never blocks, and it alone sends signals to the program.
 
+mod census;
 mod child;
 mod clock;
 pub mod endpoint;
 mod evidence;
+mod exit_watch;
 pub mod find;
-mod jvm_watch;
 mod launch;
 pub mod notify;
 mod probe;
 mod probes;
+mod program;
 mod relay;
-mod subject;
+mod reporting;
+mod start_guard;
+mod sweep;
 mod target;
 mod wait;
 
 use std::collections::VecDeque;
-use std::future::pending;
+use std::future::{pending, poll_fn};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use nix::sys::signalfd::SignalFd;
@@ -26,27 +33,33 @@ use tokio::task::JoinSet;
 
 pub use self::child::run;
 use self::clock::Clock;
-use self::endpoint::Board;
-use self::jvm_watch::JvmWatch;
-pub use self::launch::{Launch, Surroundings};
+use self::endpoint::Status;
+use self::evidence::Evidence;
+use self::exit_watch::ExitWatch;
+pub use self::launch::{Launch, StartFailure, Surroundings};
 use self::notify::Notify;
 use self::probes::Probes;
+use self::program::Program;
 use self::relay::Relay;
-use self::subject::Subject;
+pub use self::start_guard::StartGuard;
 pub use self::target::{ends_a_sidecar, follow};
 pub use self::wait::wait_for;
-use crate::diagnose::{Diagnosis, ExecFailure};
-use crate::lifecycle::{Action, Ending, Event, Lifecycle, Stage, Streak, Verdict};
+use crate::diagnose::{self, ExecFailure, Request};
+use crate::lifecycle::{Action, Ending, Event, Lifecycle, Limits, Observation, Stage, Streak, Verdict};
 use crate::policy::Policy;
 use crate::preflight::Finding;
-use crate::report::{Report, Reporter, log};
+use crate::report::{Report, Reporter, log, sink};
+use crate::sys::identity::Identity;
+use crate::sys::room::Room;
 use crate::sys::{reactor, signal};
 
 /// How long a deadline may wait for a last look at the child.
 const LAST_LOOK: Duration = Duration::from_millis(500);
-/// So that a storm of signals cannot keep the loop from its deadlines.
+/// The most signals that are read at once, so that a storm of them cannot keep the loop from its deadlines.
 const SIGNAL_BATCH: usize = 256;
 const IO_EVENTS: usize = 16;
+/// Threads for reports are started ahead of need only if the program has this many pids to spare.
+const PIDS_FOR_REPORTS: u64 = 8;
 
 /// What one run starts from.
 pub struct Run<'a> {
@@ -54,7 +67,7 @@ pub struct Run<'a> {
     pub surroundings: &'a Surroundings,
     pub findings: &'a [Finding],
     pub reporter: &'a mut Reporter,
-    pub board: &'a Board,
+    pub status: &'a Status,
     pub streak: Streak,
 }
 
@@ -64,13 +77,34 @@ pub enum Next<T> {
     Restart(Streak),
 }
 
+/// What the loop listens to. These are set up before the program starts.
+struct Inputs<'a> {
+    signals: AsyncFd<SignalFd>,
+    relay: Relay<'a>,
+    notify: Option<Notify>,
+    probes: Probes,
+    /// Whether [`reserve_threads`] has been called.
+    has_reserved: bool,
+}
+
 /// What other threads and tasks tell the loop.
 enum Message {
     Event(Event),
     NotReady(String),
     NotLive(usize, String),
-    Evidence(Box<Report>, Option<Verdict>, Diagnosis),
-    /// The subject may have something to tell.
+    /// The diagnosis with this id wants a signal sent.
+    Ask {
+        id: u64,
+        process: Identity,
+        request: Request,
+        reply: std::sync::mpsc::Sender<bool>,
+    },
+    /// The diagnosis with this id has finished, or its time is over.
+    Examined {
+        id: u64,
+        is_complete: bool,
+    },
+    /// [`Program::catch_up`] may have something to tell.
     Changed,
 }
 
@@ -84,7 +118,9 @@ struct Supervisor<'a> {
     findings: Vec<Finding>,
     has_mentioned_suspicions: bool,
     reporter: &'a mut Reporter,
-    board: &'a Board,
+    status: &'a Status,
+    /// When threads will be reserved, if they have not been. A program that ends sooner never pays for them.
+    reserve_at: Option<Instant>,
 
     lifecycle: Lifecycle,
     /// Events that the lifecycle has yet to hear of.
@@ -92,23 +128,25 @@ struct Supervisor<'a> {
     clock: Clock,
     started: Instant,
 
-    subject: &'a mut dyn Subject,
+    program: &'a mut dyn Program,
     signals: AsyncFd<SignalFd>,
     /// Whether signals may be waiting to be read.
     has_more_signals: bool,
     relay: Relay<'a>,
     notify: Option<Notify>,
-    jvm: JvmWatch,
+    exit_watch: ExitWatch,
     probes: Probes,
+    evidence: Evidence,
     mailbox: Mailbox,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
 
 /// Every task ends with `work`, and takes its probe along.
-fn on_event_loop<T>(work: impl Future<Output = Result<T, ExecFailure>>) -> Result<T, ExecFailure> {
+fn on_event_loop<T, E: From<ExecFailure>>(work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(IO_EVENTS).build();
     let result = runtime.map_err(|error| ExecFailure::of_setup("set up the event loop", error))?.block_on(work);
     probe::settle();
+    diagnose::remove_attach_triggers();
     result
 }
 
@@ -116,17 +154,38 @@ fn listen_for_signals() -> Result<AsyncFd<SignalFd>, ExecFailure> {
     signal::open().and_then(reactor::readable).map_err(|error| ExecFailure::of_setup("listen for signals", error))
 }
 
+/// Starts the threads that will be needed later, since a stuck program may have used up its pids by then.
+fn reserve_threads(reporter: &Reporter, relay: &Relay, probes: &Probes) {
+    // One pid is for the program itself.
+    let spare = Room::own().pids.saturating_sub(1);
+    probes.reserve_threads(spare / 2);
+    if spare >= PIDS_FOR_REPORTS {
+        reporter.reserve_threads();
+        relay.reserve_threads();
+    }
+}
+
+/// None if `work` panics.
+async fn catch_panic<T>(work: impl Future<Output = T>) -> Option<T> {
+    let mut work = std::pin::pin!(work);
+    poll_fn(|context| match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
+        Ok(progress) => progress.map(Some),
+        Err(_) => Poll::Ready(None),
+    })
+    .await
+}
+
 impl<'a> Supervisor<'a> {
     fn new<'run: 'a>(
         run: Run<'run>,
-        subject: &'a mut dyn Subject,
+        program: &'a mut dyn Program,
         launch: Option<&'a Launch<'a>>,
-        signals: AsyncFd<SignalFd>,
-        relay: Relay<'a>,
-        notify: Option<Notify>,
+        inputs: Inputs<'a>,
     ) -> Self {
-        let (started, (mailbox, inbox)) = (Instant::now(), mpsc::unbounded_channel());
-        run.board.set_findings(run.findings);
+        let started = Instant::now();
+        let (mailbox, inbox) = mpsc::unbounded_channel();
+        let limits = Limits { is_sidecar: launch.is_none(), ..run.policy.limits() };
+        run.status.set_findings(run.findings);
         Self {
             policy: run.policy,
             surroundings: run.surroundings,
@@ -134,18 +193,20 @@ impl<'a> Supervisor<'a> {
             findings: run.findings.to_vec(),
             has_mentioned_suspicions: false,
             reporter: run.reporter,
-            board: run.board,
-            lifecycle: Lifecycle::new(run.policy.limits(), run.streak, started),
+            status: run.status,
+            reserve_at: (!inputs.has_reserved).then(|| started + exit_watch::FIRST_SEARCH),
+            lifecycle: Lifecycle::new(limits, run.streak, started),
             pending: VecDeque::new(),
             clock: Clock::default(),
             started,
-            subject,
-            signals,
+            program,
+            signals: inputs.signals,
             has_more_signals: false,
-            relay,
-            notify,
-            jvm: JvmWatch::new(),
-            probes: Probes::new(run.policy, run.surroundings),
+            relay: inputs.relay,
+            notify: inputs.notify,
+            exit_watch: ExitWatch::new(limits.proof),
+            probes: inputs.probes,
+            evidence: Evidence::default(),
             mailbox,
             inbox,
         }
@@ -155,41 +216,61 @@ impl<'a> Supervisor<'a> {
         self.publish();
         loop {
             self.wait().await;
+            crate::fault::inject("loop");
             if self.lifecycle.next_deadline().is_some_and(|due| due <= self.clock.now()) {
-                self.look_again().await;
+                if self.lifecycle.is_judging() {
+                    self.look_again().await;
+                }
                 self.pending.push_back(Event::Tick);
             }
             while let Some(event) = self.pending.pop_front() {
-                if !matches!(event, Event::Tick | Event::Heartbeat | Event::Probed { .. }) {
-                    log::detail(|| match event {
-                        // The static build's Debug gives no fields.
-                        Event::ChildExited(code) => format!("event: ChildExited({code})"),
-                        Event::Stopping(stop) => format!("event: Stopping({stop:?})"),
-                        _ => format!("event: {event:?}"),
-                    });
-                }
+                log::event(event);
                 let actions = self.lifecycle.handle(event, self.clock.now());
                 self.publish();
                 for action in actions {
-                    if let Some(next) = self.act(action).await {
+                    if let Some(next) = self.act(action) {
                         return next;
                     }
                 }
+                self.evidence.resume_if_done();
             }
         }
     }
 
+    /// After a panic in [`Supervisor::watch`]. A verdict that had been reached is carried out at once, and returned.
+    async fn give_up_watching(&mut self) -> Option<Verdict> {
+        self.probes.stop();
+        self.exit_watch = ExitWatch::new(None);
+        self.evidence.abandon();
+        let Some(verdict) = self.lifecycle.verdict() else {
+            log::warn("no longer watching the program after that error; it is left running, with no deadline");
+            return None;
+        };
+        catch_panic(async { self.program.kill_all() }).await;
+        let report = Report::condemned(&self.program.name(), verdict).because("unknown: an internal error");
+        catch_panic(async { self.reporter.announce(&report) }).await;
+        Some(verdict)
+    }
+
     /// Brings the endpoint and the probes into line with the lifecycle.
     fn publish(&mut self) {
-        self.board.enter(self.lifecycle.stage());
+        self.status.enter(self.lifecycle.stage());
         self.probes.follow(&self.lifecycle, &self.mailbox);
     }
 
     /// Sleeps until something happens.
     async fn wait(&mut self) {
-        let search = self.jvm.due().filter(|_| self.watches_jvms());
-        let backlog = self.has_more_signals.then(Instant::now);
-        let due = [self.clock.alarm(self.lifecycle.next_deadline()), search, self.subject.due(), backlog];
+        let search = self.exit_watch.due().filter(|_| self.lifecycle.follows_exits());
+        // Both calls must be made, since each goes on with writes that found no thread before.
+        let has_unwritten = sink::retry() | self.reporter.retry();
+        let due = [
+            self.clock.alarm(self.lifecycle.next_deadline()),
+            search,
+            self.reserve_at,
+            self.program.due(),
+            self.has_more_signals.then(Instant::now),
+            has_unwritten.then(|| Instant::now() + sink::RETRY),
+        ];
         tokio::select! {
             biased;
             Ok(mut ready) = self.signals.readable() => {
@@ -207,36 +288,39 @@ impl<'a> Supervisor<'a> {
         if self.has_more_signals {
             self.take_signals();
         }
-        self.subject.catch_up(&mut self.relay, &mut self.pending);
+        self.program.catch_up(&mut self.relay, &mut self.pending);
+        if self.reserve_at.take_if(|due| *due <= Instant::now()).is_some() {
+            reserve_threads(self.reporter, &self.relay, &self.probes);
+        }
         if search.is_some_and(|due| due <= Instant::now()) {
-            self.jvm.search(self.subject.pid(), self.subject.descendants(), &self.mailbox);
+            self.exit_watch.search(self.program.descendants(), &self.mailbox);
         }
     }
 
     fn take_signals(&mut self) {
-        self.has_more_signals = (0..SIGNAL_BATCH).all(|_| {
-            let info = self.signals.get_ref().read_signal().ok().flatten();
-            info.inspect(|info| self.subject.on_signal(info, &mut self.relay, &mut self.pending)).is_some()
-        });
-    }
-
-    fn watches_jvms(&self) -> bool {
-        self.lifecycle.is_watching()
-            && (self.policy.limits().stop_from_inside.is_some() || self.policy.follows_readiness())
+        for _ in 0..SIGNAL_BATCH {
+            let Ok(Some(info)) = self.signals.get_ref().read_signal() else {
+                self.has_more_signals = false;
+                return;
+            };
+            self.program.on_signal(&info, &mut self.relay, &mut self.pending);
+        }
+        self.has_more_signals = true;
     }
 
     fn on_message(&mut self, message: Message) {
-        // A JVM's hooks, or a failed probe, may be the effect of a signal that we have yet to read.
+        // A runtime's exit, or a failed probe, may be the effect of a signal that we have yet to read.
         self.take_signals();
         match message {
             Message::Event(event) => self.pending.push_back(event),
             Message::NotReady(failure) => self.probes.note_not_ready(failure),
             Message::NotLive(index, failure) => {
                 self.probes.note_not_live(index, failure);
-                self.board.count_probe_failure();
-                self.pending.push_back(Event::Probed { index, has_passed: false });
+                self.status.count_probe_failure();
+                self.pending.push_back(Event::Health(Observation::Probed { index, has_passed: false }));
             }
-            Message::Evidence(report, verdict, diagnosis) => self.report_now(*report, verdict, diagnosis),
+            Message::Ask { id, process, request, reply } => _ = reply.send(self.grant(id, process, request)),
+            Message::Examined { id, is_complete } => self.on_examined(id, is_complete),
             Message::Changed => {}
         }
     }
@@ -244,51 +328,50 @@ impl<'a> Supervisor<'a> {
     /// A verdict must not rest on stale news: the child may have met its deadline since we last polled.
     async fn look_again(&mut self) {
         let mut looks = JoinSet::new();
-        if self.watches_jvms() {
-            self.jvm.search(self.subject.pid(), self.subject.descendants(), &self.mailbox);
-            looks.spawn(self.jvm.look_now());
+        if self.lifecycle.follows_exits() {
+            self.exit_watch.search(self.program.descendants(), &self.mailbox);
+            looks.spawn(self.exit_watch.look_now());
         }
         self.probes.look_now(&mut looks, &self.mailbox);
-        let all = async { while looks.join_next().await.is_some() {} };
-        let _ = self.while_relaying(tokio::time::timeout(LAST_LOOK, all)).await;
+        let limit = Instant::now() + LAST_LOOK;
+        while !looks.is_empty() && Instant::now() < limit {
+            tokio::select! {
+                biased;
+                _ = looks.join_next() => {}
+                () = until(Some(limit)) => {}
+                events = self.relay.pump() => {
+                    self.pending.extend(events);
+                    tokio::task::yield_now().await;
+                }
+            }
+        }
         self.pending.extend(self.relay.drain());
         self.pending.extend(self.notify.iter_mut().flat_map(Notify::drain));
         self.take_signals();
-        self.subject.catch_up(&mut self.relay, &mut self.pending);
+        self.program.catch_up(&mut self.relay, &mut self.pending);
         while let Ok(message) = self.inbox.try_recv() {
             self.on_message(message);
         }
     }
 
-    async fn while_relaying<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
-        loop {
-            tokio::select! {
-                biased;
-                done = &mut work => return done,
-                events = self.relay.pump() => self.pending.extend(events),
-            }
-            tokio::task::yield_now().await;
-        }
-    }
-
-    async fn act(&mut self, action: Action) -> Option<Next<Ending>> {
+    fn act(&mut self, action: Action) -> Option<Next<Ending>> {
         match action {
-            Action::Condemn(verdict) => self.condemn(verdict).await,
+            Action::Diagnose(verdict) => self.diagnose_verdict(verdict),
+            Action::DiagnoseByDump(verdict) => self.diagnose_by_dump(verdict),
+            Action::ReportVerdict => self.report_verdict(),
             Action::Observe(verdict) => self.observe(verdict),
-            Action::ReportSlowStop(stop, waited) => {
-                self.report_later(Report::slow_stop(&self.child_name(), stop, waited), None)
-            }
+            Action::ReportSlowStop { stop, waited, within } => self.report_slow_stop(stop, waited, within),
             Action::ReportLeftovers => self.report_leftovers(),
-            Action::TerminateChild => self.subject.terminate(),
-            Action::TerminateDescendants => self.subject.terminate_descendants(),
-            Action::KillAll => self.subject.kill_all(),
+            Action::SendStopSignal => self.program.send_stop_signal(),
+            Action::TerminateDescendants => self.program.terminate_descendants(),
+            Action::RepeatStop(number) => self.program.repeat_stop(number),
+            Action::KillAll => self.program.kill_all(),
             Action::ReportRestart { ending, count, pause } => self.report_restart(ending, count, pause),
             Action::ReportNoRestart => self.report_no_restart(),
             Action::Restart(streak) => {
                 self.reporter.withdraw();
-                self.board.count_restart();
-                self.board.enter(Stage::Waiting);
+                self.status.count_restart();
+                self.status.enter(Stage::Waiting);
                 return Some(Next::Restart(streak));
             }
             Action::Exit(ending) => return Some(Next::Exit(ending)),
@@ -310,7 +393,7 @@ async fn hear(relay: &mut Relay<'_>, notify: Option<&mut Notify>) -> Vec<Event> 
 
 async fn until(due: Option<Instant>) {
     match due {
-        // A timer would take a millisecond even so.
+        // A timer that is due already would still take a millisecond.
         Some(due) if due <= Instant::now() => tokio::task::yield_now().await,
         Some(due) => tokio::time::sleep_until(due.into()).await,
         None => pending().await,

@@ -4,7 +4,7 @@ use tokio::task::JoinSet;
 
 use super::probe::{Miss, Prober};
 use super::{Mailbox, Message, Surroundings};
-use crate::lifecycle::{Event, Lifecycle, Symptom, Verdict};
+use crate::lifecycle::{Event, Lifecycle, Observation, Symptom, Verdict};
 use crate::policy::{Policy, Probe};
 use crate::report::log;
 
@@ -41,32 +41,49 @@ impl Probes {
         }
     }
 
-    pub fn follow(&mut self, lifecycle: &Lifecycle, mailbox: &Mailbox) {
-        let wanted = match () {
-            () if lifecycle.is_starting() => Kind::Readiness,
-            () if lifecycle.is_probing() => Kind::Liveness,
-            () => Kind::Neither,
-        };
-        if std::mem::replace(&mut self.running, wanted) == wanted {
-            return;
+    /// Gives each probe that needs a thread one of its own, up to `most` in all.
+    pub fn reserve_threads(&self, most: u64) {
+        let probers = self.ready.iter().chain(self.live.iter().map(|(prober, _)| prober));
+        for (prober, _) in probers.filter(|prober| prober.may_block()).zip(0..most) {
+            prober.worker.reserve();
         }
+    }
+
+    pub fn stop(&mut self) {
         self.tasks.abort_all();
         self.tasks.detach_all();
+    }
+
+    pub fn follow(&mut self, lifecycle: &Lifecycle, mailbox: &Mailbox) {
+        let wanted = match (lifecycle.is_starting(), lifecycle.is_probing()) {
+            (true, _) => Kind::Readiness,
+            (false, true) => Kind::Liveness,
+            (false, false) => Kind::Neither,
+        };
+        if self.running == wanted {
+            return;
+        }
+        self.running = wanted;
+        self.stop();
         // Any one success makes the child ready.
         for prober in self.ready.iter().filter(|prober| wanted == Kind::Readiness && prober.probe != Probe::Notify) {
             let (prober, mailbox) = (prober.clone(), mailbox.clone());
             self.tasks.spawn(async move {
                 prober.until_up(|failure| _ = mailbox.send(Message::NotReady(failure))).await;
-                let _ = mailbox.send(Message::Event(Event::Ready));
+                let _ = mailbox.send(Message::Event(Event::Health(Observation::Ready)));
             });
         }
         for (index, (prober, _)) in self.live.iter().enumerate().filter(|_| wanted == Kind::Liveness) {
-            let (prober, mailbox, mut has_warned) = (prober.clone(), mailbox.clone(), false);
+            let (prober, mailbox) = (prober.clone(), mailbox.clone());
+            let mut has_warned = false;
             let tell = move |result| match result {
-                Ok(()) => _ = mailbox.send(Message::Event(Event::Probed { index, has_passed: true })),
+                Ok(()) => {
+                    _ = mailbox.send(Message::Event(Event::Health(Observation::Probed { index, has_passed: true })))
+                }
                 Err(Miss::Failed(why)) => _ = mailbox.send(Message::NotLive(index, why)),
-                Err(Miss::Untried(_)) if std::mem::replace(&mut has_warned, true) => {}
+                Err(Miss::Untried(_)) if has_warned => {}
                 Err(Miss::Untried(why)) => {
+                    has_warned = true;
                     log::warn(&format!("cannot try the liveness probe, so it counts for nothing: {why}"))
                 }
             };
@@ -79,8 +96,12 @@ impl Probes {
         for prober in self.ready.iter().filter(|_| self.running == Kind::Readiness) {
             let (prober, mailbox) = (prober.clone(), mailbox.clone());
             looks.spawn(async move {
-                let _ = mailbox
-                    .send(prober.attempt().await.map_or_else(Message::NotReady, |()| Message::Event(Event::Ready)));
+                let _ = mailbox.send(
+                    prober
+                        .attempt()
+                        .await
+                        .map_or_else(Message::NotReady, |()| Message::Event(Event::Health(Observation::Ready))),
+                );
             });
         }
     }

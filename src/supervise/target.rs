@@ -2,38 +2,48 @@
 //! after a verdict.
 
 use std::collections::VecDeque;
+use std::ffi::c_int;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
+use nix::errno::Errno;
 use nix::sys::signalfd::siginfo;
 
+use super::probes::Probes;
+use super::program::Program;
 use super::relay::Relay;
-use super::subject::Subject;
-use super::{Message, Next, Run, Supervisor, listen_for_signals, on_event_loop};
+use super::sweep::{Processes, Sweep};
+use super::{Inputs, Message, Next, Run, Supervisor, catch_panic, listen_for_signals, on_event_loop};
 use crate::diagnose::{ExecFailure, Licence};
 use crate::lifecycle::{Ending, Event};
+use crate::sys::children::{self, Reaped};
 use crate::sys::identity::Identity;
 use crate::sys::proc::{self, Descendants};
-use crate::sys::signal::{self, Reaped};
+use crate::sys::signal::{self, Inherited};
 use crate::sys::{Pid, reactor};
 
-/// Where pidfds are refused.
+/// How often we look whether the target is still there, where pidfds are refused.
 const POLL: Duration = Duration::from_secs(1);
 const POLL_AFTER_VERDICT: Duration = Duration::from_millis(100);
-const MAX_SWEEPS: usize = 16;
 
 struct Target {
     root: Identity,
     name: String,
     descendants: Descendants,
+    signals: Inherited,
+    /// The stop signal that the target's image names.
+    image_signal: c_int,
     is_alive: bool,
     has_pidfd: bool,
     is_dismissed: bool,
-    /// The tree at the verdict and since. An orphan goes to another parent, where we would lose it.
-    doomed: IndexSet<Identity>,
-    told: IndexSet<Identity>,
+    condemned: Condemned,
+    sweep: Sweep,
 }
+
+/// The target's tree at the verdict and since. An orphan goes to another parent, where we would lose it.
+#[derive(Default)]
+struct Condemned(IndexMap<Pid, Identity>);
 
 /// How the run ended, and whether we were told to stop.
 pub fn follow(run: Run, root: Identity, name: &str) -> Result<(Ending, bool), ExecFailure> {
@@ -43,42 +53,67 @@ pub fn follow(run: Run, root: Identity, name: &str) -> Result<(Ending, bool), Ex
             root,
             name: name.to_owned(),
             descendants: Descendants::Of(root),
+            signals: run.surroundings.signals,
+            image_signal: run.policy.stop_signal(),
             is_alive: true,
             has_pidfd: pidfd.is_some(),
             is_dismissed: false,
-            doomed: IndexSet::new(),
-            told: IndexSet::new(),
+            condemned: Condemned::default(),
+            sweep: Sweep::default(),
         };
-        let mut supervisor = Supervisor::new(run, &mut target, None, listen_for_signals()?, Relay::idle(), None);
+        let inputs = Inputs {
+            signals: listen_for_signals()?,
+            relay: Relay::idle(),
+            notify: None,
+            probes: Probes::new(run.policy, run.surroundings),
+            has_reserved: false,
+        };
+        let mut supervisor = Supervisor::new(run, &mut target, None, inputs);
         if let Some(pidfd) = pidfd {
             let mailbox = supervisor.mailbox.clone();
             tokio::spawn(async move { pidfd.readable().await.is_ok() && mailbox.send(Message::Changed).is_ok() });
         }
-        let ending = match supervisor.watch().await {
-            Next::Exit(ending) => ending,
-            Next::Restart(_) => Ending::Exited(0),
+        let ending = match catch_panic(supervisor.watch()).await {
+            Some(Next::Exit(ending)) => ending,
+            Some(Next::Restart(_)) => Ending::Exited(0),
+            None => {
+                let failure = ExecFailure::of_setup("go on watching", "an internal error");
+                Ending::Verdict(supervisor.give_up_watching().await.ok_or(failure)?)
+            }
         };
         Ok((ending, target.is_dismissed))
     })
 }
 
-impl Target {
-    /// Adds what the doomed have started, and returns it.
-    fn gather(&mut self) -> Vec<Identity> {
-        let roots = self.doomed.iter().filter(|known| known.is_alive()).map(|known| known.pid).collect();
-        let family = proc::family_of(roots, usize::MAX).into_iter().filter_map(Identity::of);
-        family.filter(|&member| self.doomed.insert(member)).collect()
-    }
-
-    fn tell(&mut self, member: Identity) {
-        if self.told.insert(member) {
-            let _ = member.signal(libc::SIGTERM);
-            let _ = member.signal(libc::SIGCONT);
+impl Condemned {
+    /// Adds what the known processes have started, and returns all that are alive.
+    fn gather(&mut self) -> Vec<Pid> {
+        self.0.retain(|_, known| known.is_alive());
+        for pid in proc::family_of(self.0.keys().copied().collect(), usize::MAX) {
+            if let Some(identity) = Identity::of(pid) {
+                self.0.entry(pid).or_insert(identity);
+            }
         }
+        self.0.keys().copied().collect()
     }
 }
 
-impl Subject for Target {
+impl Processes for Condemned {
+    fn to_stop(&mut self) -> Vec<Pid> {
+        self.gather()
+    }
+
+    /// Children come first, since those that a dying parent has just started could no longer be found.
+    fn to_kill(&mut self) -> Vec<Pid> {
+        self.gather().into_iter().rev().collect()
+    }
+
+    fn send(&self, pid: Pid, number: c_int) -> nix::Result<()> {
+        self.0.get(&pid).ok_or(Errno::ESRCH)?.signal(number)
+    }
+}
+
+impl Program for Target {
     fn pid(&self) -> Pid {
         self.root.pid
     }
@@ -91,7 +126,7 @@ impl Subject for Target {
         self.is_alive
     }
 
-    fn status(&self) -> Option<ExitStatus> {
+    fn exit_status(&self) -> Option<ExitStatus> {
         None
     }
 
@@ -108,15 +143,16 @@ impl Subject for Target {
     }
 
     fn on_signal(&mut self, info: &siginfo, _: &mut Relay, events: &mut VecDeque<Event>) {
-        if ends_a_sidecar(info) {
+        if ends_a_sidecar(info, self.signals) {
             self.is_dismissed = true;
-            // Ahead of any verdict that is about to be reached.
+            // It goes ahead of any verdict that is about to be reached.
             events.push_front(Event::Dismissed);
         }
     }
 
     fn due(&self) -> Option<Instant> {
-        let pause = if self.doomed.is_empty() { (!self.has_pidfd).then_some(POLL) } else { Some(POLL_AFTER_VERDICT) };
+        let pause =
+            if self.condemned.0.is_empty() { (!self.has_pidfd).then_some(POLL) } else { Some(POLL_AFTER_VERDICT) };
         pause.map(|pause| Instant::now() + pause)
     }
 
@@ -125,40 +161,41 @@ impl Subject for Target {
             self.is_alive = false;
             events.push_back(Event::ChildExited(0));
         }
-        if !self.is_alive && !self.doomed.iter().any(|member| member.is_alive()) {
+        if !self.is_alive && !self.condemned.0.values().any(|member| member.is_alive()) {
             events.push_back(Event::AllExited);
+        } else if self.sweep.due().is_some_and(|due| due <= Instant::now()) {
+            self.sweep.stop_the_rest(&mut self.condemned);
         }
     }
 
-    fn condemn(&mut self) {
-        self.doomed.insert(self.root);
-        self.gather();
+    fn note_verdict(&mut self) {
+        self.condemned.0.insert(self.root.pid, self.root);
+        self.condemned.gather();
     }
 
-    fn terminate(&mut self) {
-        self.gather();
-        self.tell(self.root);
+    fn send_stop_signal(&mut self) {
+        self.condemned.gather();
+        let mut recipients = vec![self.root.pid];
+        if self.image_signal != libc::SIGTERM {
+            recipients.extend(self.sweep.entrust_programs(self.root.pid, self.image_signal, true));
+        }
+        for pid in recipients {
+            self.sweep.tell(&self.condemned, pid, self.image_signal);
+        }
     }
 
     fn terminate_descendants(&mut self) {
-        self.gather();
-        self.doomed.clone().into_iter().for_each(|member| self.tell(member));
+        self.sweep.stop_all(&mut self.condemned);
     }
 
     fn kill_all(&mut self) {
-        self.gather();
-        // Children first: a parent that dies would take their names with it.
-        let mut fresh: Vec<Identity> = self.doomed.iter().rev().copied().collect();
-        for _ in 0..MAX_SWEEPS {
-            fresh.iter().for_each(|member| _ = member.signal(libc::SIGKILL));
-            fresh = self.gather();
-        }
+        self.sweep.kill_all(&mut self.condemned);
     }
 }
 
-/// Takes a signal that a sidecar was sent. It passes none on, and reaps in case it is PID 1.
-pub fn ends_a_sidecar(info: &siginfo) -> bool {
-    while matches!(signal::reap(), Reaped::Changed(..)) {}
-    let number = info.ssi_signo as i32;
-    signal::is_stop_request(number) || [libc::SIGHUP, libc::SIGQUIT].contains(&number) && !signal::is_ignored(number)
+/// Takes a signal that a sidecar was sent. A sidecar passes none on, and reaps in case it is PID 1.
+pub fn ends_a_sidecar(info: &siginfo, inherited: Inherited) -> bool {
+    while matches!(children::reap(), Reaped::Changed(..)) {}
+    let number = info.ssi_signo as c_int;
+    inherited.is_stop_request(number) || [libc::SIGHUP, libc::SIGQUIT].contains(&number) && !signal::is_ignored(number)
 }

@@ -3,7 +3,10 @@
 
 pub mod activation;
 pub mod cgroup;
+pub mod children;
+pub mod counters;
 mod entry;
+pub mod file;
 mod heap;
 pub mod identity;
 pub mod memory;
@@ -16,6 +19,7 @@ pub mod signal;
 pub mod spawn;
 pub mod status;
 pub mod syscall;
+pub mod tcp;
 pub mod terminal;
 pub mod user;
 pub mod worker;

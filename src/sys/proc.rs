@@ -7,6 +7,9 @@ use std::sync::OnceLock;
 use super::Pid;
 use super::identity::Identity;
 
+/// The names that a shell's process goes by.
+pub const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"];
+
 /// Whether /proc is mounted and speaks of our PID namespace. Another namespace's numbers would
 /// name strangers.
 pub fn is_usable() -> bool {
@@ -154,6 +157,21 @@ pub struct Stat {
     pub ignored: u64,
 }
 
+/// What can be read of a process without taking any of its locks. Even `stat` waits for an exec that hangs.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Summary {
+    pub name: String,
+    /// It has ended, and waits to be reaped.
+    pub is_zombie: bool,
+    pub parent: i32,
+    pub group: i32,
+    pub threads: u64,
+    /// Masks with bit n-1 for signal n.
+    pub ignored: u64,
+    pub caught: u64,
+    pub blocked: u64,
+}
+
 /// The system call that a thread is blocked in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Syscall {
@@ -183,6 +201,42 @@ impl Task {
 
     pub fn stat(self) -> Option<Stat> {
         parse_stat(&self.text("stat")?)
+    }
+
+    pub fn summary(self) -> Option<Summary> {
+        let status = self.text("status")?;
+        let first = |name| field(&status, name)?.split_whitespace().next();
+        let mask = |name| first(name).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+        let threads = first("Threads")?.parse().ok()?;
+        Some(Summary {
+            name: field(&status, "Name")?.to_owned(),
+            is_zombie: matches!(first("State")?, "Z" | "X") && threads == 1,
+            parent: first("PPid")?.parse().ok()?,
+            group: first("NSpgid").and_then(|group| group.parse().ok()).unwrap_or(0),
+            threads,
+            ignored: mask("SigIgn"),
+            caught: mask("SigCgt"),
+            blocked: mask("SigBlk"),
+        })
+    }
+
+    pub fn real_user(self) -> Option<u32> {
+        field(&self.text("status").filter(|_| is_usable())?, "Uid")?.split_whitespace().next()?.parse().ok()
+    }
+
+    /// The effective ones, as a mask.
+    pub fn capabilities(self) -> Option<u64> {
+        u64::from_str_radix(field(&self.text("status")?, "CapEff")?, 16).ok()
+    }
+
+    /// The last segment of the path of the file that it executes.
+    pub fn executable_name(self) -> Option<String> {
+        Some(fs::read_link(self.path("exe")).ok()?.file_name()?.to_string_lossy().into_owned())
+    }
+
+    /// Whether a descriptor is open for writing. The link's own mode tells, so the file is not touched.
+    pub fn is_open_for_writing(self, fd: i32) -> bool {
+        fs::symlink_metadata(self.path(&format!("fd/{fd}"))).is_ok_and(|link| !link.permissions().readonly())
     }
 
     /// None while the thread runs, or where we may not trace it.

@@ -1,4 +1,4 @@
-//! Signals by number, real-time ones included, and the reaping of children.
+//! Signals by number, real-time ones included.
 //!
 //! Masks go to the kernel directly: libc's wrappers leave out the numbers that libc reserves, and
 //! musl reserves the one that a glibc child calls SIGRTMIN.
@@ -6,27 +6,29 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use nix::errno::Errno;
 use nix::sys::signalfd::SignalFd;
 
-use super::Pid;
+use super::proc::Task;
+use super::{Pid, user};
 
 const ALL: u64 = !0;
 /// The real-time signals come after this one.
 pub const LAST_STANDARD: c_int = 31;
 pub const JOB_CONTROL: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
-/// Whether another thread has had a child, whose status is that thread's to collect.
-pub(super) static HAS_TETHERED: AtomicBool = AtomicBool::new(false);
-
 /// The bit for `signal` in a kernel mask.
 pub const fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
+}
+
+/// Whether `signal` leaves a process alive that has no handler for it.
+pub fn is_harmless(signal: c_int) -> bool {
+    [libc::SIGCHLD, libc::SIGCONT, libc::SIGSTOP, libc::SIGURG, libc::SIGWINCH].contains(&signal)
+        || JOB_CONTROL.contains(&signal)
 }
 
 /// "SIGTERM", or "signal 37" for one without a name.
@@ -39,6 +41,8 @@ pub fn name(signal: c_int) -> String {
 pub struct Inherited {
     mask: u64,
     ignores_child: bool,
+    /// The image's stop signal.
+    stop: c_int,
 }
 
 impl Inherited {
@@ -47,7 +51,7 @@ impl Inherited {
         let mask = set_mask(ALL);
         // With SIGCHLD ignored the kernel reaps children itself, and their status is lost.
         let ignores_child = set_disposition(libc::SIGCHLD, libc::SIG_DFL) == libc::SIG_IGN;
-        Self { mask, ignores_child }
+        Self { mask, ignores_child, stop: libc::SIGTERM }
     }
 
     /// Forgets what was inherited, so that a child starts with nothing blocked or ignored.
@@ -55,46 +59,54 @@ impl Inherited {
         for signal in (1..=LAST_STANDARD).filter(|&signal| is_ignored(signal)) {
             set_disposition(signal, libc::SIG_DFL);
         }
-        Self { mask: 0, ignores_child: false }
+        Self { mask: 0, ignores_child: false, stop: libc::SIGTERM }
+    }
+
+    pub fn with_stop_signal(self, stop: c_int) -> Self {
+        Self { stop, ..self }
+    }
+
+    /// Whether `signal` asks us to stop. A shell starts its background jobs with SIGINT ignored, so
+    /// that Ctrl-C is not meant for them.
+    pub fn is_stop_request(self, signal: c_int) -> bool {
+        signal == libc::SIGTERM || signal == self.stop || signal == libc::SIGINT && !is_ignored(signal)
+    }
+
+    /// A request to stop that has arrived and not been read yet. It stays there to be read.
+    pub fn pending_stop_request(self) -> Option<c_int> {
+        let mut pending = 0_u64;
+        // SAFETY: the pointer is to an 8-byte mask, the size that is passed.
+        unsafe { libc::syscall(libc::SYS_rt_sigpending, &raw mut pending, 8_usize) };
+        let is_waiting = |&signal: &c_int| pending & bit(signal) != 0 && self.is_stop_request(signal);
+        [libc::SIGTERM, self.stop, libc::SIGINT].into_iter().find(is_waiting)
     }
 
     /// Puts the state back, ahead of an exec. Async-signal-safe.
     pub(super) fn restore(self) {
-        // An ignored SIGTERM survives exec, and a JVM then never runs its shutdown hooks.
+        // An ignored stop signal survives exec, and a JVM then never runs its shutdown hooks.
         set_disposition(libc::SIGTERM, libc::SIG_DFL);
+        if self.stop != libc::SIGTERM {
+            set_disposition(self.stop, libc::SIG_DFL);
+        }
         if self.ignores_child {
             set_disposition(libc::SIGCHLD, libc::SIG_IGN);
         }
         set_mask(self.mask);
     }
 
-    /// Runs `work`, which may block on a file, so that SIGTERM or SIGINT ends us even as PID 1.
+    /// Runs `work`, which may block on a file, so that a request to stop ends us even as PID 1.
     pub fn interruptible<T>(self, work: impl FnOnce() -> T) -> T {
-        for signal in [libc::SIGTERM, libc::SIGINT] {
-            if is_stop_request(signal) {
+        for signal in [libc::SIGTERM, libc::SIGINT, self.stop] {
+            if self.is_stop_request(signal) && !signal_hook::consts::FORBIDDEN.contains(&signal) {
                 let always = Arc::new(AtomicBool::new(true));
                 let _ = signal_hook::flag::register_conditional_shutdown(signal, 128 + signal, always);
             }
         }
-        set_mask(self.mask & !bit(libc::SIGTERM) | bit(libc::SIGPIPE));
+        set_mask(self.mask & !bit(libc::SIGTERM) & !bit(self.stop) | bit(libc::SIGPIPE));
         let result = work();
         set_mask(ALL);
         result
     }
-}
-
-/// Whether `signal` asks us to stop. A shell starts its background jobs with SIGINT ignored, so
-/// that Ctrl-C is not meant for them.
-pub fn is_stop_request(signal: c_int) -> bool {
-    signal == libc::SIGTERM || signal == libc::SIGINT && !is_ignored(signal)
-}
-
-/// Starts a thread that takes no signal, whatever the caller's mask.
-pub fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    let mask = set_mask(ALL);
-    let started = std::thread::Builder::new().name(name.to_owned()).spawn(work);
-    set_mask(mask);
-    started.map(drop)
 }
 
 pub(super) fn with_all_blocked<T>(work: impl FnOnce() -> T) -> T {
@@ -145,9 +157,22 @@ pub fn discard(signal: c_int) -> bool {
     unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &raw const mask, no_info, &raw const no_time, 8_usize) > 0 }
 }
 
-/// Signals one process.
+/// Signals one process. Without CAP_KILL even root may not signal a child that has changed its user,
+/// but CAP_SETUID is enough to be that user for the one call.
 pub fn send(pid: Pid, signal: c_int) -> nix::Result<()> {
-    kill(pid.as_raw(), pid.as_raw() > 0, signal)
+    let attempt = || kill(pid.as_raw(), pid.as_raw() > 0, signal);
+    match attempt() {
+        Err(Errno::EPERM) => {
+            let owner = Task::main(pid).real_user().ok_or(Errno::EPERM)?;
+            user::with_real_user(owner, attempt).unwrap_or(Err(Errno::EPERM))
+        }
+        result => result,
+    }
+}
+
+/// Whether a signal to a group passes this member over, which the kernel does not report.
+pub fn is_refused_to(pid: Pid) -> bool {
+    kill(pid.as_raw(), pid.as_raw() > 0, 0) == Err(Errno::EPERM)
 }
 
 /// Signals the process group that `leader` made.
@@ -164,45 +189,9 @@ fn kill(target: c_int, is_specific: bool, signal: c_int) -> nix::Result<()> {
     Errno::result(unsafe { libc::kill(target, signal) }).map(drop)
 }
 
-/// Stops us as `signal` would have, until SIGCONT. The kernel spares PID 1 and an orphaned group.
-pub fn suspend(signal: c_int) {
+/// Lets `signal` do to us what it does by default, such as stop us until SIGCONT. The kernel spares
+/// PID 1, and does not stop an orphaned group.
+pub fn take_default_action(signal: c_int) {
     let _ = send(Pid::this(), signal);
     set_mask(set_mask(ALL & !bit(signal)));
-}
-
-/// What became of one of our children.
-pub enum Reaped {
-    Changed(Pid, ExitStatus),
-    NothingYet,
-    NoChildren,
-}
-
-/// Collects one exit, stop or continuation without waiting. nix's `waitpid` is no use here: it
-/// loses the status of a child that a real-time signal killed.
-pub fn reap() -> Reaped {
-    let own_only = if HAS_TETHERED.load(Ordering::SeqCst) { libc::__WNOTHREAD } else { 0 };
-    wait(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | own_only)
-}
-
-/// Waits for a child to end, and leaves it to be reaped.
-pub fn await_exit(pid: Pid) {
-    use nix::sys::wait::{Id, WaitPidFlag, waitid};
-    while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
-}
-
-/// Reaps a group that has been killed: its leader, whose status is returned, and the orphans that came to us.
-pub fn reap_group(leader: Pid) -> Option<ExitStatus> {
-    let Reaped::Changed(_, status) = wait(leader.as_raw(), 0) else { return None };
-    while matches!(wait(-leader.as_raw(), 0), Reaped::Changed(..)) {}
-    Some(status)
-}
-
-fn wait(which: c_int, flags: c_int) -> Reaped {
-    let mut status = 0;
-    // SAFETY: the pointer is to a live int.
-    match unsafe { libc::waitpid(which, &raw mut status, flags) } {
-        0 => Reaped::NothingYet,
-        -1 => Reaped::NoChildren,
-        pid => Reaped::Changed(Pid::from_raw(pid), ExitStatus::from_raw(status)),
-    }
 }

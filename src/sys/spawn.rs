@@ -3,16 +3,21 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::stat::Mode;
 use nix::unistd::{chdir, fchdir};
 
 use super::signal::{self, Inherited};
-use super::{Pid, activation, terminal};
+use super::{Pid, activation, children, terminal};
 
 const STACK_BYTES: usize = 32 * 1024;
+/// How often the caller is asked whether to go on waiting for an exec.
+const POLL_MILLIS: u8 = 100;
+const WATCHDOG_PID: &str = "WATCHDOG_PID=";
 /// Room for a variable's name, any u64, and the NUL.
 type Entry = [u8; 48];
 
@@ -43,6 +48,11 @@ pub struct Setup<'a> {
     pub input: Option<BorrowedFd<'a>>,
     /// Replacements for stdout and stderr.
     pub output: Option<[BorrowedFd<'a>; 2]>,
+    /// It takes our place with systemd's watchdog, so a WATCHDOG_PID that names us is made to name it.
+    pub takes_watchdog: bool,
+    /// Asked while the exec has not returned, as on a mount that hangs. True gives up and kills the child.
+    /// It must leave `errno` alone, which the child shares.
+    pub gives_up: Option<&'a dyn Fn() -> bool>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -51,6 +61,8 @@ pub enum Failure {
     Fork(Errno),
     /// The error that says most, and the index of the path that gave it.
     Exec(Errno, usize),
+    /// We gave up while the path with this index was being executed.
+    Hung(usize),
 }
 
 /// An [`Image`] with its pointer arrays built, so that the child need not allocate.
@@ -59,20 +71,22 @@ struct Prepared<'a> {
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
     /// For the variables that only the new process can fill in.
-    own_entries: [Entry; 2],
+    own_entries: [Entry; 3],
+    /// The index of the path that is being tried.
+    attempt: &'a AtomicUsize,
 }
 
 impl<'a> Prepared<'a> {
-    fn new(image: &'a Image<'a>) -> Self {
+    fn new(image: &'a Image<'a>, attempt: &'a AtomicUsize) -> Self {
         let pointers = |strings: &[&CStr]| strings.iter().map(|s| s.as_ptr()).chain([std::ptr::null()]).collect();
-        Self { image, args: pointers(image.args), env: pointers(image.env), own_entries: [[0; _]; _] }
+        Self { image, args: pointers(image.args), env: pointers(image.env), own_entries: [[0; _]; _], attempt }
     }
 
     /// Async-signal-safe.
     fn inherit_sockets(&mut self, sockets: &[OwnedFd]) {
         activation::keep_across_exec(sockets);
         let index_of = |name: &str| self.image.env.iter().position(|old| old.to_bytes().starts_with(name.as_bytes()));
-        let [pid, pidfd_id] = &mut self.own_entries;
+        let [pid, pidfd_id, _] = &mut self.own_entries;
         if let Some(index) = index_of(activation::PID) {
             self.env[index] = fill(pid, activation::PID, activation::own_pid());
         }
@@ -85,6 +99,17 @@ impl<'a> Prepared<'a> {
         }
     }
 
+    /// Async-signal-safe.
+    fn inherit_watchdog(&mut self, parent: Pid) {
+        let names_parent = |entry: &&CStr| {
+            let value = entry.to_str().ok().and_then(|entry| entry.strip_prefix(WATCHDOG_PID));
+            value.is_some_and(|pid| pid.trim().parse() == Ok(parent.as_raw()))
+        };
+        if let Some(index) = self.image.env.iter().position(names_parent) {
+            self.env[index] = fill(&mut self.own_entries[2], WATCHDOG_PID, activation::own_pid());
+        }
+    }
+
     /// Searches as execvp does. Returns only on failure. Async-signal-safe.
     fn exec(&mut self) -> (Errno, usize) {
         if let Some(sockets) = self.image.sockets {
@@ -93,6 +118,7 @@ impl<'a> Prepared<'a> {
         self.image.signals.restore();
         let mut failure = (Errno::ENOENT, 0);
         for (index, path) in self.image.paths.iter().enumerate() {
+            self.attempt.store(index, Ordering::Relaxed);
             // SAFETY: the arrays are null-terminated and point into `own_entries` or what `image` borrows.
             unsafe { libc::execve(path.as_ptr(), self.args.as_ptr(), self.env.as_ptr()) };
             match Errno::last() {
@@ -112,7 +138,7 @@ fn fill(entry: &mut Entry, prefix: &str, value: u64) -> *const c_char {
 
 /// Replaces this process. Returns only on failure.
 pub fn exec(image: &Image) -> Failure {
-    let (errno, index) = Prepared::new(image).exec();
+    let (errno, index) = Prepared::new(image, &AtomicUsize::new(0)).exec();
     signal::block_again();
     Failure::Exec(errno, index)
 }
@@ -121,11 +147,12 @@ struct Handover<'a> {
     prepared: Prepared<'a>,
     setup: Setup<'a>,
     directory: Option<BorrowedFd<'a>>,
-    report: BorrowedFd<'a>,
+    /// The write end of a pipe, in the child's own table of descriptors.
+    report: c_int,
 }
 
 extern "C" fn become_child(handover: *mut c_void) -> c_int {
-    // SAFETY: `spawn` passes a Handover, and is suspended until we exec or exit.
+    // SAFETY: `spawn` passes a Handover, and leaves it alone until we exec or exit.
     let Handover { prepared, setup, directory, report } = unsafe { &mut *handover.cast::<Handover>() };
     if setup.own_session {
         let _ = nix::unistd::setsid();
@@ -144,8 +171,13 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
         // SAFETY: dup2 takes no pointer, and the child has its own descriptor table.
         unsafe { libc::dup2(fd.as_raw_fd(), target) };
     }
+    if setup.takes_watchdog {
+        prepared.inherit_watchdog(nix::unistd::getppid());
+    }
     let (errno, index) = prepared.exec();
-    let _ = nix::unistd::write(*report, &((index as u64) << 32 | errno as u64).to_ne_bytes());
+    let word = ((index as u64) << 32 | errno as u64).to_ne_bytes();
+    // SAFETY: the pointer is to as many bytes as are passed.
+    unsafe { libc::write(*report, word.as_ptr().cast(), word.len()) };
     127
 }
 
@@ -163,20 +195,36 @@ pub fn spawn(image: &Image, setup: Setup) -> Result<Pid, Failure> {
 }
 
 fn start(image: &Image, setup: Setup, directory: Option<BorrowedFd>) -> Result<Pid, Failure> {
-    signal::HAS_TETHERED.fetch_or(setup.is_tethered, std::sync::atomic::Ordering::SeqCst);
+    children::HAS_TETHERED.fetch_or(setup.is_tethered, Ordering::SeqCst);
     // The failure comes back by pipe, not by shared memory: emulators turn vfork into fork.
     let (failures, report) = nix::unistd::pipe2(OFlag::O_CLOEXEC).map_err(Failure::Fork)?;
-    let mut handover = Handover { prepared: Prepared::new(image), setup, directory, report: report.as_fd() };
+    let attempt = AtomicUsize::new(0);
+    let mut handover =
+        Handover { prepared: Prepared::new(image, &attempt), setup, directory, report: report.as_raw_fd() };
     let mut stack = Vec::<u128>::with_capacity(STACK_BYTES / size_of::<u128>());
     let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
-    // SAFETY: the child runs on its own aligned stack and makes only async-signal-safe calls.
-    // CLONE_VFORK suspends this thread, and so keeps `handover` and `stack` alive, until it is done.
-    let pid = unsafe { libc::clone(become_child, top.cast(), flags, (&raw mut handover).cast()) };
-    let pid = Pid::from_raw(Errno::result(pid).map_err(Failure::Fork)?);
-    drop(handover);
+    // SAFETY: the child runs on its own aligned stack and makes only async-signal-safe calls. This function
+    // keeps `handover` and `stack` alive until the pipe shows that the child is done with them, or it is killed.
+    let mut clone =
+        |flags| Errno::result(unsafe { libc::clone(become_child, top.cast(), flags, (&raw mut handover).cast()) });
+    // Sharing our memory is as fast as vfork, and leaves us free to give up. Emulators offer only vfork.
+    let flags = libc::CLONE_VM | libc::SIGCHLD;
+    let cloned = match clone(flags) {
+        Err(Errno::EINVAL) => clone(flags | libc::CLONE_VFORK),
+        cloned => cloned,
+    };
+    let pid = Pid::from_raw(cloned.map_err(Failure::Fork)?);
     drop(report);
 
+    while let Some(gives_up) = setup.gives_up
+        && poll(&mut [PollFd::new(failures.as_fd(), PollFlags::POLLIN)], POLL_MILLIS) == Ok(0)
+    {
+        if gives_up() && signal::send(pid, libc::SIGKILL).is_ok() {
+            // The signal may take a moment to reach a child that has just come back to life on another core.
+            std::thread::sleep(std::time::Duration::from_millis(POLL_MILLIS.into()));
+            return Err(Failure::Hung(attempt.load(Ordering::Relaxed)));
+        }
+    }
     let mut word = [0; 8];
     if nix::unistd::read(&failures, &mut word) != Ok(word.len()) {
         return Ok(pid);

@@ -1,6 +1,8 @@
 //! The controlling terminal, and pseudo-terminals that stand in for it.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::ffi::c_int;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -11,10 +13,42 @@ use nix::unistd::{getsid, tcgetpgrp, tcsetpgrp};
 
 use super::{Pid, signal};
 
-/// Descriptor 0, 1 or 2.
+/// Copies of the standard descriptors that we were started with, once [`divert`] has replaced them.
+static ORIGINALS: [OnceLock<OwnedFd>; 3] = [const { OnceLock::new() }; 3];
+
+/// What descriptor 0, 1 or 2 was when we started.
 pub fn standard(fd: u8) -> BorrowedFd<'static> {
     // SAFETY: the entry point fills any that is closed, and nothing closes them afterwards.
-    unsafe { BorrowedFd::borrow_raw(fd.min(2).into()) }
+    let own = unsafe { BorrowedFd::borrow_raw(fd.min(2).into()) };
+    ORIGINALS.get(usize::from(fd)).and_then(OnceLock::get).map_or(own, AsFd::as_fd)
+}
+
+/// While this lives, what others write to our stdout or stderr through /proc goes somewhere else.
+pub struct Diversion {
+    fd: u8,
+    flags: c_int,
+}
+
+/// Makes descriptor 1 or 2 a copy of `to`. [`standard`] still gives the original.
+pub fn divert(fd: u8, to: BorrowedFd) -> Option<Diversion> {
+    let original = ORIGINALS.get(usize::from(fd))?;
+    if original.get().is_none() {
+        original.set(standard(fd).try_clone_to_owned().ok()?).ok()?;
+    }
+    // SAFETY: F_GETFD takes no pointer and changes nothing.
+    let closes_on_exec = unsafe { libc::fcntl(fd.into(), libc::F_GETFD) } & libc::FD_CLOEXEC != 0;
+    replace(fd, to, libc::O_CLOEXEC).then(|| Diversion { fd, flags: if closes_on_exec { libc::O_CLOEXEC } else { 0 } })
+}
+
+impl Drop for Diversion {
+    fn drop(&mut self) {
+        replace(self.fd, standard(self.fd), self.flags);
+    }
+}
+
+fn replace(fd: u8, with: BorrowedFd, flags: c_int) -> bool {
+    // SAFETY: dup3 takes no pointer, and `fd` stays open throughout, so no borrow of it dangles.
+    unsafe { libc::dup3(with.as_raw_fd(), fd.into(), flags) >= 0 }
 }
 
 /// Whether we have a controlling terminal.

@@ -38,7 +38,7 @@ struct Load {
 #[derive(Debug)]
 pub enum Failure {
     /// No thread could be started, as happens at a pids limit.
-    NoThread(io::Error),
+    NoThread,
     /// Too many earlier jobs of this worker have not returned.
     EarlierJobsHang,
     Panicked,
@@ -97,7 +97,7 @@ impl Worker {
         };
         match reserved {
             Some(thread) => thread.send(Box::new(task)).map_err(|_| Failure::Panicked)?,
-            None => start_thread(self.name, task).map_err(Failure::NoThread)?,
+            None => start_thread(self.name, task).map_err(|_| Failure::NoThread)?,
         }
         load.jobs += 1;
         load.is_reserved_thread_busy |= uses_reserved_thread;
@@ -148,7 +148,7 @@ impl Wake for Unpark {
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::NoThread(_) => formatter.write_str("no thread could be started, as happens at a pids limit"),
+            Self::NoThread => formatter.write_str("no thread could be started, as happens at a pids limit"),
             Self::EarlierJobsHang => write!(formatter, "its last {MAX_JOBS} tries still hang"),
             Self::Panicked => formatter.write_str("an internal error"),
             Self::TimedOut => formatter.write_str("it timed out"),

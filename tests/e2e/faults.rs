@@ -145,7 +145,6 @@ fn an_environment_that_is_not_utf_8_or_is_1_mb() {
 }
 
 #[test]
-#[cfg_attr(not(debug_assertions), ignore = "only a debug build can be made to panic")]
 fn a_panic_in_diagnosis_or_in_the_relay() {
     let panicking = |place| Sandbox::new().env("UNWEDGE_TEST_PANIC", place);
     let [_, stuck] = promises_hold(panicking("diagnosis"), "{}", "");

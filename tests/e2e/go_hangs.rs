@@ -1,4 +1,4 @@
-//! A Go program is asked for its goroutines only once it is to be killed.
+//! A Go program's goroutines are read from its memory. Failing that, it is asked for them just before SIGKILL.
 
 use crate::hangs::sandbox;
 use crate::harness::{Sandbox, eventually};
@@ -9,6 +9,13 @@ const STALL: &str = "--startup-timeout 2s --ready file:///never --kill-after 200
 fn built(specimen: &str) -> Sandbox {
     let build = format!("go build -trimpath -ldflags='-s -w' -o app {}.go", specimen.trim_start_matches("more/"));
     sandbox().copy(&format!("tests/specimens/{specimen}.go")).prepare(&build)
+}
+
+/// Only such a program is asked for a dump, as the last step before SIGKILL.
+fn unreadable_and_deaf_to_sigterm() -> Sandbox {
+    let deaf = "package main\nimport (\"os/signal\"; \"syscall\")\nfunc init() { signal.Ignore(syscall.SIGTERM) }";
+    let build = r"go build -o app *.go && LC_ALL=C sed -i 's/go1\.[0-9][0-9]/go1.99/g' app";
+    sandbox().copy("tests/specimens/channel_start.go").file("deaf.go", deaf).prepare(build)
 }
 
 #[test]
@@ -34,14 +41,14 @@ fn a_program_that_catches_the_usual_signals_still_dumps() {
 
 #[test]
 fn without_capture_the_dump_is_in_the_log() {
-    let sandbox = built("channel_start");
+    let sandbox = unreadable_and_deaf_to_sigterm();
     sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).says("main.waitForConfig");
     names(&sandbox.json("r.json"), &["main.waitForConfig", "in its log"]);
 }
 
 #[test]
 fn no_signal_is_sent_where_tracebacks_are_off() {
-    let sandbox = built("channel_start").env("GOTRACEBACK", "none");
+    let sandbox = unreadable_and_deaf_to_sigterm().env("GOTRACEBACK", "none");
     sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("main.waitForConfig");
 }
 

@@ -54,14 +54,17 @@ pub struct Sandbox {
     path: String,
     has_census: bool,
     prelude: String,
+    /// The only capabilities of a run as root, in the words of `setpriv`.
+    root_capabilities: Option<&'static str>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
         let directory = TempDir::new_in(SCRATCH).unwrap();
         fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o777)).unwrap();
-        let path = format!("{}:/usr/bin:/bin:/usr/local/bin:/usr/local/go/bin", BIN.display());
-        Self { directory, env: Vec::new(), path, has_census: false, prelude: "mount -t tmpfs none /tmp && ".to_owned() }
+        let path = format!("{}:/usr/bin:/bin:/usr/local/bin:/usr/local/go/bin:/usr/sbin", BIN.display());
+        let prelude = "mount -t tmpfs none /tmp && ".to_owned();
+        Self { directory, env: Vec::new(), path, has_census: false, prelude, root_capabilities: None }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -77,6 +80,12 @@ impl Sandbox {
     /// Puts a shell at PID 1. Otherwise the kernel would clear up what unwedge left behind.
     pub fn with_census(self) -> Self {
         Self { has_census: true, ..self }
+    }
+
+    /// Stays root, with only such capabilities as "+setuid,+setgid". The tests must be run by root.
+    pub fn as_root_with(self, capabilities: &'static str) -> Self {
+        assert!(Uid::effective().is_root());
+        Self { root_capabilities: Some(capabilities), ..self }
     }
 
     /// Shell commands that run in the namespace before privilege is dropped.
@@ -122,6 +131,7 @@ impl Sandbox {
         } else {
             ("--map-current-user --keep-caps", "--inh-caps=-all --ambient-caps=-all")
         };
+        let user = self.root_capabilities.map_or(user.to_owned(), |kept| format!("--bounding-set=-all,{kept}"));
         let mut command = Command::new("unshare");
         command.args(namespace.split_whitespace()).args(["--pid", "--fork", "--mount-proc", "--kill-child"]);
         command.args(["sh", "-c", &format!(r#"{}exec setpriv --pdeathsig=keep {user} "$@""#, self.prelude), "sh"]);

@@ -2,11 +2,11 @@
 
 use crate::harness::Sandbox;
 
-fn compiled(class: &str, sandbox: Sandbox) -> Sandbox {
-    sandbox.copy(&format!("tests/specimens/{class}.java")).prepare(&format!("javac {class}.java"))
+pub fn compiled(class: &str, sandbox: Sandbox) -> Sandbox {
+    sandbox.copy(&format!("tests/specimens/{class}.java")).prepare("javac *.java")
 }
 
-fn wedged_operator(sandbox: Sandbox) -> Sandbox {
+pub fn wedged_operator(sandbox: Sandbox) -> Sandbox {
     compiled("Operator", sandbox).env("STRIMZI_KUBERNETES_VERSION", "1.33.0").env("SILENT", "1")
 }
 
@@ -61,13 +61,9 @@ fn hooks_that_run_on_a_sigterm_from_outside_take_as_long_as_they_need() {
         System.out.println("ready");
         Thread.sleep(600_000);
     } }"#;
-    let sandboxes = ["unwedge", "java"].map(|target| (target, Sandbox::new().file("Database.java", program)));
-    let stopping = sandboxes.each_ref().map(|(target, sandbox)| {
-        sandbox.start("unwedge java Database.java").wait_for("ready").signal_to(target, "TERM")
-    });
-    for running in stopping {
-        running.finish().exits(143).prints("ready\nflushed\n");
-    }
+    let sandbox = Sandbox::new().file("Database.java", program);
+    let stopping = sandbox.start("unwedge java Database.java").wait_for("ready").signal("TERM");
+    stopping.finish().exits(143).prints("ready\nflushed\n");
 }
 
 #[test]

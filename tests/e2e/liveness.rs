@@ -180,3 +180,20 @@ for _ in range(20):
 print(repr(open('/proc/1/task/1/children').read()))";
     Sandbox::new().file("parent.py", parent).run("python3 parent.py").exits(0).prints("''\n");
 }
+
+#[test]
+fn a_manager_outside_hears_the_programs_messages_and_its_watchdog_names_the_program() {
+    let sandbox = Sandbox::new();
+    let socket = sandbox.path("manager");
+    let manager = std::os::unix::net::UnixDatagram::bind(&socket).unwrap();
+    let sandbox = sandbox.prepare("chmod 666 manager").env("NOTIFY_SOCKET", socket.to_str().unwrap());
+    let sandbox = sandbox.env("WATCHDOG_USEC", "20000000").env("WATCHDOG_PID", "1");
+    let child = "sh -c 'echo $WATCHDOG_USEC; systemd-notify --no-block --pid=$$ READY=1; sleep 0.5'";
+    sandbox.run(&format!("unwedge --ready notify --live notify {child}")).exits(0).prints("20000000\n").quietly();
+    manager.set_nonblocking(true).unwrap();
+    let mut message = [0; 100];
+    let length = manager.recv(&mut message).unwrap();
+    assert_eq!(message[..length].trim_ascii(), b"READY=1");
+
+    sandbox.run("unwedge sh -c 'test $WATCHDOG_PID = $$'").exits(0);
+}

@@ -44,3 +44,34 @@ fn a_full_pipe_that_nobody_reads_holds_up_no_deadline() {
         assert!(sandbox.read("t").contains("cause:"), "{flags}");
     }
 }
+
+#[test]
+fn where_the_order_of_two_streams_is_unknown_the_child_is_spared() {
+    // While unwedge is stopped, both lines come to wait for it at once.
+    let at_once =
+        |first: &str, second: &str| format!("sh -c 'kill -STOP $PPID; {first}; {second}; kill -CONT $PPID; sleep 1'");
+    let markers = [
+        "--fatal-log harsh --recovered-log mild --fatal-timeout 200ms",
+        "--stopping-log harsh --ready-log mild --stop-timeout 200ms",
+    ];
+    for flags in markers {
+        for child in [at_once("echo harsh >&2", "echo mild"), at_once("echo harsh", "echo mild >&2")] {
+            Sandbox::new().with_census().run(&format!("unwedge {flags} {child}")).exits(0);
+        }
+        run(&format!("unwedge {flags} sh -c 'echo mild; sleep 1; echo harsh >&2; sleep 600'")).says("exit code 12");
+    }
+}
+
+#[test]
+fn a_marker_matches_a_line_that_is_not_utf_8() {
+    let flags = "--startup-timeout 3s --ready-log 'Server .* started'";
+    run(&format!(r#"unwedge {flags} sh -c 'printf "Server caf\351 started\n"; sleep 4'"#)).exits(0);
+}
+
+#[test]
+fn as_pid_1_what_is_written_to_its_own_descriptors_meets_the_markers() {
+    run("unwedge --startup-timeout 3s --ready-log ready sh -c 'echo ready >/proc/1/fd/1; sleep 4'")
+        .exits(0)
+        .prints("ready\n");
+    run("unwedge --fatal-log FATAL sh -c 'echo FATAL >/proc/1/fd/2'").exits(123);
+}

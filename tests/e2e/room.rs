@@ -65,7 +65,7 @@ fn a_go_program_that_is_about_to_be_killed_dumps_only_if_it_cannot_be_read() {
     }
 }
 
-mod in_cgroup {
+mod as_root {
     use super::*;
     use crate::cgroup::Cgroup;
 

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::awaited::Progress;
 use super::tables::Tables;
 use crate::sys::Pid;
 use crate::sys::memory::Mapping;
@@ -40,6 +41,8 @@ pub struct Jvm {
     newest_searched: u64,
     hooks_class: Option<u64>,
     class_class: Option<u64>,
+    /// Set while it exits.
+    progress: Option<Progress>,
 }
 
 impl Jvm {
@@ -58,6 +61,7 @@ impl Jvm {
             newest_searched: 0,
             hooks_class: None,
             class_class: None,
+            progress: None,
         })
     }
 
@@ -80,7 +84,18 @@ impl Jvm {
         if !self.has_launcher && !has("VM Thread") {
             return ExitState::Running;
         }
-        ExitState::Exiting { on_signal: has("SIGTERM handler") || has("SIGINT handler") }
+        ExitState::Exiting { on_signal: has("SIGTERM handler") || has("SIGINT handler") || has("SIGHUP handler") }
+    }
+
+    /// Whether the threads that its exit waits for have worked since the last call. None at the first call.
+    pub fn has_exit_worked(&mut self) -> Option<bool> {
+        match &mut self.progress {
+            Some(progress) => Some(progress.has_worked()),
+            None => {
+                self.progress = Some(Progress::start(self.pid));
+                None
+            }
+        }
     }
 
     fn hooks_have_started(&mut self) -> Option<bool> {

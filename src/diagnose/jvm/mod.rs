@@ -1,6 +1,7 @@
 //! HotSpot JVMs, seen through their memory and their thread dumps.
 
 mod attach;
+mod awaited;
 mod dump;
 mod exit;
 mod explain;

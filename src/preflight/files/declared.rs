@@ -8,10 +8,11 @@ use crate::document::{self, Format, Stream};
 use crate::policy::{FileRule, Policy, RuleId};
 use crate::preflight::{Environment, Finding, Location};
 
-pub fn check_declared(policy: &Policy, env: &Environment) -> Vec<Finding> {
+pub fn check_declared(policy: &Policy, env: &Environment, visiting: &dyn Fn(&Path)) -> Vec<Finding> {
     let mut findings = Vec::new();
     for rule in &policy.file {
         let (Some(glob), Some(format)) = (rule.path(), rule.format()) else { continue };
+        visiting(Path::new(glob.as_str()));
         let paths: Vec<PathBuf> = if glob.is_literal() {
             vec![glob.as_str().into()]
         } else {

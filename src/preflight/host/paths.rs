@@ -44,7 +44,7 @@ pub fn check(path: &Path, need: Need) -> Option<Finding> {
     Some(obstacle(path, need)?.explain(Finding::new(RuleId::HostPath, &path.to_string_lossy(), message)))
 }
 
-pub fn command(name: &str, env: &Environment) -> Option<Finding> {
+pub fn command(name: &str, env: &Environment, visiting: &dyn Fn(&Path)) -> Option<Finding> {
     let directories = match env.lookup("PATH") {
         _ if name.contains('/') => "",
         Lookup::Set(path) => path,
@@ -53,6 +53,7 @@ pub fn command(name: &str, env: &Environment) -> Option<Finding> {
     };
     let mut nearest = None;
     for path in directories.split(':').map(|directory| Path::new(directory).join(name)) {
+        visiting(&path);
         let obstacle = obstacle(&path, Need::Execute)?;
         nearest = nearest.or(path.symlink_metadata().is_ok().then_some(obstacle));
     }

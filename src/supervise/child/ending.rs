@@ -8,64 +8,92 @@ use crate::report::sink::{self, Patience};
 use crate::report::{Outcome, Report, log};
 use crate::supervise::{Launch, Supervisor};
 use crate::sys::cgroup::Cgroup;
+use crate::sys::worker;
 
 /// A child that fails within this time may have failed on its configuration.
 const EARLY: Duration = Duration::from_secs(60);
-/// How often a wait for our own reader looks out for SIGTERM.
+/// How often a wait for our own reader looks out for a stop signal.
 const FLUSH_SLICE: Duration = Duration::from_millis(100);
+/// How long the look at a script's first line may take.
+const SCRIPT_LIMIT: Duration = Duration::from_millis(500);
 
 impl Supervisor<'_> {
     /// Returns the exit code.
     pub(super) fn finish(&mut self, ending: Ending, launch: &Launch) -> u8 {
+        self.relay.end_diversion();
         self.relay.drain();
         let code = match ending {
-            Ending::Exited(code) => code,
-            Ending::Verdict(verdict) => {
-                sink::flush(Patience::AFTER_FAILURE);
-                return Outcome::of(verdict).1;
-            }
+            Ending::Exited(code) => self.finish_own_exit(code, launch),
+            Ending::Verdict(verdict) => Outcome::of(verdict).1,
         };
-        if code == 0 || self.subject.stop_signal().is_some_and(|number| i32::from(code) == 128 + number) {
-            self.reporter.withdraw();
-        } else if self.started.elapsed() < EARLY {
-            self.mention_suspicions();
-            if let (2 | 126 | 127, Some(script)) =
-                (code, launch.found().filter(|path| diagnose::has_crlf_shebang(path)))
-            {
-                log::warn(&format!(
-                    "{} has CRLF line endings, which its #! line cannot bear; save it with LF endings",
-                    script.display()
-                ));
-            }
+        self.reporter.finish();
+        if !sink::flush(Patience::AFTER_FAILURE) && matches!(ending, Ending::Verdict(_)) {
+            warn_of_lost_output();
         }
-        // A shell passes its child's SIGKILL on as 137.
-        if let Some(kills @ 1..) = (code == 137).then(|| Cgroup::own().oom_kills()).flatten() {
-            self.reporter.announce(&Report {
-                findings: self.findings.clone(),
-                ..Report::killed_for_memory(&self.child_name(), kills)
-            });
-        } else if self.reporter.wants_report() {
-            self.reporter.record(&Report {
-                findings: self.findings.clone(),
-                ..Report::exited(&self.child_name(), &self.how_it_ended(), code)
-            });
-        }
-        self.deliver_output();
         code
     }
 
-    /// Waits for a slow reader as the child would have, but not for a dead one, nor for long once
-    /// we have been told to stop.
+    fn finish_own_exit(&mut self, code: u8, launch: &Launch) -> u8 {
+        if code == 0 || self.program.stop_signal().is_some_and(|number| i32::from(code) == 128 + number) {
+            self.reporter.withdraw();
+        } else if self.started.elapsed() < EARLY {
+            self.mention_suspicions();
+            if matches!(code, 2 | 126 | 127) {
+                mention_crlf_script(launch);
+            }
+        }
+        // A shell passes its child's SIGKILL on as 137.
+        let oom_kills = if code == 137 { Cgroup::own().oom_kills().unwrap_or(0) } else { 0 };
+        if oom_kills > 0 {
+            let report = Report::killed_for_memory(&self.child_name(), oom_kills);
+            self.reporter.announce(&Report { findings: self.findings.clone(), ..report });
+        } else if self.reporter.wants_report() {
+            let report = Report::exited(&self.child_name(), &self.how_it_ended(), code);
+            self.reporter.record(&Report { findings: self.findings.clone(), ..report });
+        }
+        self.deliver_output();
+        match sink::loss() {
+            Some(loss) if code == 0 => {
+                let report =
+                    Report { findings: self.findings.clone(), ..Report::output_lost(&self.child_name(), &loss) };
+                self.reporter.announce(&report);
+                report.code()
+            }
+            _ => {
+                warn_of_lost_output();
+                code
+            }
+        }
+    }
+
+    /// Waits for a slow reader of the child's output, as the child itself would have. Once we have
+    /// been told to stop, a reader that takes nothing for `--kill-after` is given up.
     fn deliver_output(&mut self) {
-        let limits = self.policy.limits();
+        let kill_after = self.policy.limits().kill_after;
         let mut told_at = None;
-        while !sink::flush(Patience { without_progress: None, total: Some(FLUSH_SLICE) }) {
+        while self.relay.is_active() && !sink::flush(Patience { without_progress: None, total: Some(FLUSH_SLICE) }) {
             self.take_signals();
-            told_at = told_at.or(self.subject.stop_signal().map(|_| Instant::now()));
-            let is_overdue = told_at.zip(limits.kill_after).is_some_and(|(since, limit)| since.elapsed() >= limit);
-            if is_overdue || limits.stop_from_inside.and_then(sink::stalled).is_some() {
+            told_at = told_at.or(self.program.stop_signal().map(|_| Instant::now()));
+            let is_overdue = told_at.zip(kill_after).is_some_and(|(since, limit)| since.elapsed() >= limit);
+            if is_overdue && kill_after.and_then(sink::stalled).is_some() || sink::loss().is_none() {
                 return;
             }
         }
+    }
+}
+
+fn warn_of_lost_output() {
+    if let Some(loss) = sink::loss() {
+        log::warn(&format!("some of the program's output was lost: {loss}"));
+    }
+}
+
+/// An interpreter that is handed "\r" as an option fails with one of the shell's own codes.
+fn mention_crlf_script(launch: &Launch) {
+    let paths = launch.paths();
+    let look = move || paths.into_iter().find(|path| path.exists()).filter(|path| diagnose::has_crlf_shebang(path));
+    if let Ok(Some(script)) = worker::run("script", look).and_then(|mut job| job.wait(SCRIPT_LIMIT)) {
+        let script = script.display();
+        log::warn(&format!("{script} has CRLF line endings, which its #! line cannot bear; save it with LF endings"));
     }
 }

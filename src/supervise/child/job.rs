@@ -21,7 +21,7 @@ impl Child<'_> {
         let at_once = self.settings.manner.suspends_at_once;
         let is_due = at_once || self.job.is_child_stopped || !self.tree.is_child_alive();
         if let Some(number) = self.job.asked.take_if(|_| is_due) {
-            signal::suspend(if at_once { libc::SIGSTOP } else { number });
+            signal::take_default_action(if at_once { libc::SIGSTOP } else { number });
             self.job.is_child_stopped = false;
         }
     }
@@ -35,7 +35,7 @@ impl Child<'_> {
         // A shell's `fg` sends no signal to a job that is running.
         let mut goes_on = wants_terminal && self.lend_terminal();
         if !goes_on && (self.reclaim_terminal() || wants_terminal) {
-            signal::suspend(if wants_terminal { stopped_by } else { libc::SIGTSTP });
+            signal::take_default_action(if wants_terminal { stopped_by } else { libc::SIGTSTP });
             self.lend_terminal();
             // Where the kernel would not stop us, there is no shell to undo a Ctrl-Z.
             goes_on = signal::discard(libc::SIGCONT) || stopped_by == libc::SIGTSTP;

@@ -1,4 +1,4 @@
-//! The init's half of the loop: forwarding signals and reaping.
+//! The init's half of the loop: what a signal to us means, and reaping.
 
 use std::collections::VecDeque;
 use std::ffi::c_int;
@@ -12,46 +12,66 @@ use crate::lifecycle::{Event, Stop};
 use crate::report::log;
 use crate::supervise::relay::Relay;
 use crate::sys::Pid;
-use crate::sys::signal::{self, JOB_CONTROL, Reaped};
+use crate::sys::children::{self, Reaped};
+use crate::sys::signal::{self, JOB_CONTROL};
 
-/// So that a storm of orphans cannot keep the loop from its deadlines.
+/// The most children that are reaped at once, so that a storm of orphans cannot keep the loop from its deadlines.
 const BATCH: usize = 256;
 /// What a terminal sends to its whole foreground group.
 const FROM_TERMINAL: [c_int; 6] =
     [libc::SIGINT, libc::SIGQUIT, libc::SIGWINCH, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
+/// The kernel sends SIGCHLD about our children, and SIGPIPE and SIGXFSZ in our own name. None of them is for the child.
+pub fn is_our_own(info: &siginfo, own_pid: Pid) -> bool {
+    info.ssi_signo as c_int == libc::SIGCHLD && info.ssi_code > 0 || info.ssi_pid == own_pid.as_raw() as u32
+}
+
+/// The child's own code, or 128 + the signal that ended it. None if it has only stopped or continued.
+pub fn exit_code(status: ExitStatus) -> Option<u8> {
+    status.code().or(status.signal().map(|number| 128 + number)).map(|code| code as u8)
+}
+
 impl Child<'_> {
     pub(super) fn pass_on(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
         let number = info.ssi_signo as c_int;
-        // The kernel sends SIGCHLD about our children, and SIGPIPE and SIGXFSZ in our own name.
-        if number == libc::SIGCHLD && info.ssi_code > 0 || info.ssi_pid == self.own_pid.as_raw() as u32 {
+        if is_our_own(info, self.own_pid) {
             return self.reap(relay, events);
         }
-        let has_reached_child =
-            info.ssi_code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number) && self.tree.shares_our_group();
+        if self.stop_signal.is_some() && !self.tree.is_empty() {
+            // The first stop signal may have ended the child, and a signal to a zombie would be lost.
+            self.reap(relay, events);
+        }
+        let is_from_terminal = info.ssi_code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number);
         // The child may have asked our stand-in terminal for its size before we had resized it.
         let is_resized = number == libc::SIGWINCH && relay.copy_window_size();
         let manner = &self.settings.manner;
         // With nobody left to shield from it, a signal means what it says.
         let sent = if self.tree.is_empty() { Some(number) } else { manner.rewrite(number) };
-        // A program that never hears of a stop cannot be late for it.
-        let stop = sent.filter(|&sent| signal::is_stop_request(number) || sent == libc::SIGTERM);
+        self.has_terminal_delivered = is_from_terminal && self.tree.shares_our_group() && sent == Some(number);
+        // A program that never hears of a stop cannot be late for it. A resized window is never a stop.
+        let is_resize = is_from_terminal && number == libc::SIGWINCH;
+        let is_stop =
+            |sent| self.launch.signals().is_stop_request(number) || [libc::SIGTERM, self.image_signal].contains(&sent);
+        let stop = sent.filter(|&sent| is_stop(sent) && !is_resize);
         if stop.is_some() {
             self.tree.reach_group();
         }
         if number == libc::SIGCONT {
             self.lend_terminal();
         }
-        let is_told_by_lifecycle = stop.is_some() && !self.tree.is_child_alive();
-        if let Some(sent) =
-            sent.filter(|&sent| (!has_reached_child || is_resized || sent != number) && !is_told_by_lifecycle)
-        {
-            self.tree.forward(sent, self.settings.signal_group);
-            log::detail(|| format!("forwarded {}", signal::name(sent)));
+        match (sent, stop) {
+            // The lifecycle decides what those that the child has left behind are told.
+            (_, Some(stop)) if !self.tree.is_child_alive() => self.note_stop_without_child(stop),
+            (Some(sent), _) if !self.has_terminal_delivered || is_resized => {
+                if self.forward(sent) {
+                    log::detail(|| format!("forwarded {}", signal::name(sent)));
+                }
+            }
+            _ => {}
         }
-        if let Some(sent) = stop {
-            self.stop_signal.get_or_insert(sent);
-            events.push_back(Event::Stopping(Stop::Requested(sent)));
+        if let Some(stop) = stop {
+            self.stop_signal.get_or_insert(stop);
+            events.push_back(Event::Stopping(Stop::Requested(stop)));
         }
         match number {
             _ if JOB_CONTROL.contains(&number) && (sent.is_some() || manner.suspends_at_once) => {
@@ -66,28 +86,33 @@ impl Child<'_> {
     }
 
     pub(super) fn reap(&mut self, relay: &mut Relay, events: &mut VecDeque<Event>) {
-        let mut left = BATCH;
-        let has_children = loop {
-            self.has_more_to_reap = left == 0;
-            match if left == 0 { Reaped::NothingYet } else { signal::reap() } {
+        let mut reaped = 0;
+        let mut has_children = true;
+        while reaped < BATCH {
+            match children::reap() {
                 Reaped::Changed(pid, status) => self.on_change(pid, status, relay, events),
-                Reaped::NothingYet => break true,
-                Reaped::NoChildren => break false,
+                Reaped::NothingYet => break,
+                Reaped::NoChildren => {
+                    has_children = false;
+                    break;
+                }
             }
-            left -= 1;
-        };
+            reaped += 1;
+        }
+        self.has_more_to_reap = reaped == BATCH;
         if !self.tree.is_child_alive() && (!has_children || self.tree.has_nobody_to_wait_for()) {
+            self.dismiss_group();
             self.tree.note_empty();
             events.push_back(Event::AllExited);
-        } else if left < BATCH {
-            self.tree.sweep_again();
+        } else if reaped > 0 {
+            self.deal_with_new_orphans();
         }
         self.follow_child_into_suspense();
     }
 
     fn on_change(&mut self, pid: Pid, status: ExitStatus, relay: &mut Relay, events: &mut VecDeque<Event>) {
         let is_child = pid == self.tree.child && self.tree.is_child_alive();
-        let Some(code) = status.code().or(status.signal().map(|number| 128 + number)) else {
+        let Some(code) = exit_code(status) else {
             if is_child {
                 self.job.is_child_stopped = !status.continued();
                 if let Some(number) = status.stopped_signal() {
@@ -97,15 +122,20 @@ impl Child<'_> {
             return;
         };
         self.tree.note_reaped(pid);
+        self.sweep.forget(pid);
         if is_child {
             self.status = Some(status);
             self.reclaim_terminal();
-            // The hints about a failure look at the command's own, perhaps relative, path.
-            let _ = self.directory.take().map(std::env::set_current_dir);
+            // The hints about a failure look at the command's own path, which may be relative.
+            if let Some(directory) = self.directory.take() {
+                let _ = std::env::set_current_dir(directory);
+            }
+            if !self.settings.wait_all {
+                relay.end_diversion();
+            }
             // Its last lines came before its exit.
             events.extend(relay.drain());
-            let is_success = self.settings.success_codes.iter().any(|success| i32::from(success.0) == code);
-            events.push_back(Event::ChildExited(if is_success { 0 } else { code as u8 }));
+            events.push_back(Event::ChildExited(self.settings.code_for(code)));
         } else if self.settings.warn_reaped {
             log::warn(&format!("Reaped zombie process with pid={pid}"));
         }

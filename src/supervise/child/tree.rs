@@ -1,33 +1,25 @@
-//! The child and its descendants, as the targets of signals. Nobody else is ever signalled.
+//! The child and its descendants: which of them are alive, and which are ours to stop and wait for.
 
-use std::collections::HashSet;
 use std::ffi::c_int;
 
 use nix::sys::prctl;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{getpgid, getpgrp};
 
+use crate::lifecycle::tree::Member;
 use crate::policy::{Leftovers, Manner};
-use crate::sys::proc::{self, Descendants, Family, Task};
+use crate::supervise::sweep::Processes;
+use crate::sys::proc::{Descendants, Family};
 use crate::sys::{Pid, signal};
-
-/// A process that has been sent SIGKILL cannot fork, so a few sweeps catch up with any tree.
-const MAX_SWEEPS: usize = 16;
-/// With those of job control, the signals that by default do not end a process.
-const HARMLESS: [c_int; 5] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGSTOP, libc::SIGURG, libc::SIGWINCH];
 
 pub struct Tree<'a> {
     pub child: Pid,
     pub descendants: Descendants,
+    pub has_own_group: bool,
     is_child_alive: bool,
     is_empty: bool,
-    has_own_group: bool,
     manner: &'a Manner,
     reach: Reach,
-    has_group_been_told: bool,
-    /// Who has been told to stop. To many programs a second SIGTERM means "give up draining".
-    told: HashSet<Pid>,
-    sweep: Sweep,
 }
 
 /// Who is told to stop, and waited for, once the child has ended.
@@ -36,14 +28,6 @@ enum Reach {
     Nobody,
     Group,
     Everyone,
-}
-
-/// What happens to a process that we adopt.
-#[derive(Clone, Copy, PartialEq)]
-enum Sweep {
-    Nothing,
-    Terminate,
-    Kill,
 }
 
 /// The children that this process already has, from before it became unwedge.
@@ -55,28 +39,16 @@ fn has_child(which: Id) -> bool {
     waitid(which, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_ok()
 }
 
-/// Whether `number` would neither end the process nor reach its code.
-fn is_deaf_to(pid: Pid, number: c_int) -> bool {
-    let status = Task::main(pid).text("status").unwrap_or_default();
-    let mask = |name| u64::from_str_radix(proc::field(&status, name)?, 16).ok();
-    let is_in = |name| mask(name).is_some_and(|mask| mask & signal::bit(number) != 0);
-    let is_harmless = HARMLESS.contains(&number) || signal::JOB_CONTROL.contains(&number);
-    !is_in("SigBlk") && (is_in("SigIgn") || is_harmless && !is_in("SigCgt"))
-}
-
 impl<'a> Tree<'a> {
     pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, manner: &'a Manner) -> Self {
         Self {
             child,
             descendants: Descendants::Ours { strangers },
+            has_own_group,
             is_child_alive: true,
             is_empty: false,
-            has_own_group,
             manner,
             reach: if manner.leftovers == Leftovers::Drain { Reach::Everyone } else { Reach::Nobody },
-            has_group_been_told: false,
-            told: HashSet::new(),
-            sweep: Sweep::Nothing,
         }
     }
 
@@ -91,7 +63,6 @@ impl<'a> Tree<'a> {
 
     pub fn note_reaped(&mut self, pid: Pid) {
         self.is_child_alive &= pid != self.child;
-        self.told.remove(&pid);
         if let Descendants::Ours { strangers } = &mut self.descendants {
             strangers.retain(|&stranger| stranger != pid);
         }
@@ -108,23 +79,22 @@ impl<'a> Tree<'a> {
         self.extend_reach(Reach::Everyone);
     }
 
+    pub fn reaches_everyone(&self) -> bool {
+        self.reach == Reach::Everyone
+    }
+
     /// From now on orphans must come to us, or the child's death would hide them.
     fn extend_reach(&mut self, reach: Reach) {
         self.reach = reach;
         let _ = prctl::set_child_subreaper(true);
     }
 
+    /// With nobody left there is no need to search, and the number of the child's group may pass to another.
     pub fn is_empty(&self) -> bool {
         self.is_empty
     }
 
-    /// With nobody left there is no need to search, and the group's number may be another's.
     pub fn note_empty(&mut self) {
-        let is_dismissed = self.manner.leftovers == Leftovers::Dismiss && self.reach != Reach::Everyone;
-        let is_owed = is_dismissed && !self.has_group_been_told && !self.is_empty;
-        if let Some(number) = self.manner.rewrite(libc::SIGTERM).filter(|_| is_owed) {
-            let _ = signal::send_group(self.child, number);
-        }
         self.is_empty = true;
     }
 
@@ -138,81 +108,24 @@ impl<'a> Tree<'a> {
         }
     }
 
-    pub fn forward(&mut self, number: c_int, to_group: bool) {
-        let targets = match (self.is_child_alive, to_group) {
-            (true, false) => vec![self.child],
-            (true, true) => self.group(),
-            (false, _) => self.roots(),
-        };
-        let is_sent =
-            self.is_child_alive && to_group && self.has_own_group && signal::send_group(self.child, number).is_ok();
-        for &pid in targets.iter().filter(|_| !is_sent) {
-            let _ = signal::send(pid, number);
-        }
-        if number == libc::SIGTERM || Some(number) == self.manner.rewrite(libc::SIGTERM) {
-            self.has_group_been_told |= is_sent;
-            let has_heard = |&pid: &Pid| number == libc::SIGTERM || self.stop_signal_for(pid) == number;
-            self.told.extend(targets.into_iter().filter(has_heard).collect::<Vec<_>>());
-        }
+    /// Our own children, as far as they are within reach.
+    pub fn roots(&self) -> Vec<Pid> {
+        self.within_reach(self.descendants.roots(&Family::now()))
     }
 
-    pub fn terminate_child(&mut self, with_group: bool) {
-        self.terminate(if with_group { self.group() } else { vec![self.child] });
+    /// The child, and the descendants that are in its process group.
+    pub fn group(&self) -> Vec<Pid> {
+        let group = getpgid(Some(self.child));
+        let is_member = |&pid: &Pid| pid != self.child && getpgid(Some(pid)) == group;
+        [self.child].into_iter().chain(self.descendants.all().into_iter().filter(is_member)).collect()
     }
 
-    pub fn terminate_descendants(&mut self) {
-        if !self.is_empty {
-            self.sweep = Sweep::Terminate;
-            self.terminate(self.within_reach(self.descendants.all()));
-            if !proc::is_usable() {
-                self.signal_blindly(libc::SIGTERM);
-            }
+    /// Without /proc, the child and its process group are all that can be named.
+    pub fn signal_blindly(&self, number: c_int) {
+        let is_sent = self.has_own_group && signal::send_group(self.child, number).is_ok();
+        if self.is_child_alive && (!is_sent || number == libc::SIGKILL) {
+            let _ = signal::send(self.child, number);
         }
-    }
-
-    pub fn kill_all(&mut self) {
-        self.sweep = Sweep::Kill;
-        // Even a usable /proc cannot be read with no descriptor to spare. Without the child, its
-        // group's number may be another's.
-        if self.is_child_alive || !proc::is_usable() {
-            self.signal_blindly(libc::SIGKILL);
-        }
-        let mut killed = HashSet::new();
-        for _ in 0..MAX_SWEEPS {
-            let fresh: Vec<Pid> = self.descendants.all().into_iter().filter(|&pid| killed.insert(pid)).collect();
-            fresh.iter().for_each(|&pid| _ = signal::send(pid, libc::SIGKILL));
-            if fresh.is_empty() {
-                break;
-            }
-        }
-    }
-
-    /// Catches up with what was forked since the last sweep. A helper that a draining process has
-    /// started is part of its clean-up, so only orphans get SIGTERM.
-    pub fn sweep_again(&mut self) {
-        match self.sweep {
-            Sweep::Nothing => {}
-            Sweep::Terminate => self.terminate(self.roots()),
-            Sweep::Kill => self.kill_all(),
-        }
-    }
-
-    fn terminate(&mut self, targets: Vec<Pid>) {
-        let untold: Vec<Pid> = targets.into_iter().filter(|&pid| self.told.insert(pid)).collect();
-        for pid in untold {
-            let _ = signal::send(pid, self.stop_signal_for(pid));
-            // A stopped process cannot act on it.
-            let _ = signal::send(pid, libc::SIGCONT);
-        }
-    }
-
-    /// What SIGTERM is rewritten to is meant for the program. A helper beside it may be deaf to that
-    /// signal, as a script's background jobs are to SIGQUIT, and would hold the stop up.
-    fn stop_signal_for(&self, pid: Pid) -> c_int {
-        let is_meant = |&number: &c_int| {
-            number != libc::SIGTERM && (pid == self.child || self.is_in_group(pid)) && !is_deaf_to(pid, number)
-        };
-        self.manner.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
     }
 
     /// Whether it is in the group that the child was started in.
@@ -224,22 +137,26 @@ impl<'a> Tree<'a> {
         pids.retain(|&pid| self.reach == Reach::Everyone || self.reach == Reach::Group && self.is_in_group(pid));
         pids
     }
+}
 
-    /// Without /proc, the child and its process group are all that can be named.
-    fn signal_blindly(&self, number: c_int) {
-        let is_sent = self.has_own_group && signal::send_group(self.child, number).is_ok();
-        if self.is_child_alive && (!is_sent || number == libc::SIGKILL) {
-            let _ = signal::send(self.child, number);
-        }
+impl Processes for Tree<'_> {
+    fn to_stop(&mut self) -> Vec<Pid> {
+        self.within_reach(self.descendants.all())
     }
 
-    fn roots(&self) -> Vec<Pid> {
-        self.within_reach(self.descendants.roots(&Family::now()))
+    fn to_kill(&mut self) -> Vec<Pid> {
+        self.descendants.all()
     }
 
-    fn group(&self) -> Vec<Pid> {
-        let group = getpgid(Some(self.child)).map(Pid::as_raw).ok();
-        let is_member = |&pid: &Pid| pid != self.child && Task::main(pid).stat().map(|stat| stat.group) == group;
-        [self.child].into_iter().chain(self.descendants.all().into_iter().filter(is_member)).collect()
+    fn send(&self, pid: Pid, number: c_int) -> nix::Result<()> {
+        signal::send(pid, number)
+    }
+
+    /// What SIGTERM is rewritten to is meant for the program. A helper beside it may ignore that
+    /// signal, as a script's background jobs ignore SIGQUIT, and would hold the stop up.
+    fn stop_signal_for(&self, member: &Member) -> c_int {
+        let pid = Pid::from_raw(member.pid);
+        let is_meant = |&number: &c_int| (pid == self.child || self.is_in_group(pid)) && !member.is_deaf_to(number);
+        self.manner.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
     }
 }

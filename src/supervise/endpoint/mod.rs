@@ -1,8 +1,8 @@
-//! `--listen`: serves the [`Board`] over HTTP. It has a thread of its own, so that it answers during
+//! `--listen`: serves the [`Status`] over HTTP. It has a thread of its own, so that it answers during
 //! preflight, and so that no client can hold up a deadline.
 
-mod board;
 pub mod http;
+mod status;
 
 use std::collections::VecDeque;
 use std::io;
@@ -13,16 +13,16 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-pub use self::board::Board;
+pub use self::status::Status;
 use crate::policy::Address;
-use crate::sys::signal;
+use crate::sys::worker;
 
 /// For the whole of a request and its answer.
 const TIME_LIMIT: Duration = Duration::from_secs(2);
 const MAX_CLIENTS: usize = 32;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
-pub fn serve(Address(ip, port): Address, board: &Board) -> io::Result<()> {
+pub fn serve(Address(ip, port): Address, status: &Status) -> io::Result<()> {
     let bind = std::net::TcpListener::bind;
     let listener = match ip {
         Some(ip) => bind((ip, port))?,
@@ -32,11 +32,12 @@ pub fn serve(Address(ip, port): Address, board: &Board) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(MAX_CLIENTS).build()?;
-    let (listener, board) = (runtime.block_on(async { TcpListener::from_std(listener) })?, board.clone());
-    signal::spawn_thread("endpoint", move || runtime.block_on(accept(listener, board)))
+    let (listener, status) = (runtime.block_on(async { TcpListener::from_std(listener) })?, status.clone());
+    let job = worker::run("endpoint", move || runtime.block_on(accept(listener, status)));
+    job.map(drop).map_err(|failure| io::Error::other(failure.to_string()))
 }
 
-async fn accept(listener: TcpListener, board: Board) {
+async fn accept(listener: TcpListener, status: Status) {
     let mut clients = VecDeque::<JoinHandle<_>>::new();
     loop {
         let accepted = listener.accept().await;
@@ -47,7 +48,7 @@ async fn accept(listener: TcpListener, board: Board) {
         }
         match accepted {
             Ok((stream, _)) => {
-                clients.push_back(tokio::spawn(tokio::time::timeout(TIME_LIMIT, answer(stream, board.clone()))))
+                clients.push_back(tokio::spawn(tokio::time::timeout(TIME_LIMIT, answer(stream, status.clone()))))
             }
             Err(_) => tokio::time::sleep(AFTER_FAILED_ACCEPT).await,
         }
@@ -55,10 +56,10 @@ async fn accept(listener: TcpListener, board: Board) {
     }
 }
 
-async fn answer(mut stream: TcpStream, board: Board) -> io::Result<()> {
+async fn answer(mut stream: TcpStream, status: Status) -> io::Result<()> {
     let mut request = Vec::with_capacity(1024);
     while stream.read_buf(&mut request).await? > 0 {
-        if let Some(response) = http::respond(&request, &board) {
+        if let Some(response) = http::respond(&request, &status) {
             return stream.write_all(response.as_bytes()).await;
         }
     }

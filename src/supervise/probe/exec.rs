@@ -10,9 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::{Miss, Prober};
-use crate::supervise::{Launch, Surroundings};
+use crate::supervise::{Launch, StartFailure, Surroundings};
 use crate::sys::spawn::Setup;
-use crate::sys::{Pid, signal};
+use crate::sys::{Pid, children, signal};
 
 /// A command in uninterruptible I/O outlives SIGKILL.
 const REAPING_MILLIS: usize = 500;
@@ -50,17 +50,17 @@ enum State {
     Over,
 }
 
-/// Dropping either end ends the try.
+/// One run of the command. The loop and the worker each hold a clone, and dropping either kills the command.
 #[derive(Clone)]
-struct Leash(Arc<Mutex<State>>);
+struct Try(Arc<Mutex<State>>);
 
-impl Leash {
+impl Try {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Leash {
+impl Drop for Try {
     fn drop(&mut self) {
         let mut state = self.state();
         if let State::Running(leader) = std::mem::replace(&mut *state, State::Over) {
@@ -76,34 +76,39 @@ fn kill(leader: Pid) {
 }
 
 pub async fn run(prober: &Prober, words: Vec<CString>) -> Result<(), Miss> {
-    let leash = Leash(Arc::new(Mutex::new(State::Starting)));
-    let (other_end, surroundings) = (leash.clone(), prober.surroundings.clone());
+    let attempt = Try(Arc::new(Mutex::new(State::Starting)));
+    let (other_end, surroundings) = (attempt.clone(), prober.surroundings.clone());
     let unreaped = Unreaped::new();
-    prober.apart(move || run_here(&words, &surroundings, other_end, unreaped)).await
+    prober.look(move || run_here(&words, &surroundings, other_end, unreaped)).await
 }
 
-fn run_here(words: &[CString], surroundings: &Surroundings, leash: Leash, _unreaped: Unreaped) -> Result<(), Miss> {
+fn run_here(words: &[CString], surroundings: &Surroundings, attempt: Try, _unreaped: Unreaped) -> Result<(), Miss> {
     // Its output may hold anything, and is no part of the child's.
     let null = File::options().read(true).write(true).open("/dev/null");
     let null =
         null.map_err(|error| Miss::Untried(format!("cannot open /dev/null: {}", crate::text::reason(&error))))?;
+    let is_over = || attempt.0.try_lock().is_ok_and(|state| *state == State::Over);
     let setup = Setup {
         own_group: true,
         input: Some(null.as_fd()),
         output: Some([null.as_fd(); 2]),
         is_tethered: true,
+        gives_up: Some(&is_over),
         ..Setup::default()
     };
     let words: Vec<&CStr> = words.iter().map(CString::as_c_str).collect();
     // As with the kubelet, a command that cannot be started is not the program's failure.
-    let pid = Launch::new(&words, surroundings).spawn(setup, &[]).map_err(|failure| Miss::Untried(failure.reason))?;
-    match &mut *leash.state() {
+    let pid = Launch::new(&words, surroundings).spawn(setup, &[]).map_err(|failure| match failure {
+        StartFailure::Exec(failure) => Miss::Untried(failure.reason),
+        StartFailure::Hung(path) => Miss::Failed(format!("executing {} has not returned", path.display())),
+    })?;
+    match &mut *attempt.state() {
         State::Over => kill(pid),
         state => *state = State::Running(pid),
     }
-    signal::await_exit(pid);
-    drop(leash);
-    match signal::reap_group(pid).map(|status| (status.code(), status.signal())) {
+    children::await_exit(pid);
+    drop(attempt);
+    match children::reap_group(pid).map(|status| (status.code(), status.signal())) {
         Some((Some(0), _)) => Ok(()),
         Some((Some(code), _)) => Err(Miss::Failed(format!("exit code {code}"))),
         Some((_, Some(number))) => Err(Miss::Failed(format!("ended by {}", signal::name(number)))),

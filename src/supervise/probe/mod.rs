@@ -5,25 +5,22 @@ mod local;
 mod net;
 
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
-
-use tokio::sync::oneshot;
 
 pub use self::exec::settle;
 use super::Surroundings;
-use super::clock::SLACK;
+use super::clock::Mark;
 use crate::policy::{Live, Probe};
-use crate::sys::signal;
+use crate::sys::file;
+use crate::sys::worker::{Failure, Worker};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-/// Of one probe. A look-up, or a file on a dead mount, may keep its thread for ever.
-const MAX_HUNG: usize = 8;
-const NO_THREAD: &str = "cannot start a thread";
+/// A try with less time than this left is over.
+const SHORTEST_WAIT: Duration = Duration::from_millis(10);
 
 /// Why a probe did not succeed.
 #[derive(Debug)]
@@ -42,6 +39,15 @@ impl From<io::Error> for Miss {
     }
 }
 
+impl From<Failure> for Miss {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::EarlierJobsHang | Failure::TimedOut => Self::Failed(failure.to_string()),
+            Failure::NoThread | Failure::Panicked => Self::Untried(failure.to_string()),
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Prober {
     pub probe: Probe,
@@ -49,7 +55,7 @@ pub struct Prober {
     timeout: Duration,
     /// Between two tries, at the most.
     pause: Duration,
-    threads: Arc<AtomicUsize>,
+    pub worker: Worker,
 }
 
 impl Prober {
@@ -60,7 +66,7 @@ impl Prober {
             surroundings: surroundings.clone(),
             timeout: settings.timeout.map_or(TIMEOUT, |timeout| timeout.0),
             pause: settings.interval.map_or(LONGEST_PAUSE, |interval| interval.0),
-            threads: Arc::default(),
+            worker: Worker::new("probe"),
         }
     }
 
@@ -69,6 +75,16 @@ impl Prober {
             timeout: settings.timeout(),
             pause: settings.interval(),
             ..Self::awaiting(probe, settings, surroundings)
+        }
+    }
+
+    /// Whether a try runs on the worker.
+    pub fn may_block(&self) -> bool {
+        match &self.probe {
+            Probe::Tcp(address) => net::known_addresses(address).is_none(),
+            Probe::Http(url) => net::known_addresses(&net::address_of(url)).is_none(),
+            Probe::Notify => false,
+            Probe::Unix(_) | Probe::File { .. } | Probe::Exec(_) | Probe::Process(_) | Probe::Pidfile(_) => true,
         }
     }
 
@@ -88,8 +104,10 @@ impl Prober {
 
     /// Tries at each interval, and tells each result.
     pub async fn for_ever(&self, mut tell: impl FnMut(Result<(), Miss>)) {
-        let (mut heartbeat, mut due) = (local::Heartbeat::new(), Instant::now() + self.pause);
+        let mut heartbeat = local::Heartbeat::new();
+        let mut due = Instant::now() + self.pause;
         loop {
+            let mark = Mark::now();
             tokio::time::sleep_until(due.into()).await;
             let began = Instant::now();
             let result = match &self.probe {
@@ -99,9 +117,12 @@ impl Prober {
                 _ => self.in_time(self.ask()).await,
             };
             // If we were paused, so was the program.
-            if began > due + SLACK || began.elapsed() > self.timeout + SLACK {
+            let lateness = began.saturating_duration_since(due) + began.elapsed().saturating_sub(self.timeout);
+            if !mark.pause_in(lateness).is_zero() {
                 heartbeat.forgive();
-                result.into_iter().for_each(|()| tell(Ok(())));
+                if result.is_ok() {
+                    tell(result);
+                }
                 due = Instant::now() + self.pause;
             } else {
                 tell(result);
@@ -113,9 +134,10 @@ impl Prober {
     async fn ask(&self) -> Result<(), Miss> {
         match self.probe.clone() {
             Probe::Tcp(address) => net::connect(self, address).await.map(drop),
-            Probe::Unix(path) => net::unix(&path).await,
+            Probe::Unix(path) => self.look(move || net::unix(&path)).await,
             // On the heap, or its TLS state would swell the stack of every run, with a probe or not.
             Probe::Http(url) => Box::pin(net::http(self, &url)).await,
+            Probe::File { path, max_age: None } => self.exists(path).await,
             Probe::File { path, max_age } => self.look(move || local::file(&path, max_age)).await,
             Probe::Exec(words) => exec::run(self, words).await,
             Probe::Process(name) => self.look(move || local::process(&name)).await,
@@ -124,40 +146,41 @@ impl Prober {
         }
     }
 
+    /// The time for which a CPU limit holds us back does not count against the program.
     async fn in_time(&self, attempt: impl Future<Output = Result<(), Miss>>) -> Result<(), Miss> {
-        let late = |_| Err(Miss::Failed(format!("no answer in {}", text::duration(self.timeout))));
-        tokio::time::timeout(self.timeout, attempt).await.unwrap_or_else(late).map_err(|miss| match miss {
+        let mut attempt = std::pin::pin!(attempt);
+        let mark = Mark::now();
+        let mut left = self.timeout;
+        let result = loop {
+            if let Ok(result) = tokio::time::timeout(left, &mut attempt).await {
+                break result;
+            }
+            left = self.timeout.saturating_sub(mark.time_asleep());
+            if left < SHORTEST_WAIT {
+                break Err(Miss::Failed(format!("no answer in {}", text::duration(self.timeout))));
+            }
+        };
+        result.map_err(|miss| match miss {
             Miss::Failed(why) => Miss::Failed(format!("{}: {why}", self.probe)),
             Miss::Untried(why) => Miss::Untried(format!("{}: {why}", self.probe)),
         })
     }
 
-    /// At a pids limit it looks from this thread, since not to look could doom a healthy child.
-    async fn look<T: Send + 'static>(
-        &self,
-        look: impl FnOnce() -> Result<T, Miss> + Clone + Send + 'static,
-    ) -> Result<T, Miss> {
-        match self.apart(look.clone()).await {
-            Err(Miss::Untried(why)) if why.starts_with(NO_THREAD) => look(),
-            result => result,
+    /// A program that has taken the last pid leaves us no thread. A file that it has just made is
+    /// in the kernel's cache, though, and a look there cannot block.
+    async fn exists(&self, path: PathBuf) -> Result<(), Miss> {
+        let copy = path.clone();
+        match self.worker.finish(move || local::file(&copy, None)).await {
+            Err(Failure::NoThread) if file::is_cached(&path) => Ok(()),
+            result => result?,
         }
     }
 
-    /// Does work that may block on a thread of its own.
-    async fn apart<T: Send + 'static>(
+    /// Does work that may block.
+    async fn look<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T, Miss> + Send + 'static,
     ) -> Result<T, Miss> {
-        if self.threads.load(Ordering::Relaxed) >= MAX_HUNG {
-            return Err(Miss::Failed(format!("its last {MAX_HUNG} tries still hang")));
-        }
-        let (threads, (sender, answer)) = (Arc::clone(&self.threads), oneshot::channel());
-        let started = signal::spawn_thread("probe", move || {
-            threads.fetch_add(1, Ordering::Relaxed);
-            let _ = sender.send(work());
-            threads.fetch_sub(1, Ordering::Relaxed);
-        });
-        started.map_err(|error| Miss::Untried(format!("{NO_THREAD}: {}", text::reason(&error))))?;
-        answer.await.unwrap_or_else(|_| Err(Miss::Untried("the try failed".to_owned())))
+        self.worker.finish(work).await?
     }
 }

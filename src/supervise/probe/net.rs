@@ -2,16 +2,19 @@
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use base64::Engine;
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType, UnixAddr};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::net::TcpStream;
 use url::{Position, Url};
 
 use super::{Miss, Prober};
@@ -21,12 +24,22 @@ const MAX_HEAD: usize = 16 * 1024;
 const MAX_BODY: u64 = 10 * 1024;
 const BODY_WAIT: std::time::Duration = std::time::Duration::from_millis(100);
 
+/// None if the name must be resolved. `localhost` need not be, since an image may have no /etc/hosts.
+pub fn known_addresses(address: &str) -> Option<Vec<SocketAddr>> {
+    match address.strip_prefix("localhost:").map(str::parse) {
+        Some(Ok(port)) => Some(vec![([127, 0, 0, 1], port).into(), (std::net::Ipv6Addr::LOCALHOST, port).into()]),
+        _ => Some(vec![address.parse().ok()?]),
+    }
+}
+
+pub fn address_of(url: &Url) -> String {
+    format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80))
+}
+
 pub async fn connect(prober: &Prober, address: String) -> Result<TcpStream, Miss> {
-    let addresses: Vec<SocketAddr> = match (address.parse(), address.strip_prefix("localhost:").map(str::parse)) {
-        (Ok(literal), _) => vec![literal],
-        // An image may have no /etc/hosts.
-        (_, Some(Ok(port))) => vec![([127, 0, 0, 1], port).into(), (std::net::Ipv6Addr::LOCALHOST, port).into()],
-        _ => prober.look(move || Ok(address.to_socket_addrs()?.collect())).await?,
+    let addresses = match known_addresses(&address) {
+        Some(known) => known,
+        None => prober.look(move || Ok(address.to_socket_addrs()?.collect())).await?,
     };
     let mut first = None;
     for address in addresses {
@@ -38,14 +51,24 @@ pub async fn connect(prober: &Prober, address: String) -> Result<TcpStream, Miss
     Err(first.unwrap_or_else(|| io::Error::other("the name has no address")).into())
 }
 
-pub async fn unix(path: &Path) -> Result<(), Miss> {
-    Ok(UnixStream::connect(path).await.map(drop)?)
+/// It may block on the socket's path, but not on a server whose backlog is full.
+pub fn unix(path: &Path) -> Result<(), Miss> {
+    let connect = || {
+        let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
+        let address = match path.as_os_str().as_bytes().strip_prefix(b"\0") {
+            Some(name) => UnixAddr::new_abstract(name)?,
+            None => UnixAddr::new(path)?,
+        };
+        socket::connect(socket.as_raw_fd(), &address)
+    };
+    Ok(connect().map_err(io::Error::from)?)
 }
 
 /// As the kubelet judges it: any status from 200 to 399, with no proxy and no check of the certificate.
 pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
-    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-    let stream = connect(prober, format!("{host}:{port}")).await?;
+    let host = url.host_str().unwrap_or_default();
+    let stream = connect(prober, address_of(url)).await?;
     let status = match url.scheme() {
         "https" => status(Box::new(secure(stream, host).await?), url).await?,
         _ => status(Box::new(stream), url).await?,

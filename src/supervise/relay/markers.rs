@@ -1,11 +1,30 @@
 //! Turns the child's lines into events.
 
+use std::borrow::Cow;
+
 use memchr::memmem::Finder;
 
 use super::lines::{self, Piece};
 use super::needles;
-use crate::lifecycle::{Event, Stop};
+use crate::lifecycle::{Event, Observation, Stop};
 use crate::policy::{List, Pattern, Policy};
+
+const FATAL: Event = Event::Health(Observation::Fatal);
+const RECOVERED: Event = Event::Health(Observation::Recovered);
+const ACTIVE: Event = Event::Health(Observation::Active);
+const STANDBY: Event = Event::Health(Observation::Standby);
+const READY: Event = Event::Health(Observation::Ready);
+
+/// The harsher event that `event` takes back, if it spares the child.
+pub fn taken_back_by(event: Event) -> Option<Event> {
+    match event {
+        RECOVERED => Some(FATAL),
+        STANDBY => Some(ACTIVE),
+        READY => Some(STANDBY),
+        Event::Revived => Some(Event::Stopping(Stop::Logged)),
+        _ => None,
+    }
+}
 
 struct Marker<'a> {
     pattern: &'a Pattern,
@@ -19,7 +38,10 @@ impl Marker<'_> {
     }
 
     fn is_in(&self, line: &[u8]) -> bool {
-        self.may_be_in(line) && self.pattern.anywhere().is_ok_and(|regex| regex.is_match(line))
+        let Some(Ok(regex)) = self.may_be_in(line).then(|| self.pattern.anywhere()) else { return false };
+        // A dot matches no byte that is not UTF-8, but it does match the character that stands in for one.
+        regex.is_match(line)
+            || matches!(String::from_utf8_lossy(line), Cow::Owned(text) if regex.is_match(text.as_bytes()))
     }
 }
 
@@ -30,7 +52,7 @@ pub struct Markers<'a> {
     /// Whether a child that was ready can go back to standby, and that matters.
     can_relapse: bool,
     /// Whether a stopping line may have come, before which there is no stop to take back.
-    may_be_stopping: bool,
+    pub may_be_stopping: bool,
     /// The first fatal line that has not been taken back.
     pub fatal_line: Option<Vec<u8>>,
 }
@@ -42,11 +64,11 @@ impl<'a> Markers<'a> {
         let has_standby = limits.startup.is_some() || policy.follows_readiness();
         let has_fatal = !policy.fatal.log.is_empty();
         let kinds: [(&List<Pattern>, Event, bool); 7] = [
-            (&policy.fatal.log, Event::Fatal, true),
-            (&policy.fatal.recovered_log, Event::Recovered, has_fatal),
-            (&startup.active_log, Event::Active, has_standby),
-            (&startup.standby_log, Event::Standby, has_standby),
-            (&startup.ready_log, Event::Ready, limits.awaits_ready),
+            (&policy.fatal.log, FATAL, true),
+            (&policy.fatal.recovered_log, RECOVERED, has_fatal),
+            (&startup.active_log, ACTIVE, has_standby),
+            (&startup.standby_log, STANDBY, has_standby),
+            (&startup.ready_log, READY, limits.awaits_ready),
             (&policy.stop.stopping_log, Event::Stopping(Stop::Logged), true),
             (&startup.ready_log, Event::Revived, !policy.stop.stopping_log.is_empty()),
         ];
@@ -61,37 +83,37 @@ impl<'a> Markers<'a> {
         self.all.is_empty()
     }
 
-    pub fn scan(&mut self, piece: Piece, events: &mut Vec<Event>) {
+    /// Adds the events of `piece` to `events`, less those that are `muted`.
+    pub fn scan(&mut self, piece: Piece, muted: &[Event], events: &mut Vec<Event>) {
         let (text, is_whole) = match piece {
             _ if self.all.is_empty() => return,
             Piece::Lines(text) => (text, true),
             Piece::Fragment(text) => (text, false),
         };
-        // `^` means nothing in part of a line, so a part may spare the child but never doom it.
-        let counts = |marker: &&Marker| {
-            is_whole || matches!(marker.event, Event::Ready | Event::Standby | Event::Recovered | Event::Revived)
-        };
         let text = lines::without_colour(text);
-        let is_likely = |marker: &&Marker| {
-            let is_likely = (marker.event != Event::Revived || self.may_be_stopping) && marker.may_be_in(&text);
-            self.may_be_stopping |= is_likely && matches!(marker.event, Event::Stopping(_));
-            is_likely
-        };
-        let likely: Vec<&Marker> = self.all.iter().filter(counts).filter(is_likely).collect();
+        let mut likely = Vec::new();
+        for marker in &self.all {
+            // `^` means nothing in part of a line, so a part may spare the child but never count against it.
+            let counts = (is_whole || taken_back_by(marker.event).is_some()) && !muted.contains(&marker.event);
+            if counts && (marker.event != Event::Revived || self.may_be_stopping) && marker.may_be_in(&text) {
+                self.may_be_stopping |= matches!(marker.event, Event::Stopping(_));
+                likely.push(marker);
+            }
+        }
         for line in lines::split(&text).take_while(|_| !likely.is_empty()) {
-            for marker @ &&Marker { event, .. } in &likely {
-                if events.last() != Some(&event) && marker.is_in(line) {
-                    events.push(event);
-                    match event {
-                        Event::Fatal => _ = self.fatal_line.get_or_insert_with(|| line.to_vec()),
-                        Event::Recovered => self.fatal_line = None,
+            for marker in &likely {
+                if events.last() != Some(&marker.event) && marker.is_in(line) {
+                    events.push(marker.event);
+                    match marker.event {
+                        FATAL if self.fatal_line.is_none() => self.fatal_line = Some(line.to_vec()),
+                        RECOVERED => self.fatal_line = None,
                         _ => {}
                     }
                 }
             }
         }
-        if !self.can_relapse && events.contains(&Event::Ready) {
-            self.all.retain(|marker| !matches!(marker.event, Event::Ready | Event::Standby | Event::Active));
+        if !self.can_relapse && events.contains(&READY) {
+            self.all.retain(|marker| !matches!(marker.event, READY | STANDBY | ACTIVE));
         }
     }
 }

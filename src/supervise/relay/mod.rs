@@ -19,10 +19,11 @@ use self::lines::{Lines, Piece};
 use self::markers::Markers;
 use self::tail::Tail;
 use crate::diagnose::Tap;
-use crate::lifecycle::Event;
+use crate::lifecycle::{Event, Observation};
 use crate::policy::Policy;
 use crate::report::sink::{self, Sink};
-use crate::sys::{reactor, terminal};
+use crate::sys::terminal::{self, Diversion};
+use crate::sys::{Pid, pipe, reactor};
 
 const READ_BYTES: usize = 64 * 1024;
 /// The kernel copies a pipe's pages faster to a buffer that begins on a page too.
@@ -35,7 +36,10 @@ pub struct Relay<'a> {
     streams: Vec<Stream>,
     markers: Markers<'a>,
     tail: Tail,
-    is_deaf: bool,
+    /// Set after a panic in reading the lines. The output is still carried.
+    is_unreadable: bool,
+    /// As PID 1, these bring what is written to /proc/1/fd/1 and 2 into the relay too.
+    diversions: Vec<Diversion>,
     /// Set while output is relayed.
     pub tap: Option<Tap>,
     buffer: Vec<u8>,
@@ -48,6 +52,10 @@ struct Stream {
     source: Option<AsyncFd<OwnedFd>>,
     sink: &'static Sink,
     lines: Lines,
+    /// These bytes were waiting when the other stream gave a line that spares the child. They may
+    /// have been written before that line, so in them the events that it takes back are `muted`.
+    unordered_bytes: usize,
+    muted: Vec<Event>,
 }
 
 impl<'a> Relay<'a> {
@@ -57,7 +65,8 @@ impl<'a> Relay<'a> {
             streams: Vec::new(),
             markers: Markers::default(),
             tail: Tail::default(),
-            is_deaf: false,
+            is_unreadable: false,
+            diversions: Vec::new(),
             tap: None,
             buffer: Vec::new(),
             turn: 0,
@@ -70,13 +79,35 @@ impl<'a> Relay<'a> {
         if relay.markers.is_empty() && !policy.output.capture {
             return Ok((relay, None));
         }
-        (relay.buffer, relay.tap) = (vec![0; READ_BYTES + PAGE], Some(Tap::default()));
+        relay.buffer = vec![0; READ_BYTES + PAGE];
+        relay.tap = Some(Tap::default());
         let stderr = relay.add(&sink::STDERR)?;
         // Only one pipe keeps the order of lines that were bound for one place.
         let identity = |fd| fstat(terminal::standard(fd)).map(|file| (file.st_dev, file.st_ino)).ok();
         let stdout = if identity(1) == identity(2) { stderr.try_clone()? } else { relay.add(&sink::STDOUT)? };
         relay.copy_window_size();
+        if Pid::this().as_raw() == 1 {
+            relay.diversions.extend(terminal::divert(1, stdout.as_fd()));
+            relay.diversions.extend(terminal::divert(2, stderr.as_fd()));
+        }
+        // On two streams, a stopping line may be read after the ready line that took it back.
+        relay.markers.may_be_stopping = relay.streams.len() > 1;
         Ok((relay, Some([stdout, stderr])))
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.streams.is_empty()
+    }
+
+    pub fn reserve_threads(&self) {
+        for stream in &self.streams {
+            stream.sink.reserve_writer();
+        }
+    }
+
+    /// Lets go of our own copies of the pipes, so that they can reach their end.
+    pub fn end_diversion(&mut self) {
+        self.diversions.clear();
     }
 
     fn add(&mut self, sink: &'static Sink) -> io::Result<OwnedFd> {
@@ -89,7 +120,7 @@ impl<'a> Relay<'a> {
             let _ = fchmod(&child_end, Mode::from_bits_truncate(0o666));
         }
         let source = Some(reactor::readable(source)?);
-        self.streams.push(Stream { source, sink, lines: Lines::default() });
+        self.streams.push(Stream { source, sink, lines: Lines::default(), unordered_bytes: 0, muted: Vec::new() });
         Ok(child_end)
     }
 
@@ -132,42 +163,58 @@ impl<'a> Relay<'a> {
             {
                 total += carried;
             }
-            let unfinished = Piece::Fragment(self.streams[index].lines.unfinished());
-            if catch_unwind(AssertUnwindSafe(|| self.markers.scan(unfinished, &mut events))).is_err() {
-                events.push(Event::Deaf);
+            let stream = &self.streams[index];
+            let unfinished = Piece::Fragment(stream.lines.unfinished());
+            if catch_unwind(AssertUnwindSafe(|| self.markers.scan(unfinished, &stream.muted, &mut events))).is_err() {
+                events.push(Event::Health(Observation::OutputUnreadable));
             }
         }
         events
     }
 
+    /// Passes one chunk on, and returns its length.
     fn carry(&mut self, index: usize, events: &mut Vec<Event>) -> usize {
-        let Self { streams, markers, tail, tap, buffer, is_deaf, .. } = self;
-        let Stream { source, sink, lines } = &mut streams[index];
+        let Self { streams, markers, tail, tap, buffer, is_unreadable, .. } = self;
+        let Stream { source, sink, lines, unordered_bytes, muted } = &mut streams[index];
         let start = buffer.as_ptr().addr().wrapping_neg() % PAGE;
-        let buffer = buffer.get_mut(start..start + READ_BYTES).unwrap_or_default();
+        let most = if *unordered_bytes > 0 { READ_BYTES.min(*unordered_bytes) } else { READ_BYTES };
+        let buffer = buffer.get_mut(start..start + most).unwrap_or_default();
         let length = match source.as_ref().map(|source| nix::unistd::read(source, buffer)) {
             None | Some(Err(nix::errno::Errno::EAGAIN)) => return 0,
             Some(result) => result.unwrap_or(0),
         };
-        sink.pass(&buffer[..length]);
-        tap.iter().for_each(|tap| tap.feed(index, &buffer[..length]));
+        let chunk = &buffer[..length];
+        sink.relay(chunk);
+        if let Some(tap) = tap {
+            tap.feed(index, chunk);
+        }
+        let mut found = Vec::new();
         let take = |piece: Piece| {
             crate::fault::inject("relay");
-            markers.scan(piece, events);
+            markers.scan(piece, muted, &mut found);
             if let Piece::Lines(text) = piece {
                 tail.push(text);
             }
         };
         // A fault in reading the output must not take the child down, or cost a byte of it.
-        let read = || if length == 0 { lines.finish(take) } else { lines.feed(&buffer[..length], take) };
-        if !*is_deaf && catch_unwind(AssertUnwindSafe(read)).is_err() {
-            (*is_deaf, *markers) = (true, Markers::default());
-            events.push(Event::Deaf);
+        let read = || if length == 0 { lines.finish(take) } else { lines.feed(chunk, take) };
+        if !*is_unreadable && catch_unwind(AssertUnwindSafe(read)).is_err() {
+            *is_unreadable = true;
+            *markers = Markers::default();
+            found.push(Event::Health(Observation::OutputUnreadable));
+        }
+        *unordered_bytes = unordered_bytes.saturating_sub(length);
+        if *unordered_bytes == 0 {
+            muted.clear();
         }
         // With our reader gone, closing the pipe gives the child the SIGPIPE that it would have had.
         if length == 0 || sink.is_closed() {
             *source = None;
         }
+        if let Some(other) = streams.get_mut(1 - index) {
+            other.mute_what_is_taken_back(&found);
+        }
+        events.append(&mut found);
         length
     }
 
@@ -179,6 +226,20 @@ impl<'a> Relay<'a> {
     pub fn last_lines(&self, mask: impl Fn(&str) -> String) -> Vec<String> {
         let unfinished: Vec<_> = self.streams.iter().map(|stream| stream.lines.unfinished()).collect();
         self.tail.quote(&unfinished, self.markers.fatal_line.as_deref(), mask)
+    }
+}
+
+impl Stream {
+    /// `events` came on the other stream. Where the order of two lines is unknown, the child is spared.
+    fn mute_what_is_taken_back(&mut self, events: &[Event]) {
+        let mut harsh = events.iter().copied().filter_map(markers::taken_back_by).peekable();
+        let Some(source) = self.source.as_ref().filter(|_| harsh.peek().is_some()) else { return };
+        self.unordered_bytes = pipe::unread(source.as_fd());
+        for event in harsh {
+            if self.unordered_bytes > 0 && !self.muted.contains(&event) {
+                self.muted.push(event);
+            }
+        }
     }
 }
 

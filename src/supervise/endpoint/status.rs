@@ -10,7 +10,7 @@ use crate::report::Outcome;
 const VERDICTS: [Outcome; 4] = [Outcome::StartupStall, Outcome::StuckShutdown, Outcome::FatalLog, Outcome::Unhealthy];
 
 #[derive(Clone, Default)]
-pub struct Board(Arc<Mutex<Figures>>);
+pub struct Status(Arc<Mutex<Figures>>);
 
 #[derive(Default)]
 struct Figures {
@@ -40,7 +40,7 @@ impl Stopwatch {
     }
 }
 
-impl Board {
+impl Status {
     fn figures(&self) -> MutexGuard<'_, Figures> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }

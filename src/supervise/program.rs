@@ -12,13 +12,13 @@ use crate::lifecycle::Event;
 use crate::sys::Pid;
 use crate::sys::proc::Descendants;
 
-pub trait Subject {
+pub trait Program {
     fn pid(&self) -> Pid;
-    /// For when /proc no longer gives one.
+    /// The name to use when /proc no longer gives one.
     fn name(&self) -> String;
     fn is_alive(&self) -> bool;
     /// None while it runs, or where it is not ours to know.
-    fn status(&self) -> Option<ExitStatus>;
+    fn exit_status(&self) -> Option<ExitStatus>;
     /// The first signal that asked for it to stop.
     fn stop_signal(&self) -> Option<i32>;
     fn descendants(&self) -> &Descendants;
@@ -27,13 +27,15 @@ pub trait Subject {
 
     /// Acts on a signal that we were sent.
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>);
-    /// When [`Subject::catch_up`] has work, if nothing wakes the loop before.
+    /// When [`Program::catch_up`] has work, if nothing wakes the loop before.
     fn due(&self) -> Option<Instant>;
     fn catch_up(&mut self, relay: &mut Relay, events: &mut VecDeque<Event>);
 
     /// A verdict was reached, and the evidence is about to be gathered.
-    fn condemn(&mut self) {}
-    fn terminate(&mut self);
+    fn note_verdict(&mut self);
+    fn send_stop_signal(&mut self);
     fn terminate_descendants(&mut self);
+    /// Passes a further stop signal from outside on to what the child has left behind.
+    fn repeat_stop(&mut self, _number: i32) {}
     fn kill_all(&mut self);
 }

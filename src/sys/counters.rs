@@ -1,0 +1,50 @@
+//! The kernel's counts of what a thread or process has done.
+
+use std::time::Duration;
+
+use super::Pid;
+use super::proc::{self, Task};
+
+/// How a thread has fared with the scheduler since it started.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Scheduling {
+    pub on_cpu: Duration,
+    /// The time for which it could have run and was not let, as under a CPU limit.
+    pub held_back: Duration,
+    /// How often it was put on a CPU.
+    pub turns: u64,
+}
+
+impl Task {
+    pub fn scheduling(self) -> Option<Scheduling> {
+        let text = self.text("schedstat")?;
+        let mut numbers = text.split_whitespace().map(|word| word.parse::<u64>().ok());
+        Some(Scheduling {
+            on_cpu: Duration::from_nanos(numbers.next()??),
+            held_back: Duration::from_nanos(numbers.next()??),
+            turns: numbers.next()??,
+        })
+    }
+
+    /// The bytes that the thread has read and written. `send` and `recv` are not counted.
+    pub fn io_bytes(self) -> Option<u64> {
+        io_bytes(&self.text("io")?)
+    }
+
+    /// The descriptors that an epoll instance watches.
+    pub fn watched_by_epoll(self, epoll: i32) -> Vec<i32> {
+        let info = self.text(&format!("fdinfo/{epoll}")).unwrap_or_default();
+        info.lines().filter_map(|line| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok()).collect()
+    }
+}
+
+/// The same for a whole process, with its threads that have ended and the children that it has reaped.
+pub fn process_io_bytes(pid: Pid) -> Option<u64> {
+    io_bytes(&std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?)
+}
+
+fn io_bytes(text: &str) -> Option<u64> {
+    let counts =
+        ["rchar", "wchar", "read_bytes", "write_bytes"].map(|name| proc::field(text, name)?.parse::<u64>().ok());
+    counts.into_iter().try_fold(0, |sum: u64, count| Some(sum.saturating_add(count?)))
+}

@@ -1,0 +1,107 @@
+//! The TCP sockets of our network namespace with their traffic, which only sock_diag(7) gives.
+
+use std::os::fd::AsRawFd;
+
+use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
+
+const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const INET_DIAG_INFO: u16 = 2;
+const TCP_TIME_WAIT: u32 = 6;
+const TCP_LISTEN: u8 = 10;
+const HEADER_BYTES: usize = 16;
+/// The size of an `inet_diag_msg`, after which come the attributes.
+const MESSAGE_BYTES: usize = 72;
+/// Where `tcp_info` has `tcpi_bytes_acked`. `tcpi_bytes_received` follows.
+const BYTES_ACKED: usize = 120;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TcpSocket {
+    pub inode: u64,
+    pub local_port: u16,
+    pub is_listening: bool,
+    /// Received, and sent and acknowledged.
+    pub bytes: u64,
+}
+
+/// Those of the sockets whose inode `is_wanted`. Empty where the kernel will not tell.
+pub fn sockets(is_wanted: impl Fn(u64) -> bool) -> Vec<TcpSocket> {
+    let mut found = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        dump(family as u8, |message| found.extend(parse(message).filter(|socket| is_wanted(socket.inode))));
+    }
+    found
+}
+
+fn dump(family: u8, mut take: impl FnMut(&[u8])) -> Option<()> {
+    // A netlink header, and an `inet_diag_req_v2` that names no socket.
+    let mut request = [0; HEADER_BYTES + 56];
+    request[0] = request.len() as u8;
+    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_le_bytes());
+    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_le_bytes());
+    request[16..19].copy_from_slice(&[family, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1)]);
+    request[20..24].copy_from_slice(&(!(1_u32 << TCP_TIME_WAIT)).to_le_bytes());
+    let protocol = SockProtocol::NetlinkSockDiag;
+    let kernel = socket::socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, protocol).ok()?;
+    socket::send(kernel.as_raw_fd(), &request, MsgFlags::empty()).ok()?;
+    let mut answer = vec![0; 32 * 1024];
+    loop {
+        let length = socket::recv(kernel.as_raw_fd(), &mut answer, MsgFlags::MSG_DONTWAIT).ok()?;
+        let mut rest = answer.get(..length).filter(|rest| !rest.is_empty())?;
+        while !rest.is_empty() {
+            let length = u32::from_le_bytes(bytes_at(rest, 0)?) as usize;
+            if u16::from_le_bytes(bytes_at(rest, 4)?) != SOCK_DIAG_BY_FAMILY {
+                return Some(());
+            }
+            take(rest.get(HEADER_BYTES..length)?);
+            rest = rest.get(length.next_multiple_of(4)..)?;
+        }
+    }
+}
+
+fn parse(message: &[u8]) -> Option<TcpSocket> {
+    let count =
+        |at| attribute(message, INET_DIAG_INFO).and_then(|info| bytes_at(info, at)).map_or(0, u64::from_le_bytes);
+    Some(TcpSocket {
+        inode: u32::from_le_bytes(bytes_at(message, 68)?).into(),
+        local_port: u16::from_be_bytes(bytes_at(message, 4)?),
+        is_listening: *message.get(1)? == TCP_LISTEN,
+        bytes: count(BYTES_ACKED).wrapping_add(count(BYTES_ACKED + 8)),
+    })
+}
+
+fn attribute(message: &[u8], wanted: u16) -> Option<&[u8]> {
+    let mut rest = message.get(MESSAGE_BYTES..)?;
+    loop {
+        let length = usize::from(u16::from_le_bytes(bytes_at(rest, 0)?));
+        let value = rest.get(4..length)?;
+        if u16::from_le_bytes(bytes_at(rest, 2)?) == wanted {
+            return Some(value);
+        }
+        rest = rest.get(length.next_multiple_of(4)..)?;
+    }
+}
+
+fn bytes_at<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..)?.first_chunk().copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read, Write};
+    use std::net::{TcpListener, TcpStream};
+
+    #[test]
+    fn the_traffic_of_a_real_connection_is_counted() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        client.write_all(b"12345").unwrap();
+        server.read_exact(&mut [0; 5]).unwrap();
+        let inodes =
+            [nix::sys::stat::fstat(&listener), nix::sys::stat::fstat(&server)].map(|stat| stat.unwrap().st_ino);
+        let found = super::sockets(|inode| inodes.contains(&inode));
+        let port = listener.local_addr().unwrap().port();
+        let seen: Vec<_> = found.iter().map(|socket| (socket.is_listening, socket.local_port, socket.bytes)).collect();
+        assert_eq!(seen, [(true, port, 0), (false, port, 5)]);
+    }
+}
