@@ -33,9 +33,9 @@ D is a duration (25s, 2m) or `never`. RE is matched against each line of stdout 
 PROBE is tcp://HOST:PORT, http(s)://HOST:PORT/PATH, unix:///PATH, file:///PATH[?max-age=30s],
 exec:COMMAND, process:NAME, pidfile:PATH or notify.
 
-Exit codes: the child's own; 69 a dependency never came up; 78 rejected by preflight; 121 not ready
-in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy; 125 wrong flags or policy;
-126 cannot execute; 127 not found.";
+Exit codes: the child's own; 69 a dependency never came up; 74 output was lost; 78 rejected by
+preflight; 121 not ready in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy;
+125 wrong flags or policy; 126 cannot execute; 127 not found.";
 
 /// With only the flags that `is_wanted` picks, and no subcommand or help.
 pub fn to_run(is_wanted: impl Fn(&Flag) -> bool) -> Command {
