@@ -43,13 +43,13 @@ fn a_program_that_catches_the_usual_signals_still_dumps() {
 fn without_capture_the_dump_is_in_the_log() {
     let sandbox = unreadable_and_deaf_to_sigterm();
     sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).says("main.waitForConfig");
-    names(&sandbox.json("r.json"), &["main.waitForConfig", "in its log"]);
+    names(&sandbox.json("r.json"), &["every goroutine of app", "in its log"]);
 }
 
 #[test]
 fn no_signal_is_sent_where_tracebacks_are_off() {
     let sandbox = unreadable_and_deaf_to_sigterm().env("GOTRACEBACK", "none");
-    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("main.waitForConfig");
+    sandbox.run(&format!("unwedge {STALL} -- ./app")).exits(121).never_says("SIGABRT").says("every goroutine of app");
 }
 
 #[test]
