@@ -1,16 +1,25 @@
-//! JSON. serde_json judges the text, and a walk over what it has accepted adds the spans.
+//! Reads JSON. serde_json decides whether the text is valid, and a walk over its tokens then adds the spans.
 
 use std::borrow::Cow;
 
+use serde::de::IgnoredAny;
+
 use super::{Document, Entry, Flaw, MAX_DEPTH, Map, Node, Problem, Source, Span, Value, keypath};
+use crate::text;
 
 pub fn parse(source: Source) -> Document {
-    let mut walk = Walk { text: &source.text, at: 0, problems: Vec::new() };
-    let root =
-        serde_json::from_str::<serde::de::IgnoredAny>(&source.text).map_err(|error| refusal(&error, &source.text));
-    let root = root.and_then(|_| walk.value(&mut String::new(), 0)).map_err(|problem| walk.problems.push(problem));
-    let problems = walk.problems;
+    let mut walk = Walk { tokens: Tokens::new(&source.text), problems: Vec::new() };
+    let root = match serde_json::from_str::<IgnoredAny>(&source.text) {
+        Ok(_) => walk.value(&mut String::new(), 0),
+        Err(error) => Err(refusal(&error, &source.text)),
+    };
+    let mut problems = walk.problems;
+    problems.extend(root.as_ref().err().cloned());
     Document::new(source, root.ok(), problems)
+}
+
+pub fn is_valid(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 fn refusal(error: &serde_json::Error, text: &str) -> Problem {
@@ -21,31 +30,45 @@ fn refusal(error: &serde_json::Error, text: &str) -> Problem {
     Problem::new(Flaw::Syntax, Span::new(at, at), format!("not valid JSON: {reason}"))
 }
 
-struct Walk<'a> {
+/// The brackets and scalars of a valid text. Its commas and colons add nothing, so they are skipped.
+pub struct Tokens<'a> {
     text: &'a str,
     at: usize,
-    problems: Vec<Problem>,
 }
 
-impl<'a> Walk<'a> {
-    /// The next bracket or scalar. In valid text, commas and colons say nothing more.
-    fn token(&mut self) -> (&'a str, Span) {
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, at: 0 }
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = (&'a str, Span);
+
+    fn next(&mut self) -> Option<Self::Item> {
         let bytes = self.text.as_bytes();
         while let Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | b':') = bytes.get(self.at) {
             self.at += 1;
         }
         let (start, rest) = (self.at, &bytes[self.at..]);
-        let length = match rest.first() {
-            Some(b'"') => string_length(rest),
-            Some(b'{' | b'}' | b'[' | b']') => Some(1),
+        let length = match rest.first()? {
+            b'"' => string_length(rest),
+            b'{' | b'}' | b'[' | b']' => Some(1),
             _ => rest.iter().position(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',' | b'}' | b']')),
         };
         self.at += length.unwrap_or(rest.len());
-        (&self.text[start..self.at], Span::new(start, self.at))
+        Some((&self.text[start..self.at], Span::new(start, self.at)))
     }
+}
 
+struct Walk<'a> {
+    tokens: Tokens<'a>,
+    problems: Vec<Problem>,
+}
+
+impl Walk<'_> {
     fn value(&mut self, path: &mut String, depth: usize) -> Result<Node, Problem> {
-        let (token, span) = self.token();
+        let (token, span) = self.tokens.next().unwrap_or_default();
         self.value_from(token, span, path, depth)
     }
 
@@ -63,37 +86,37 @@ impl<'a> Walk<'a> {
     }
 
     fn list(&mut self, path: &mut String, depth: usize) -> Result<Vec<Node>, Problem> {
-        let (mut items, own) = (Vec::new(), path.len());
-        loop {
-            let (token, span) = self.token();
-            if matches!(token, "]" | "") {
-                return Ok(items);
-            }
+        let mut items = Vec::new();
+        let path_length = path.len();
+        while let Some((token, span)) = self.tokens.next()
+            && token != "]"
+        {
             keypath::push_index(path, items.len());
             items.push(self.value_from(token, span, path, depth)?);
-            path.truncate(own);
+            path.truncate(path_length);
         }
+        Ok(items)
     }
 
     fn map(&mut self, path: &mut String, depth: usize) -> Result<Map, Problem> {
-        let (mut map, own) = (Map::new(), path.len());
-        loop {
-            let (token, span) = self.token();
-            if matches!(token, "}" | "") {
-                return Ok(map);
-            }
+        let mut map = Map::new();
+        let path_length = path.len();
+        while let Some((token, span)) = self.tokens.next()
+            && token != "}"
+        {
             let key = string(token);
             keypath::push(path, &key);
             let node = self.value(path, depth)?;
-            if let Some(first) = map.insert(&*key, Entry { key: span, node }) {
-                self.problems.push(Problem::duplicate(crate::text::clip(path, keypath::MAX_SHOWN), first.key, span));
+            if let Some(first) = map.insert(key.into_owned(), Entry { key: span, node }) {
+                self.problems.push(Problem::duplicate(text::clip(path, keypath::MAX_SHOWN), first.key, span));
             }
-            path.truncate(own);
+            path.truncate(path_length);
         }
+        Ok(map)
     }
 }
 
-/// With both its quotes.
+/// The length of the string that `bytes` begins with, including both of its quotes.
 fn string_length(bytes: &[u8]) -> Option<usize> {
     let mut length = 1;
     loop {
@@ -105,8 +128,9 @@ fn string_length(bytes: &[u8]) -> Option<usize> {
     }
 }
 
-/// Half a surrogate pair is valid JSON but no Rust string, so it stays as written.
-fn string(token: &str) -> Cow<'_, str> {
+/// Decodes a string token. Half a surrogate pair is valid JSON but cannot be in a Rust string, so a token
+/// that has one stays as written.
+pub fn string(token: &str) -> Cow<'_, str> {
     match token.get(1..token.len() - 1) {
         Some(inner) if !inner.as_bytes().contains(&b'\\') => inner.into(),
         _ => serde_json::from_str(token).map_or_else(|_| token.trim_matches('"').into(), Cow::Owned),

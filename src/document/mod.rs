@@ -7,9 +7,7 @@ mod format;
 pub mod hocon;
 mod json;
 pub mod keypath;
-pub mod lists;
 mod location;
-mod map;
 pub mod pem;
 mod problem;
 pub mod properties;
@@ -28,12 +26,11 @@ pub use environment::{Environment, Variable};
 pub use format::Format;
 pub use keypath::{KeyPath, Place, Reach};
 pub use location::Location;
-pub use map::Map;
 pub use problem::{Flaw, Problem};
 pub use read::{open_regular, read_regular, read_text, too_large};
 pub use source::Source;
 pub use stream::Stream;
-pub use tree::{Entry, Node, Span, Value};
+pub use tree::{Entry, Map, Node, Span, Value};
 pub use write::{replace_entry, replace_file};
 
 /// Of one document. A YAML stream may hold any number of them.

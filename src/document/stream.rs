@@ -49,9 +49,11 @@ impl<R: BufRead> Stream<R> {
                 return Ok(bytes);
             }
             let line = bytes[start..].strip_prefix(BOM).unwrap_or(&bytes[start..]);
-            let is = |marker| line.starts_with(marker) && line.get(3).is_none_or(u8::is_ascii_whitespace);
-            if self.is_yaml && has_begun && (is(b"---") || is(b"...")) {
-                if is(b"---") {
+            let is_marker = |marker| line.starts_with(marker) && line.get(3).is_none_or(u8::is_ascii_whitespace);
+            // Unlike YAML itself, kubectl also lets a comment touch the dashes.
+            let starts_document = is_marker(b"---") || line.starts_with(b"---#");
+            if self.is_yaml && has_begun && (starts_document || is_marker(b"...")) {
+                if starts_document {
                     self.opening = bytes.split_off(start);
                 }
                 self.reader = Some(reader);

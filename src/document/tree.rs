@@ -1,8 +1,10 @@
 //! The one tree that every format is read into.
 
+use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
-use super::Map;
+/// A map that keeps its keys in the order in which they were written.
+pub type Map<V = Entry> = IndexMap<String, V>;
 
 /// A range of bytes in one of a document's sources.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,7 +95,7 @@ impl Node {
 
     /// Nothing, unless it is a map.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        self.as_map().into_iter().flat_map(Map::iter)
+        self.as_map().into_iter().flatten().map(|(key, entry)| (key.as_str(), entry))
     }
 
     /// Whether any string in it passes `test`.

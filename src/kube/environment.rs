@@ -61,9 +61,10 @@ impl Container {
         for (prefix, from) in &self.env_from {
             // An empty one is a placeholder, which something in the cluster fills.
             match from.as_ref().and_then(store).filter(|store| !store.items.is_empty()) {
-                Some(store) => {
-                    store.items.iter().for_each(|(key, item)| env.set([prefix, key].concat(), stored(store, item)))
-                }
+                Some(store) => store
+                    .items
+                    .iter()
+                    .for_each(|(key, item)| env.set([prefix.as_str(), key].concat(), stored(store, item))),
                 None => env.open(prefix),
             }
         }
@@ -71,7 +72,7 @@ impl Container {
             let unknown = || Variable::new(None, location.clone());
             let variable = match setting {
                 Setting::Text(text) => expand(text, &env, location),
-                Setting::Key(wanted) => match store(&wanted.from).map(|store| (store, store.items.get(&wanted.key))) {
+                Setting::Key(wanted) => match store(&wanted.from).map(|store| (store, store.items.get(&*wanted.key))) {
                     Some((store, Some(item))) => stored(store, item),
                     Some((store, None)) if wanted.is_optional && !store.is_secret() && !store.items.is_empty() => {
                         continue;

@@ -49,11 +49,11 @@ impl Store {
                     true => String::from_utf8(decode_secret(text)?).ok().map(SmolStr::from),
                     false => Some(text.into()),
                 });
-                items.insert(key, Item::new(object, entry, text, section == plain));
+                items.insert(key.to_owned(), Item::new(object, entry, text, section == plain));
             }
         }
         let labels = node.at(&["metadata", "labels"]).into_iter().flat_map(|labels| labels.entries());
-        let labels = labels.filter_map(|(key, entry)| Some((key, entry.node.text()?.into()))).collect();
+        let labels = labels.filter_map(|(key, entry)| Some((key.to_owned(), entry.node.text()?.into()))).collect();
         Some(Self { kind, name: object.name.into(), title: object.title(), labels, items })
     }
 
@@ -104,8 +104,8 @@ pub struct Stores {
 impl Stores {
     pub fn add(&mut self, object: &Object, store: Store) {
         let namesakes = self.named.entry((store.kind, store.name.clone())).or_insert_with(|| Map::with_capacity(1));
-        let files = namesakes.get_or_insert(object.namespace.unwrap_or_default(), || Map::with_capacity(1));
-        files.insert(object.source.name.clone(), self.all.len());
+        let files = namesakes.entry(object.namespace.unwrap_or_default().to_owned()).or_default();
+        files.insert(object.source.name.to_string(), self.all.len());
         self.all.push(store);
     }
 

@@ -176,9 +176,9 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
 }
 
 fn paths_by_key(items: &[Node]) -> Map<Vec<String>> {
-    let mut paths = Map::new();
+    let mut paths = Map::<Vec<String>>::new();
     for (key, path) in items.iter().filter_map(|item| text(item, &["key"]).zip(text(item, &["path"]))) {
-        paths.get_or_insert(&key, Vec::new).push(clean(&path));
+        paths.entry(key.into()).or_default().push(clean(&path));
     }
     paths
 }

@@ -10,7 +10,7 @@ pub use plan::{Entrypoint, Plan, Selector};
 
 use serde_json::Value;
 
-use crate::document::lists::{self, Editor};
+use crate::document::edit::lists::{self, Editor};
 use crate::document::{Document, Source, yaml};
 use pod::Pod;
 use record::Record;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::plan::{self, Plan, literal};
 use super::record::{Origins, Record, Wrapped};
 use super::{Remarks, Workload, installer, items, name_of, words};
-use crate::document::lists::{Addition, Editor};
+use crate::document::edit::lists::{Addition, Editor};
 use crate::text;
 
 const NAME: &str = "unwedge";

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{items, name_of};
-use crate::document::lists::{Origin, Removal};
+use crate::document::edit::lists::{Origin, Removal};
 use crate::text;
 
 pub const VARIABLE: &str = "UNWEDGE_INJECTION";

@@ -1,7 +1,8 @@
-//! Writes new values in the manner of the text around them.
+//! Writes new values in the style of the text around them.
 
 use serde_json::Value;
 
+use super::splice::{column, line_start, next_line};
 use super::syntax::{Kind, Syntax};
 
 /// The words that YAML 1.1 does not read as text.
@@ -10,40 +11,30 @@ const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false"
 #[derive(Clone, Copy)]
 pub struct Style<'a> {
     pub newline: &'a str,
-    /// How far a map stands to the right of its key.
+    /// How far a nested map is indented from its key.
     map_indent: usize,
-    /// How far a list's dashes do.
+    /// How far a list's dashes are indented from its key.
     pub dash_indent: usize,
-    /// One level of a flow collection that takes several lines.
+    /// The indentation of each level of a list or map in brackets that takes several lines.
     flow_indent: &'a str,
-    /// Text of several lines is written as a block scalar.
+    /// Whether text of several lines is written as a block scalar.
     pub has_block_scalars: bool,
 }
 
-pub fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind('\n').map_or(0, |end| end + 1)
-}
-
-pub fn next_line(text: &str, at: usize) -> usize {
-    text[at..].find('\n').map_or(text.len(), |end| at + end + 1)
-}
-
-pub fn column(text: &str, at: usize) -> usize {
-    at - line_start(text, at)
-}
-
-/// Where the line begins that has the dash of an item of a block list, and the dash's column.
+/// Finds the dash of an item of a block list. Returns the start of the dash's line, and its column.
 pub fn dash(text: &str, item: &Syntax) -> Option<(usize, usize)> {
     let mut end = item.start;
-    text[..item.start].rsplit('\n').find_map(|line| {
-        let start = end - line.len();
-        end = start.saturating_sub(1);
-        let rest = line.trim_start_matches(' ');
-        rest.starts_with('-').then_some((start, line.len() - rest.len()))
-    })
+    loop {
+        let start = line_start(text, end);
+        let rest = text[start..end].trim_start_matches(' ');
+        if rest.starts_with('-') {
+            return Some((start, end - start - rest.len()));
+        }
+        end = start.checked_sub(1)?;
+    }
 }
 
-/// How far the first block collection of its kind in `map` is from its key.
+/// How far the first block list (or, unless `of_list`, the first block map) in `map` is indented from its key.
 fn first_indent(text: &str, map: &Syntax, of_list: bool) -> Option<usize> {
     map.pairs().filter(|pair| pair.value.is_block()).find_map(|pair| {
         let first = pair.value.children.first()?;
@@ -68,7 +59,7 @@ impl<'a> Style<'a> {
         }
     }
 
-    /// Whole lines, with their dashes at `column`.
+    /// Writes whole lines, with their dashes at `column`.
     pub fn block_items(&self, items: &[Value], column: usize) -> String {
         let item = |item: &Value| match item {
             Value::Object(map) if !map.is_empty() => {
@@ -80,9 +71,10 @@ impl<'a> Style<'a> {
         items.iter().map(item).collect()
     }
 
-    /// Whole lines, with the key at `column`.
+    /// Writes whole lines, with the key at `column`.
     pub fn block_entry(&self, key: &str, value: &Value, column: usize) -> String {
-        let (newline, inner) = (self.newline, column + self.map_indent);
+        let newline = self.newline;
+        let inner = column + self.map_indent;
         let (head, body) = match value {
             Value::Array(items) if !items.is_empty() => {
                 (String::new(), self.block_items(items, column + self.dash_indent))
@@ -99,8 +91,8 @@ impl<'a> Style<'a> {
         format!("{:column$}{}:{head}{newline}{body}", "", scalar(key))
     }
 
-    /// JSON, which is flow style too. `gap` is the white space before it: with a line break in that,
-    /// the value takes lines of its own.
+    /// Writes JSON, which is also valid flow style. `gap` is the white space before the value. If that has
+    /// a line break, the value is spread over several lines too.
     pub fn flow(&self, value: &Value, gap: &str) -> String {
         let (inner, outer) = match gap.rfind('\n') {
             Some(end) => {
@@ -134,7 +126,7 @@ fn one_line(value: &Value) -> String {
     json(value, "", "", &one_line)
 }
 
-/// YAML readers refuse these, or take them for line breaks.
+/// YAML readers refuse these characters, or take them for line breaks.
 fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }

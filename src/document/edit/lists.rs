@@ -1,22 +1,16 @@
-//! Adds items to the lists of a YAML or JSON document and takes them out again, and leaves every
-//! other byte as it is. No text is returned unless it reads as exactly the intended tree.
-
-mod splice;
-mod style;
-mod syntax;
+//! The changes of `inject`: it adds items to the lists of a document, and takes them out again.
 
 use std::rc::Rc;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Document, Source, edit, yaml};
-use splice::Cuts;
-use style::Style;
-use syntax::{Kind, Syntax};
+use super::layout::Layout;
+use super::syntax::{self, Kind, Syntax};
+use crate::document::Document;
 
-/// What stood where a list is to be, if not a list with items. It is stored in users' manifests.
+/// What a key held before items were added to it, unless it held a list with items. This is serialised
+/// into users' manifests, so its names must not change.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
@@ -28,9 +22,9 @@ pub enum Origin {
     Alias(String),
 }
 
-/// New first items for some lists of one map.
+/// Items to put at the front of some lists of one map.
 pub struct Addition {
-    /// A JSON pointer.
+    /// The JSON pointer of the map.
     pub map: String,
     /// The key that new keys are put beside.
     pub neighbour: &'static str,
@@ -43,7 +37,7 @@ pub struct Removal {
     pub lists: Vec<(&'static str, Vec<usize>, Option<Origin>)>,
 }
 
-/// Changes are made in the order given, so those inside a list's items come before those to the list.
+/// Changes are made in the order given, so a change inside an item must come before a change to its list.
 pub struct Editor<'a> {
     pub tree: Value,
     text: &'a str,
@@ -54,11 +48,12 @@ pub struct Editor<'a> {
 
 impl<'a> Editor<'a> {
     pub fn new(document: &'a Document) -> Option<Self> {
-        let (text, tree) = (&document.sources[0].text, serde_json::to_value(document.root.as_ref()?).ok()?);
-        let lines = match text.ends_with('\n') {
-            true => text.clone(),
-            false => format!("{text}{}", if text.contains("\r\n") { "\r\n" } else { "\n" }),
-        };
+        let text = &document.sources[0].text;
+        let tree = serde_json::to_value(document.root.as_ref()?).ok()?;
+        let mut lines = text.clone();
+        if !text.ends_with('\n') {
+            lines += if text.contains("\r\n") { "\r\n" } else { "\n" };
+        }
         Some(Self { tree, text, syntax: syntax::parse(&lines)?, lines })
     }
 
@@ -87,80 +82,83 @@ impl<'a> Editor<'a> {
                 *list = [items, old].concat().into();
             }
         }
-        // A block scalar takes in the indented comments after it, and needs a final line break.
-        [true, false].into_iter().find_map(|has_block_scalars| {
-            let mut cuts = self.cuts();
-            cuts.style.has_block_scalars = has_block_scalars;
-            additions.iter().try_for_each(|addition| self.cut_addition(&mut cuts, addition))?;
-            self.verified(cuts, &intended, true)
-        })
+        let attempt = |has_block_scalars| {
+            let mut layout = Layout::new(&self.lines, &self.syntax);
+            layout.style.has_block_scalars = has_block_scalars;
+            for addition in additions {
+                self.cut_addition(&mut layout, addition)?;
+            }
+            layout.splice.verified(self.added_ending(), |reread| is_same(reread, &intended))
+        };
+        // A block scalar reads better, but it swallows indented comments after it and needs a final line break.
+        attempt(true).or_else(|| attempt(false))
     }
 
-    fn cut_addition(&self, cuts: &mut Cuts, addition: &Addition) -> Option<()> {
-        let (map, mut entries) = (self.syntax.at(&addition.map)?, Vec::new());
+    fn cut_addition(&self, layout: &mut Layout, addition: &Addition) -> Option<()> {
+        let map = self.syntax.at(&addition.map)?;
+        let mut entries = Vec::new();
         for (key, items) in &addition.lists {
-            // A list that is written elsewhere is copied here, so that its other users keep theirs.
+            // A list that is written elsewhere is copied here, so that its other users do not get the new items.
             let all = || [items, self.items(&addition.map, key)].concat();
             match (map.own(key), self.origin(&addition.map, key)) {
-                (Some(pair), None) => cuts.prepend(pair, items)?,
-                (Some(pair), Some(_)) => cuts.set(map, pair, &all()),
+                (Some(pair), None) => layout.prepend(pair, items)?,
+                (Some(pair), Some(_)) => layout.set(map, pair, &all()),
                 (None, _) => entries.push((*key, all().into())),
             }
         }
-        if entries.is_empty() { Some(()) } else { cuts.add_entries(map, addition.neighbour, &entries) }
+        if entries.is_empty() { Some(()) } else { layout.add_entries(map, addition.neighbour, &entries) }
     }
 
     pub fn remove(&self, removals: &[Removal]) -> Option<String> {
         let mut intended = self.tree.clone();
         for Removal { map, lists } in removals {
-            for (key, doomed, _) in lists {
+            for (key, indices, _) in lists {
                 let list = intended.pointer_mut(map)?.get_mut(key)?.as_array_mut()?;
-                doomed.iter().rev().for_each(|index| _ = list.remove(*index));
+                for index in indices.iter().rev() {
+                    list.remove(*index);
+                }
             }
         }
-        // Once another program has rewritten the text, what was written before may no longer fit.
-        [(true, true), (false, true), (false, false)].into_iter().find_map(|(as_written, keeps_ending)| {
-            let mut cuts = self.cuts();
-            removals.iter().try_for_each(|removal| self.cut_removal(&mut cuts, removal, as_written))?;
-            self.verified(cuts, &intended, keeps_ending)
-        })
+        let attempt = |as_written, added_ending| {
+            let mut layout = Layout::new(&self.lines, &self.syntax);
+            for removal in removals {
+                self.cut_removal(&mut layout, removal, as_written)?;
+            }
+            layout.splice.verified(added_ending, |reread| is_same(reread, &intended))
+        };
+        // The first attempt restores each origin as it was written. If another program has reformatted the
+        // text since, that may no longer fit, and the text may even need a final line break that it lacked.
+        let ending = self.added_ending();
+        attempt(true, ending).or_else(|| attempt(false, ending)).or_else(|| attempt(false, ""))
     }
 
-    fn cut_removal(&self, cuts: &mut Cuts, removal: &Removal, as_written: bool) -> Option<()> {
-        let (map, mut entries) = (self.syntax.at(&removal.map)?, Vec::new());
-        for (key, doomed, origin) in &removal.lists {
+    fn cut_removal(&self, layout: &mut Layout, removal: &Removal, as_written: bool) -> Option<()> {
+        let map = self.syntax.at(&removal.map)?;
+        let mut entries = Vec::new();
+        for (key, indices, origin) in &removal.lists {
             // A list that is written elsewhere changes when its anchor does.
             let Some(pair) = map.own(key).filter(|pair| matches!(pair.value.kind, Kind::List)) else { continue };
-            match (origin, doomed.len() == pair.value.children.len()) {
+            match (origin, indices.len() == pair.value.children.len()) {
                 (Some(Origin::Absent), true) => entries.push(pair),
                 (Some(Origin::Merged), _) if as_written => entries.push(pair),
                 (Some(Origin::Empty(old)), true) | (Some(Origin::Alias(old)), _) if as_written => {
-                    cuts.restore(pair, old);
+                    layout.restore(pair, old);
                 }
-                (_, true) => cuts.restore(pair, " []"),
-                (_, false) => cuts.remove_items(pair.value, |index| doomed.binary_search(&index).is_ok()),
+                (_, true) => layout.restore(pair, " []"),
+                (_, false) => layout.remove_items(pair.value, |index| indices.binary_search(&index).is_ok()),
             }
         }
-        cuts.remove_entries(map, &entries);
+        layout.remove_entries(map, &entries);
         Some(())
     }
 
-    fn cuts(&self) -> Cuts<'_> {
-        Cuts { text: &self.lines, style: Style::of(&self.lines, &self.syntax), made: Vec::new() }
-    }
-
-    fn verified(&self, cuts: Cuts, intended: &Value, keeps_ending: bool) -> Option<String> {
-        let mut new = edit::splice(&self.lines, cuts.made)?;
-        if keeps_ending {
-            new.truncate(new.strip_suffix(&self.lines[self.text.len()..])?.len());
-        }
-        let is_json = |text| serde_json::from_str::<IgnoredAny>(text).is_ok();
-        let reread = serde_json::to_value(yaml::parse(Source::new("", None, new.clone())).root?).ok()?;
-        (is_same(&reread, intended) && (!is_json(self.text) || is_json(&new))).then_some(new)
+    /// The line break that `lines` has and the original text lacks, if any.
+    fn added_ending(&self) -> &str {
+        &self.lines[self.text.len()..]
     }
 }
 
-/// A key that is missing, null or an empty list is all one to Kubernetes.
+/// Compares two trees as Kubernetes does, to which a missing key, a null and an empty list are the same.
 pub fn is_same(left: &Value, right: &Value) -> bool {
     let is_empty = |value: &Value| value.is_null() || value.as_array().is_some_and(Vec::is_empty);
     match (left, right) {

@@ -1,60 +1,58 @@
-//! The cuts in the text that add and remove entries and items. Each removal undoes its addition
-//! byte for byte.
+//! Decides where in the text the entries and items of `lists` are added and removed. Each removal undoes
+//! its addition byte for byte.
 
 use std::ops::Range;
 
 use serde_json::Value;
 
-use super::style::{Style, column, dash, line_start, next_line};
-use super::syntax::{Kind, MERGE, Pair, Syntax};
+use super::splice::{Splice, column, line_start, next_line, past_space};
+use super::style::{Style, dash};
+use super::syntax::{Kind, Pair, Syntax};
+use crate::document::yaml::MERGE_KEY;
 
-pub struct Cuts<'a> {
-    /// It ends with a line break.
-    pub text: &'a str,
+pub struct Layout<'a> {
+    /// The text must end with a line break.
+    text: &'a str,
     pub style: Style<'a>,
-    pub made: Vec<(Range<usize>, String)>,
+    pub splice: Splice<'a>,
 }
 
-impl<'a> Cuts<'a> {
-    fn insert(&mut self, at: usize, new: String) {
-        self.made.push((at..at, new));
+impl<'a> Layout<'a> {
+    pub fn new(text: &'a str, root: &Syntax) -> Self {
+        Self { text, style: Style::of(text, root), splice: Splice::new(text) }
     }
 
     fn space_before(&self, at: usize) -> &'a str {
         &self.text[self.text[..at].trim_ascii_end().len()..at]
     }
 
-    fn past_space(&self, at: usize) -> usize {
-        self.text.len() - self.text[at..].trim_ascii_start().len()
-    }
-
-    /// What follows a comma that we put before or after the child at `at`.
+    /// The white space to write after a new comma beside the child at `at`: a new line if that child starts one.
     fn gap(&self, at: usize) -> &'a str {
         Some(self.space_before(at)).filter(|space| space.contains('\n')).unwrap_or(" ")
     }
 
-    /// Before the first item of a list that has one.
+    /// Adds items at the front of a list that is not empty.
     pub fn prepend(&mut self, pair: Pair, items: &[Value]) -> Option<()> {
         if pair.value.is_flow {
-            let at = self.past_space(pair.value.start + 1);
+            let at = past_space(self.text, pair.value.start + 1);
             let gap = self.gap(at);
-            self.insert(at, items.iter().map(|item| format!("{},{gap}", self.style.flow(item, gap))).collect());
+            self.splice.insert(at, items.iter().map(|item| format!("{},{gap}", self.style.flow(item, gap))).collect());
         } else {
             let (_, column) = dash(self.text, pair.value.children.first()?)?;
-            self.insert(next_line(self.text, pair.key.end), self.style.block_items(items, column));
+            self.splice.insert(next_line(self.text, pair.key.end), self.style.block_items(items, column));
         }
         Some(())
     }
 
-    /// In the place of a null, an empty list or an alias.
+    /// Writes a list in the place of a null, an empty list or an alias.
     pub fn set(&mut self, map: &Syntax, pair: Pair, items: &[Value]) {
         let old = pair.value_range(self.text);
         if map.is_flow {
-            self.made.push((old, format!(" {}", self.style.flow(&items.into(), self.gap(pair.key.start)))));
+            self.splice.replace(old, format!(" {}", self.style.flow(&items.into(), self.gap(pair.key.start))));
         } else {
             let lines = self.style.block_items(items, column(self.text, pair.key.start) + self.style.dash_indent);
-            self.insert(next_line(self.text, old.end), lines);
-            self.made.push((old, String::new()));
+            self.splice.insert(next_line(self.text, old.end), lines);
+            self.splice.delete(old);
         }
     }
 
@@ -65,20 +63,20 @@ impl<'a> Cuts<'a> {
             self.remove_items(pair.value, |_| true);
             value.end = value.start;
         }
-        self.made.push((value, old.to_owned()));
+        self.splice.replace(value, old);
     }
 
-    /// Adds entries beside the key `neighbour`: after a scalar, and else before it.
+    /// Adds entries beside the key `neighbour`: before it if it holds a list, and otherwise after it.
     pub fn add_entries(&mut self, map: &Syntax, neighbour: &str, entries: &[(&str, Value)]) -> Option<()> {
         // Some readers let a merge key override what comes before it.
-        let merge = map.own(MERGE);
+        let merge = map.own(MERGE_KEY);
         let beside = [map.own(neighbour), merge].into_iter().flatten().max_by_key(|pair| pair.key.start);
         let beside = beside.or(map.pairs().next_back())?;
         let end = beside.value_range(self.text).end;
         if map.is_flow {
             let gap = self.gap(beside.key.start);
             let entry = |(key, value): &(&str, Value)| format!(",{gap}\"{key}\": {}", self.style.flow(value, gap));
-            self.insert(end, entries.iter().map(entry).collect());
+            self.splice.insert(end, entries.iter().map(entry).collect());
             return Some(());
         }
         let column = column(self.text, beside.key.start);
@@ -86,11 +84,11 @@ impl<'a> Cuts<'a> {
             && merge.is_none_or(|merge| merge.key.start < beside.key.start)
             && self.space_before(beside.key.start).contains('\n');
         let at = if goes_before { self.above_comments(beside.key.start) } else { next_line(self.text, end) };
-        self.insert(at, entries.iter().map(|(key, value)| self.style.block_entry(key, value, column)).collect());
+        self.splice.insert(at, entries.iter().map(|(key, value)| self.style.block_entry(key, value, column)).collect());
         Some(())
     }
 
-    /// The first of the comment lines that introduce a key.
+    /// The start of the comment lines directly above a key, or of the key's own line if there are none.
     fn above_comments(&self, key: usize) -> usize {
         let start = line_start(self.text, key);
         let lead = format!("{}#", &self.text[start..key]);
@@ -98,51 +96,53 @@ impl<'a> Cuts<'a> {
         start - above.take_while(|line| line.starts_with(&lead)).map(str::len).sum::<usize>()
     }
 
-    pub fn remove_items(&mut self, list: &Syntax, is_doomed: impl Fn(usize) -> bool) {
+    pub fn remove_items(&mut self, list: &Syntax, is_removed: impl Fn(usize) -> bool) {
         let items = list.children.iter().enumerate();
         if list.is_flow {
-            return self.remove_flow(items.map(|(index, item)| (item.start..item.end, is_doomed(index))));
+            return self.remove_flow(items.map(|(index, item)| (item.start..item.end, is_removed(index))));
         }
-        for (_, item) in items.filter(|(index, _)| is_doomed(*index)) {
-            let start = dash(self.text, item).map(|(line, _)| line);
-            self.made.extend(start.map(|start| (start..next_line(self.text, item.end), String::new())));
-        }
-    }
-
-    pub fn remove_entries(&mut self, map: &Syntax, doomed: &[Pair]) {
-        let text = self.text;
-        let entries = map.pairs().map(|pair| {
-            (pair.key.start..pair.value_range(text).end, doomed.iter().any(|one| one.key.start == pair.key.start))
-        });
-        if map.is_flow {
-            return self.remove_flow(entries);
-        }
-        // The first entry may share its line with a dash, which the next one then takes over.
-        let mut after_dash = None;
-        for (entry, _) in entries.filter(|(_, is_doomed)| *is_doomed) {
-            let (start, end) = (line_start(text, entry.start), next_line(text, entry.end));
-            if after_dash == Some(entry.start) || !text[start..entry.start].trim_ascii().is_empty() {
-                let next = text.len() - text[end..].trim_start_matches(' ').len();
-                self.made.push((entry.start..next, String::new()));
-                after_dash = Some(next);
-            } else {
-                self.made.push((start..end, String::new()));
+        for (_, item) in items.filter(|(index, _)| is_removed(*index)) {
+            if let Some((start, _)) = dash(self.text, item) {
+                self.splice.delete(start..next_line(self.text, item.end));
             }
         }
     }
 
-    /// Those at the front go with the comma after them, and the others with the one before.
+    pub fn remove_entries(&mut self, map: &Syntax, removed: &[Pair]) {
+        let text = self.text;
+        let entries = map.pairs().map(|pair| {
+            (pair.key.start..pair.value_range(text).end, removed.iter().any(|one| one.key.start == pair.key.start))
+        });
+        if map.is_flow {
+            return self.remove_flow(entries);
+        }
+        // The first entry may share its line with a dash, and then the next one moves up to that dash.
+        let mut after_dash = None;
+        for (entry, _) in entries.filter(|(_, is_removed)| *is_removed) {
+            let (start, end) = (line_start(text, entry.start), next_line(text, entry.end));
+            if after_dash == Some(entry.start) || !text[start..entry.start].trim_ascii().is_empty() {
+                let next = text.len() - text[end..].trim_start_matches(' ').len();
+                self.splice.delete(entry.start..next);
+                after_dash = Some(next);
+            } else {
+                self.splice.delete(start..end);
+            }
+        }
+    }
+
+    /// Children at the front are removed with the comma after them, and the others with the comma before them.
     fn remove_flow(&mut self, children: impl Iterator<Item = (Range<usize>, bool)>) {
         let mut last_end = None;
-        for (child, is_doomed) in children {
+        for (child, is_removed) in children {
             match last_end {
-                None if is_doomed => {
-                    let comma = self.past_space(child.end);
-                    let end = if self.text[comma..].starts_with(',') { self.past_space(comma + 1) } else { child.end };
-                    self.made.push((child.start..end, String::new()));
+                None if is_removed => {
+                    let comma = past_space(self.text, child.end);
+                    let end =
+                        if self.text[comma..].starts_with(',') { past_space(self.text, comma + 1) } else { child.end };
+                    self.splice.delete(child.start..end);
                     continue;
                 }
-                Some(start) if is_doomed => self.made.push((start..child.end, String::new())),
+                Some(start) if is_removed => self.splice.delete(start..child.end),
                 _ => {}
             }
             last_end = Some(child.end);
