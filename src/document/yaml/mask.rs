@@ -29,7 +29,8 @@ impl<'a> Masked<'a> {
         let mut replacements = Vec::new();
         let mut copied = 0;
         for (at, found) in original.match_indices([':', '!', '#', BOM]) {
-            let (before, end) = (&original[..at], at + found.len());
+            let before = &original[..at];
+            let end = at + found.len();
             let stand_in = match found {
                 ":" if ends_word_in_brackets(before, &original[end..]) => COLON,
                 "!" if tags.binary_search(&at).is_ok() => BANG,

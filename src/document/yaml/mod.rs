@@ -140,6 +140,9 @@ impl Builder {
         }
         let Built { node, bytes, height } = built;
         let Some(parent) = self.open.last_mut() else {
+            if self.root.is_some() {
+                self.problems.push(refusal::second_document(node.span));
+            }
             self.root = Some(node);
             return Ok(());
         };

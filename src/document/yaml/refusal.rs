@@ -73,6 +73,13 @@ pub fn unknown_anchor(alias: Span) -> Problem {
         .fix("define the anchor earlier in the same document, or put the value in quotes")
 }
 
+/// Like kubectl, `Stream` cuts a file only at a `---` that follows a line feed. Any other `---` leaves two
+/// documents in one text, of which one would go unchecked.
+pub fn second_document(root: Span) -> Problem {
+    Problem::new(Flaw::Syntax, root, "a second document begins here, but no line feed comes before its `---`")
+        .fix("save the file with LF or CRLF line endings")
+}
+
 fn invalid(at: usize, cause: &str) -> Problem {
     Problem::new(Flaw::Syntax, Span::new(at, at), format!("not valid YAML: {cause}"))
 }
