@@ -2,9 +2,11 @@
 
 use super::{Document, Entry, Flaw, Map, Node, Problem, Source, Span, Value};
 
-/// A map of strings. A bare `NAME`, which Docker fills in from its own environment, is null.
+/// Gives a map of strings. A bare `NAME`, which Docker fills in from its own environment, is null.
 pub fn parse(source: Source) -> Document {
-    let (text, mut map, mut problems) = (source.text.as_str(), Map::new(), Vec::new());
+    let text = source.text.as_str();
+    let mut map = Map::new();
+    let mut problems = Vec::new();
     let span_of = |part: &str| {
         let start = part.as_ptr().addr() - text.as_ptr().addr();
         Span::new(start, start + part.len())
@@ -17,8 +19,9 @@ pub fn parse(source: Source) -> Document {
         match assignment(line, &mut lines) {
             Ok((name, written, value)) => {
                 let entry = Entry { key: span_of(name), node: Node::new(value, span_of(written)) };
-                let first = map.insert(name.to_owned(), entry);
-                problems.extend(first.map(|first| Problem::duplicate(name, first.key, span_of(name))));
+                if let Some(first) = map.insert(name.to_owned(), entry) {
+                    problems.push(Problem::duplicate(name, first.key, span_of(name)));
+                }
             }
             Err(message) => problems.push(Problem::new(Flaw::Syntax, span_of(line), message)),
         }
@@ -26,7 +29,7 @@ pub fn parse(source: Source) -> Document {
     Document::new(source, Some(Node::new(Value::Map(map), Span::default())), problems)
 }
 
-/// The name, the value's first line as written, and the value.
+/// Returns the name, the value's first line as it is written, and the value.
 fn assignment<'a>(
     content: &'a str,
     more: &mut impl Iterator<Item = &'a str>,

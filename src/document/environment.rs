@@ -8,12 +8,12 @@ use super::{Document, Location, Lookup, Node};
 
 #[derive(Debug, Clone)]
 pub struct Variable {
-    /// None where it is set, but to something that cannot be known here.
+    /// None if the variable is set, but to something that cannot be known here.
     pub value: Option<String>,
     pub location: Location,
-    /// It comes from a Secret, so no rule can make it public.
+    /// The value comes from a Secret, so no rule can make it public.
     pub is_secret: bool,
-    /// Its manifest has `$$(NAME)`, so a `$(NAME)` in it is meant.
+    /// The manifest escapes a reference as `$$(NAME)`, so a `$(NAME)` in the value is intended.
     pub is_escaped: bool,
 }
 
@@ -26,12 +26,12 @@ impl Variable {
 #[derive(Debug, Default, Clone)]
 pub struct Environment {
     variables: IndexMap<String, Variable>,
-    /// Any name with one of these prefixes may be set by something that is out of sight.
+    /// Any name with one of these prefixes may be set by a source that cannot be read here.
     open_prefixes: Vec<String>,
 }
 
 impl Environment {
-    /// From `NAME=value` entries. As with getenv, the first of two with one name counts.
+    /// Reads `NAME=value` entries. As with getenv, the first counts if a name is given twice.
     pub fn from_entries(entries: &[&CStr]) -> Self {
         let mut env = Self::default();
         for entry in entries {
@@ -43,7 +43,7 @@ impl Environment {
         env
     }
 
-    /// From a .env file. A name with no value takes the one that it has in `outer`.
+    /// Reads a .env file. A name with no value takes the one that it has in `outer`.
     pub fn from_dotenv(document: &Document, outer: &Self) -> Self {
         let mut env = Self::default();
         for (name, entry) in document.root.iter().flat_map(Node::entries) {
@@ -59,10 +59,11 @@ impl Environment {
         self.variables.insert(name, variable);
     }
 
-    /// From here on, any name with this prefix may have any value.
+    /// Records that an unreadable source may set any name with this prefix, overriding what is known so far.
     pub fn open(&mut self, prefix: &str) {
-        let covered = self.variables.iter_mut().filter(|(name, _)| name.starts_with(prefix));
-        covered.for_each(|(_, variable)| variable.value = None);
+        for (_, variable) in self.variables.iter_mut().filter(|(name, _)| name.starts_with(prefix)) {
+            variable.value = None;
+        }
         self.open_prefixes.push(prefix.to_owned());
     }
 

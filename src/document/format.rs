@@ -1,4 +1,4 @@
-//! The formats that we read, and the file names that surely mean one.
+//! The formats that we read, and the file names that identify a format beyond doubt.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

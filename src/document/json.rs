@@ -50,7 +50,8 @@ impl<'a> Iterator for Tokens<'a> {
         while let Some(b' ' | b'\t' | b'\r' | b'\n' | b',' | b':') = bytes.get(self.at) {
             self.at += 1;
         }
-        let (start, rest) = (self.at, &bytes[self.at..]);
+        let start = self.at;
+        let rest = &bytes[start..];
         let length = match rest.first()? {
             b'"' => string_length(rest),
             b'{' | b'}' | b'[' | b']' => Some(1),

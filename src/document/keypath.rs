@@ -52,7 +52,8 @@ impl TryFrom<String> for KeyPath {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        let (mut steps, mut rest) = (Vec::new(), written.strip_prefix('$').unwrap_or(&written));
+        let mut steps = Vec::new();
+        let mut rest = written.strip_prefix('$').unwrap_or(&written);
         while !rest.is_empty() {
             let wrong = || format!("{} is not a key path such as a.b, a[*].b or a.'b.c'", text::quote(&written));
             let (step, after) = step(rest.strip_prefix('.').unwrap_or(rest)).ok_or_else(wrong)?;
@@ -116,8 +117,7 @@ impl<'a> Place<'a> {
 
     pub fn item(&self, index: usize) -> Option<Self> {
         let node = self.node.items().get(index)?;
-        let mut path = String::with_capacity(self.path.len() + "[99]".len());
-        path.push_str(&self.path);
+        let mut path = self.path.clone();
         push_index(&mut path, index);
         Some(Self { path, node, key: None, parent: Some(self.node) })
     }
@@ -128,7 +128,7 @@ impl<'a> Place<'a> {
         (0..self.node.items().len()).filter_map(|index| self.item(index)).chain(values)
     }
 
-    /// Where to point when it is the entry that matters, and not its value.
+    /// The span for a finding about the entry as a whole: its key, or the node itself if it has no key.
     pub fn head(&self) -> Span {
         self.key.unwrap_or(self.node.span)
     }
@@ -137,7 +137,7 @@ impl<'a> Place<'a> {
 /// Where one branch of a path ends.
 pub enum Reach<'a> {
     Whole(Place<'a>),
-    /// It stops at this node. `rest` is the keys that were left, unless they have a wildcard.
+    /// The path cannot be followed past `at`. `rest` has the remaining keys, or is None if one is a wildcard.
     Short {
         at: Place<'a>,
         rest: Option<Vec<String>>,
@@ -151,7 +151,7 @@ impl KeyPath {
         reached
     }
 
-    /// All but its last step, and that step.
+    /// Splits the path into all but its last step, and that step.
     pub fn split_last(&self) -> (Self, Self) {
         let (most, last) = self.steps.split_at(self.steps.len().saturating_sub(1));
         [most, last].map(|steps| Self { written: String::new(), steps: steps.to_vec() }).into()
@@ -165,13 +165,23 @@ impl KeyPath {
 }
 
 impl Step {
-    fn names(&self, key: &str, ignores_case: bool) -> bool {
+    fn matches(&self, key: &str, ignores_case: bool) -> bool {
         match self {
             Self::Key(own) => own == key || ignores_case && own.eq_ignore_ascii_case(key),
             Self::Glob(pattern) => pattern.matches(key),
             Self::Each => true,
             Self::Index(_) | Self::Below => false,
         }
+    }
+}
+
+/// The steps that remain after `key`, if it matches. Properties files, and many YAML ones, write several
+/// steps as one dotted key.
+fn steps_after_key<'s>(steps: &'s [Step], key: &str, ignores_case: bool) -> Option<&'s [Step]> {
+    let parts = key.split('.');
+    match steps.split_at_checked(parts.clone().count()) {
+        Some((own, rest)) if own.iter().zip(parts).all(|(step, part)| step.matches(part, ignores_case)) => Some(rest),
+        _ => steps.first()?.matches(key, ignores_case).then(|| &steps[1..]),
     }
 }
 
@@ -183,7 +193,10 @@ fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut V
             let mut here = Vec::new();
             follow(rest, at.clone(), ignores_case, &mut here);
             reached.extend(here.into_iter().filter(|reach| matches!(reach, Reach::Whole(_))));
-            return at.children().for_each(|child| follow(steps, child, ignores_case, reached));
+            for child in at.children() {
+                follow(steps, child, ignores_case, reached);
+            }
+            return;
         }
         (Step::Each, Value::List(_)) => next.extend(at.children().map(|child| (rest, child))),
         (Step::Index(index), _) => next.extend(at.item(*index).map(|item| (rest, item))),
@@ -192,17 +205,8 @@ fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut V
         }
         _ => {
             for (key, _) in at.node.entries() {
-                // Properties files, and many YAML ones, write several steps as one dotted key.
-                let mut left = steps.iter();
-                let is_dotted =
-                    || key.split('.').all(|part| left.next().is_some_and(|own| own.names(part, ignores_case)));
-                let is_named = first.names(key, ignores_case);
-                let left = if key.bytes().any(|byte| byte == b'.') && { is_dotted }() {
-                    Some(left.as_slice())
-                } else {
-                    is_named.then_some(rest)
-                };
-                next.extend(left.and_then(|left| Some((left, at.get(key)?))));
+                let Some(left) = steps_after_key(steps, key, ignores_case) else { continue };
+                next.extend(at.get(key).map(|child| (left, child)));
             }
         }
     }
@@ -214,19 +218,18 @@ fn follow<'a>(steps: &[Step], at: Place<'a>, ignores_case: bool, reached: &mut V
     if next.is_empty() {
         return reached.push(Reach::Short { at, rest: steps.iter().map(literal).collect() });
     }
-    if next.len() == 1
-        && let Some((left, place)) = next.pop()
-    {
-        return follow(left, place, ignores_case, reached);
-    }
+    let is_ambiguous = next.len() > 1;
     let mut found = Vec::new();
-    next.into_iter().for_each(|(left, place)| follow(left, place, ignores_case, &mut found));
-    // Of several spellings of one key, such as `a.b` and `a: {b}`, one that is whole will do.
-    if matches!(first, Step::Key(_)) && steps.iter().all(|step| matches!(step, Step::Key(_) | Step::Index(_))) {
-        match found.iter().any(|reach| matches!(reach, Reach::Whole(_))) {
-            true => found.retain(|reach| matches!(reach, Reach::Whole(_))),
-            false => found.truncate(1),
-        }
+    for (left, place) in next {
+        follow(left, place, ignores_case, &mut found);
+    }
+    // A key may be spelled in several ways, such as `a.b` and `a: {b}`. It is missing only if all of them fail.
+    if is_ambiguous
+        && matches!(first, Step::Key(_))
+        && steps.iter().all(|step| matches!(step, Step::Key(_) | Step::Index(_)))
+    {
+        let is_whole = |reach: &Reach| matches!(reach, Reach::Whole(_));
+        if found.iter().any(is_whole) { found.retain(is_whole) } else { found.truncate(1) }
     }
     reached.append(&mut found);
 }

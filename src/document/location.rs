@@ -7,8 +7,8 @@ use super::{Source, Span};
 use crate::text;
 
 const MASK: &str = "***";
-/// How much of a line is looked at on either side, so that a minified file costs no more.
-const REACH: usize = 200;
+/// Only this much of a line is read on either side of a place, so that a minified file is not slow.
+const CONTEXT_BYTES: usize = 200;
 const MAX_FOCUS_BYTES: usize = 100;
 
 #[derive(Debug, Default, Clone, PartialEq, Serialize)]
@@ -23,7 +23,8 @@ pub struct Location {
     pub is_public: bool,
 }
 
-/// One line, masked on either side of its focus. Every variable of a manifest has one, so it is small.
+/// One line, masked on either side of its focus. Every variable of a manifest has an excerpt, so the
+/// type is kept small.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Excerpt {
     /// How many spaces come before `text`.
@@ -37,15 +38,15 @@ impl Location {
         Self { file: Some(name.into()), ..Self::default() }
     }
 
-    /// The start of `span`. `key` is shown where it shares the line, and all else is masked.
+    /// Locates the start of `span`. `key` is shown if it is on the same line, and the rest of the line is masked.
     pub fn new(source: &Source, span: Span, key: Option<Span>) -> Self {
         let text = source.text.as_str();
         let start = text.floor_char_boundary(span.start as usize);
         let (line, whole) = source.line_at(start);
         let start = start.min(whole.end);
-        let first = text.floor_char_boundary(start.saturating_sub(REACH)).max(whole.start);
-        let end = text.floor_char_boundary((span.end as usize).min(start + REACH)).clamp(start, whole.end);
-        let last = text.floor_char_boundary(end + REACH).min(whole.end);
+        let first = text.floor_char_boundary(start.saturating_sub(CONTEXT_BYTES)).max(whole.start);
+        let end = text.floor_char_boundary((span.end as usize).min(start + CONTEXT_BYTES)).clamp(start, whole.end);
+        let last = text.floor_char_boundary(end + CONTEXT_BYTES).min(whole.end);
 
         let named = key.filter(|key| key.source == span.source && key.start as usize >= first && key.end <= span.start);
         let parts = named.and_then(|key| {
@@ -94,7 +95,8 @@ impl Location {
 fn mask(part: &str, shown: &mut String) {
     let is_frame = |c: char| c.is_whitespace() || matches!(c, '-' | ':' | '=' | '{' | '}' | '[' | ']' | ',');
     let inner = part.trim_start_matches(is_frame);
-    let (lead, tail) = (&part[..part.len() - inner.len()], &inner[inner.trim_end_matches(is_frame).len()..]);
+    let lead = &part[..part.len() - inner.len()];
+    let tail = &inner[inner.trim_end_matches(is_frame).len()..];
     shown.push_str(lead);
     if !inner.is_empty() {
         shown.extend([MASK, tail]);

@@ -1,4 +1,4 @@
-//! Reading the files that users give us, each format into one tree with source spans.
+//! Reads the files that users give us. Every format becomes the same kind of tree, with source spans.
 
 pub mod dotenv;
 pub mod edit;
@@ -33,7 +33,7 @@ pub use stream::Stream;
 pub use tree::{Entry, Map, Node, Span, Value};
 pub use write::{replace_entry, replace_file};
 
-/// Of one document. A YAML stream may hold any number of them.
+/// The size limit of one document. A YAML stream may hold any number of documents.
 pub const MAX_BYTES: u64 = 64 << 20;
 pub const MAX_DEPTH: usize = 200;
 /// The bytes that aliases, substitutions and includes may add to one document.
@@ -41,12 +41,12 @@ pub const MAX_EXPANSION: usize = 64 << 20;
 
 #[derive(Debug)]
 pub struct Document {
-    /// Its own text, and then what it includes.
+    /// The document's own text comes first, and then the files that it includes.
     pub sources: Vec<Source>,
-    /// None where it could not be read.
+    /// None if the document could not be read.
     pub root: Option<Node>,
     pub problems: Vec<Problem>,
-    /// It includes something that is out of reach here, so a key that seems absent may not be.
+    /// The document includes something that cannot be read here, so a key that seems absent may not be.
     pub is_partial: bool,
 }
 
@@ -68,8 +68,8 @@ pub enum Lookup<'a> {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub variable: &'a dyn Fn(&str) -> Lookup<'a>,
-    /// False for a document inside a manifest: its neighbours are not on this machine.
+    /// False for a document inside a manifest, because the files that it includes are not on this machine.
     pub reads_files: bool,
-    /// False where the program never resolves substitutions. Each is then an unknown value.
+    /// False if the program never resolves substitutions. Each substitution is then an unknown value.
     pub resolves: bool,
 }

@@ -3,13 +3,9 @@
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use x509_cert::Certificate;
-use x509_cert::attr::AttributeTypeAndValue;
-use x509_cert::der::oid::ObjectIdentifier;
-use x509_cert::der::oid::db::rfc4519::{C, CN, DC, L, O, OU, ST};
 use x509_cert::der::{Any, Decode};
 use x509_cert::ext::pkix::SubjectAltName;
 use x509_cert::ext::pkix::name::GeneralName;
-use x509_cert::name::Name;
 
 use super::{Document, Entry, Flaw, Node, Problem, Source, Span, Value};
 
@@ -24,7 +20,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 pub struct Block<'a> {
     pub label: &'a str,
-    /// Of its BEGIN line.
+    /// The span of its BEGIN line.
     pub span: Span,
     pub der: Vec<u8>,
 }
@@ -34,7 +30,8 @@ impl Block<'_> {
         self.label == "CERTIFICATE"
     }
 
-    /// None also for one that bends RFC 5280 in a way that most programs put up with.
+    /// Returns None for any other kind of block. It does so too for a certificate that departs from RFC 5280,
+    /// which is not reported, since most programs accept those.
     pub fn certificate(&self) -> Option<Certificate> {
         self.is_certificate().then(|| Certificate::from_der(&self.der).ok()).flatten()
     }
@@ -48,12 +45,13 @@ pub fn parse(source: Source) -> Document {
 
 /// The blocks that can be read, and what is wrong with the others.
 pub fn blocks(text: &str) -> (Vec<Block<'_>>, Vec<Problem>) {
-    let (mut blocks, mut problems) = (Vec::new(), Vec::new());
+    let mut blocks = Vec::new();
+    let mut problems = Vec::new();
     let mut lines = lines(text).peekable();
     while let Some((start, line)) = lines.next() {
         let Some(rest) = line.strip_prefix(BEGIN) else { continue };
         let Some(label) = rest.strip_suffix(DASHES).filter(|label| is_label(label)) else {
-            problems.push(flattened(line, Span::new(start, start + BEGIN.trim_end().len())));
+            problems.push(bad_begin_line(line, Span::new(start, start + BEGIN.trim_end().len())));
             continue;
         };
         let body = std::iter::from_fn(|| lines.next_if(|(_, line)| !line.starts_with(DASHES)));
@@ -95,32 +93,32 @@ fn block<'a>(label: &'a str, span: Span, body: &str, end: Option<&str>) -> Resul
     // OpenPGP's armour ends in a checksum.
     let decoded = if label.starts_with("PGP ") { Ok(Vec::new()) } else { BASE64.decode(body) };
     let block = Block { label, span, der: decoded.map_err(|_| problem("is not valid base64"))? };
-    // A certificate is its content, an algorithm and a signature.
+    // A certificate has three parts: its content, an algorithm and a signature.
     if block.is_certificate() && !Vec::<Any>::from_der(&block.der).is_ok_and(|parts| parts.len() == 3) {
         return Err(problem("does not hold a readable certificate").fix("copy the whole block again"));
     }
     Ok(block)
 }
 
-fn flattened(text: &str, span: Span) -> Problem {
-    match text.contains(r"\n") {
-        true => Problem::new(Flaw::Syntax, span, r"it has the two characters \n in place of line breaks")
-            .fix("write real line breaks; in YAML, use a | block"),
-        false => Problem::new(Flaw::Syntax, span, "a BEGIN line is damaged, or does not stand on a line of its own")
-            .fix("keep the line breaks; in YAML, use a | block and not >"),
+fn bad_begin_line(text: &str, span: Span) -> Problem {
+    if text.contains(r"\n") {
+        return Problem::new(Flaw::Syntax, span, r"it has the two characters \n in place of line breaks")
+            .fix("write real line breaks; in YAML, use a | block");
     }
+    Problem::new(Flaw::Syntax, span, "a BEGIN line is damaged, or does not stand on a line of its own")
+        .fix("keep the line breaks; in YAML, use a | block and not >")
 }
 
 fn no_block(text: &str) -> Problem {
     if let Some(start) = text.find(BEGIN) {
-        return flattened(text, Span::new(start, start + BEGIN.trim_end().len()));
+        return bad_begin_line(text, Span::new(start, start + BEGIN.trim_end().len()));
     }
     let decoded = BASE64.decode(text.trim_start_matches('\u{feff}').split_whitespace().collect::<String>());
-    match decoded.is_ok_and(|inner| memchr::memmem::find(&inner, BEGIN.as_bytes()).is_some()) {
-        true => Problem::new(Flaw::Syntax, Span::default(), "it is PEM that was base64-encoded once more")
-            .fix("decode it once; a Secret's stringData takes plain text"),
-        false => Problem::new(Flaw::Syntax, Span::default(), "it has no PEM block: no line starts with -----BEGIN"),
+    if decoded.is_ok_and(|inner| memchr::memmem::find(&inner, BEGIN.as_bytes()).is_some()) {
+        return Problem::new(Flaw::Syntax, Span::default(), "it is PEM that was base64-encoded once more")
+            .fix("decode it once; a Secret's stringData takes plain text");
     }
+    Problem::new(Flaw::Syntax, Span::default(), "it has no PEM block: no line starts with -----BEGIN")
 }
 
 fn node(block: &Block) -> Node {
@@ -134,8 +132,8 @@ fn node(block: &Block) -> Node {
             _ => None,
         });
         fields.extend([
-            ("subject", Value::String(distinguished(content.subject()))),
-            ("issuer", Value::String(distinguished(content.issuer()))),
+            ("subject", Value::String(content.subject().to_string())),
+            ("issuer", Value::String(content.issuer().to_string())),
             ("not_before", Value::String(content.validity().not_before.to_date_time().to_string())),
             ("not_after", Value::String(content.validity().not_after.to_date_time().to_string())),
             ("dns_names", Value::List(names.collect())),
@@ -145,30 +143,9 @@ fn node(block: &Block) -> Node {
     at(Value::Map(entries.collect()))
 }
 
-/// As RFC 4514 writes it. The crate's own way would bring along its database of every known OID.
-fn distinguished(name: &Name) -> String {
-    const KEYS: [(ObjectIdentifier, &str); 7] =
-        [(CN, "CN"), (O, "O"), (OU, "OU"), (L, "L"), (ST, "ST"), (C, "C"), (DC, "DC")];
-    let attribute = |attribute: &AttributeTypeAndValue| {
-        let key = KEYS.iter().find(|(oid, _)| *oid == attribute.oid);
-        let key = key.map_or_else(|| attribute.oid.to_string(), |(_, key)| (*key).to_owned());
-        let value = String::from_utf8_lossy(attribute.value.value());
-        format!("{key}={}", value.replace('\\', "\\\\").replace(',', "\\,").replace('+', "\\+"))
-    };
-    let mut parts: Vec<_> = name.iter_rdn().map(|part| Vec::from_iter(part.iter().map(attribute)).join("+")).collect();
-    parts.reverse();
-    parts.join(",")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_name_reads_as_it_was_written() {
-        let written = r"CN=web\, west,OU=ops,O=Example,C=DE";
-        assert_eq!(distinguished(&written.parse().unwrap()), written);
-    }
 
     const CERTIFICATE: &str = include_str!("../../tests/cases/field/a18-tls.crt");
 

@@ -6,24 +6,24 @@ use super::{MAX_DEPTH, Span};
 pub enum Flaw {
     /// The program that reads the file fails on it.
     Syntax,
-    /// A key that is given again. The span is the first one's.
+    /// A key that is given again. The span is that of its first use.
     Duplicate(Span),
     /// A substitution that nothing here defines.
     Unresolved,
-    /// It is read without complaint, but hardly as it was meant.
+    /// The program reads it without complaint, but probably not as the writer meant.
     Surprise,
-    /// Past one of our limits, so not checked.
+    /// The document is past one of our limits, so it is not checked.
     Limit,
 }
 
-/// Its words name keys and punctuation, and never a value, which may be a secret.
+/// A message or a fix may quote keys and punctuation. It never quotes a value, which may be a secret.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Problem {
     pub flaw: Flaw,
     /// Where a person should look.
     pub span: Span,
-    /// The path of the key at fault, and its span. Set only for text that is surely a key, since it
-    /// is printed.
+    /// The path of the key at fault, and its span. The path is printed, so this is set only for
+    /// text that is certainly a key.
     pub key: Option<(String, Span)>,
     pub message: String,
     pub fix: Option<String>,

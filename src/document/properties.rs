@@ -43,7 +43,7 @@ impl Reader<'_> {
         self.at = self.text.len() - self.rest().trim_start_matches(skipped).len();
     }
 
-    /// Steps over blank lines and comments. False at the end of the text.
+    /// Steps over blank lines and comments. Returns false at the end of the text.
     fn find_entry(&mut self) -> bool {
         loop {
             self.skip(|c| BLANKS.contains(&c) || LINE_ENDS.contains(&c));
@@ -78,7 +78,9 @@ impl Reader<'_> {
     }
 
     fn take_if(&mut self, wanted: impl Fn(char) -> bool) -> Option<char> {
-        self.peek().filter(|&c| wanted(c)).inspect(|c| self.at += c.len_utf8())
+        let next = self.peek().filter(|&c| wanted(c))?;
+        self.at += next.len_utf8();
+        Some(next)
     }
 
     fn entry(&mut self) -> Result<(String, Entry), Box<Problem>> {
@@ -90,11 +92,12 @@ impl Reader<'_> {
         Ok((name, Entry { key, node: Node::new(Value::String(text), span) }))
     }
 
-    /// Fails with the span of a malformed escape.
+    /// Reads the characters that pass `belongs`, and decodes escapes. The error is the span of a malformed one.
     fn string(&mut self, belongs: impl Fn(char) -> bool) -> Result<(String, Span), Span> {
         let start = self.at;
         self.skip(|c| !matches!(c, '\\' | '\n' | '\r') && belongs(c));
-        let (literal, mut end) = (&self.text[start..self.at], self.at);
+        let mut end = self.at;
+        let literal = &self.text[start..end];
         if !self.rest().starts_with('\\') {
             return Ok((literal.to_owned(), Span::new(start, end)));
         }
@@ -121,8 +124,12 @@ impl Reader<'_> {
             'r' => '\r',
             'f' => '\x0c',
             'u' => {
-                let unit = (0..4).try_fold(0, |unit, _| Some(unit * 16 + self.take_if(|_| true)?.to_digit(16)?));
-                units.push(unit.ok_or(span)? as u16);
+                let mut unit = 0;
+                for _ in 0..4 {
+                    let digit = self.take_if(|_| true).and_then(|c| c.to_digit(16)).ok_or(span)?;
+                    unit = unit * 16 + digit as u16;
+                }
+                units.push(unit);
                 return Ok(());
             }
             other => other,

@@ -1,22 +1,23 @@
-//! From a path to text, within the limit on size.
+//! Reads a file as text, within a limit on its size.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-/// A UTF-8 file of at most `limit` bytes, less its byte order mark. It may be a pipe.
+/// Reads a UTF-8 file of at most `limit` bytes, and drops its byte order mark. The file may be a pipe.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     read_all(File::open(path)?, limit)
 }
 
-/// The same for a file that a policy or another file names, where nobody would feed a pipe.
+/// Like `read_text`, for a file that a policy or another file names. It refuses a pipe, because nobody
+/// would write to it and the read would wait forever.
 pub fn read_regular(path: &Path, limit: u64) -> io::Result<String> {
     read_all(open_regular(path)?, limit)
 }
 
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    // Asked before opening, since opening a device may have effects.
+    // The type is checked before the file is opened, since opening a device may have effects.
     match path.metadata()?.file_type() {
         kind if kind.is_file() => OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path),
         kind if kind.is_dir() => Err(io::Error::other("it is a directory")),
@@ -26,7 +27,8 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 
 pub fn read_all(reader: impl Read, limit: u64) -> io::Result<String> {
     let mut bytes = Vec::new();
-    if reader.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+    reader.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
         return Err(too_large(limit));
     }
     decode(bytes, 0)

@@ -8,12 +8,12 @@ use smol_str::SmolStr;
 
 #[derive(Debug, Default)]
 pub struct Source {
-    /// As the user would name it.
+    /// The name by which the user knows the file.
     pub name: SmolStr,
-    /// Where it is on this machine, if it is a file. Includes are looked for beside it.
+    /// The path on this machine, if the text is from a file. Included files are looked for beside it.
     pub path: Option<PathBuf>,
     pub text: String,
-    /// How many lines of its file come before it, for one document of a stream.
+    /// For one document of a stream, the number of lines in the file before it.
     pub lines_before: usize,
     /// A byte order mark came before the text.
     pub has_bom: bool,
@@ -25,7 +25,7 @@ impl Source {
         Self { name: name.into(), path, text, ..Self::default() }
     }
 
-    /// The number of the line that holds `offset`, from 1, and its bytes less the line ending.
+    /// Finds the line that holds `offset`. Returns its number, counted from 1, and its range without the line ending.
     pub fn line_at(&self, offset: usize) -> (usize, Range<usize>) {
         let bytes = self.text.as_bytes();
         let ends = self.line_ends.get_or_init(|| memchr::memchr_iter(b'\n', bytes).map(|at| at as u32).collect());

@@ -1,4 +1,4 @@
-//! Cuts a file into the sources of its documents, so that memory follows the largest of them.
+//! Cuts a file into the sources of its documents, so that memory use depends only on the largest one.
 
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
@@ -24,19 +24,28 @@ impl<R: BufRead> Stream<R> {
         Self { reader: Some(reader), name: name.to_owned(), path, is_yaml, opening: Vec::new(), lines: 0 }
     }
 
-    /// Reads to the next marker, and puts the reader back if there is more.
+    fn read_source(&mut self, reader: R) -> io::Result<Source> {
+        let bytes = self.cut(reader)?;
+        let has_bom = bytes.starts_with(BOM);
+        let mut source = Source::new(&self.name, self.path.clone(), read::decode(bytes, self.lines)?);
+        source.has_bom = has_bom;
+        source.lines_before = self.lines;
+        self.lines += memchr::memchr_iter(b'\n', source.text.as_bytes()).count();
+        Ok(source)
+    }
+
+    /// Reads up to the next `---` or `...` line. The reader is put back if the file goes on after that line.
     fn cut(&mut self, mut reader: R) -> io::Result<Vec<u8>> {
         let mut bytes = std::mem::take(&mut self.opening);
         let mut has_begun = !bytes.is_empty();
         loop {
-            // An error shows again in the read below, but a terminal's end of input would not.
+            // Lines that cannot be a marker are copied in bulk. An error can be ignored here, since the read
+            // below meets it again. The end of input cannot, since a terminal reports that only once.
             if has_begun && let Ok(buffered) = reader.fill_buf() {
                 if buffered.is_empty() {
                     return Ok(bytes);
                 }
                 let length = unmarked_lines(buffered);
-                // With room for the marker that most likely follows.
-                bytes.reserve(length + b"---\r\n".len());
                 bytes.extend_from_slice(&buffered[..length]);
                 reader.consume(length);
             }
@@ -81,14 +90,11 @@ impl<R: BufRead> Iterator for Stream<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let reader = self.reader.take()?;
-        Some(self.cut(reader).and_then(|bytes| {
-            let (lines_before, has_bom) = (self.lines, bytes.starts_with(BOM));
-            self.lines += memchr::memchr_iter(b'\n', &bytes).count();
-            let text = read::decode(bytes, lines_before).inspect_err(|_| self.reader = None)?;
-            let mut source = Source::new(&self.name, self.path.clone(), text);
-            (source.lines_before, source.has_bom) = (lines_before, has_bom);
-            Ok(source)
-        }))
+        let source = self.read_source(reader);
+        if source.is_err() {
+            self.reader = None;
+        }
+        Some(source)
     }
 }
 

@@ -210,12 +210,12 @@ fn write_yaml(rng: &mut Rng, tree: &Json, indent: usize, is_item: bool) -> Strin
 }
 
 /// Picks some nulls, and returns the tree without them.
-fn doom(rng: &mut Rng, place: &Place, edits: &mut Vec<Edit>) -> Json {
+fn pick_nulls(rng: &mut Rng, place: &Place, edits: &mut Vec<Edit>) -> Json {
     let mut kept = Vec::new();
     for child in place.children() {
         match child.node.is_null() && rng.bool() {
             true => edits.push(Edit::RemoveNull(child.head())),
-            false => kept.push((child.path.rsplit('.').next().unwrap().to_owned(), doom(rng, &child, edits))),
+            false => kept.push((child.path.rsplit('.').next().unwrap().to_owned(), pick_nulls(rng, &child, edits))),
         }
     }
     match place.node.value {
@@ -233,7 +233,7 @@ fn removing_nulls_changes_no_other_node_and_keeps_every_comment() {
         let text = format!("root:{}end: 1\n", write_yaml(rng, &tree, 2, false));
         let text = if rng.bool() { text.replace('\n', "\r\n") } else { text };
         let (document, mut edits) = (read(Format::Yaml, &text).remove(0), Vec::new());
-        let intended = doom(rng, &Place::new("", document.root.as_ref().unwrap()), &mut edits);
+        let intended = pick_nulls(rng, &Place::new("", document.root.as_ref().unwrap()), &mut edits);
         let (new, applied) = edit::apply(&document, &edits.iter().collect::<Vec<_>>());
         assert_eq!((applied.len(), value(Format::Yaml, &new)), (edits.len(), intended), "seed {seed}:\n{text}");
         assert_eq!(new.matches("# note").count(), text.matches("# note").count(), "seed {seed}");

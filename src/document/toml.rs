@@ -1,4 +1,4 @@
-//! TOML.
+//! Reads TOML, with the spans that the toml crate gives.
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -15,8 +15,10 @@ pub fn parse(source: Source) -> Document {
 
 fn refusal(error: &toml::de::Error, text: &str) -> Problem {
     let range = error.span().unwrap_or_default();
-    let (span, message) = (Span::new(range.start, range.end), error.message().trim());
+    let span = Span::new(range.start, range.end);
+    let message = error.message().trim();
     let problem = Problem::new(Flaw::Syntax, span, format!("not valid TOML: {message}"));
+    // The crate tells its errors apart only by their text.
     match text.get(range) {
         Some(key) if message == "duplicate key" => problem.about(key, span),
         _ if message.contains("recurs") => Problem::new(Flaw::Limit, span, "it is nested past the limit"),

@@ -9,14 +9,14 @@ pub type Map<V = Entry> = IndexMap<String, V>;
 /// A range of bytes in one of a document's sources.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span {
-    /// An index into the document's sources: 0, unless it lies in an included file.
+    /// An index into the document's sources. It is 0 unless the span lies in an included file.
     pub source: u32,
     pub start: u32,
     pub end: u32,
 }
 
 impl Span {
-    /// In the document's own file. The limit on its size keeps offsets within 32 bits.
+    /// Makes a span in the document's own file. The limit on that file's size keeps offsets within 32 bits.
     pub fn new(start: usize, end: usize) -> Self {
         Self { source: 0, start: start as u32, end: end as u32 }
     }
@@ -41,7 +41,7 @@ pub enum Value {
     String(String),
     List(Vec<Node>),
     Map(Map),
-    /// Only the running program can tell: a substitution that is unresolved here, or a custom tag.
+    /// A value that only the running program knows: a substitution that is unresolved here, or a custom tag.
     Unknown,
 }
 
@@ -84,7 +84,7 @@ impl Node {
         self.at(keys)?.as_str()
     }
 
-    /// Nothing, unless it is a list.
+    /// The items of a list. Any other node has none.
     pub fn items(&self) -> &[Self] {
         if let Value::List(items) = &self.value { items } else { &[] }
     }
@@ -93,12 +93,12 @@ impl Node {
         self.at(keys).map_or(&[], Self::items)
     }
 
-    /// Nothing, unless it is a map.
+    /// The entries of a map. Any other node has none.
     pub fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.as_map().into_iter().flatten().map(|(key, entry)| (key.as_str(), entry))
     }
 
-    /// Whether any string in it passes `test`.
+    /// Whether any string in this node, at any depth, passes `test`.
     pub fn has_string(&self, test: fn(&str) -> bool) -> bool {
         match &self.value {
             Value::String(text) => test(text),
@@ -119,7 +119,7 @@ impl Node {
         }
     }
 
-    /// "a string", "a list".
+    /// The type of the value as a message names it, such as "a string".
     pub fn kind(&self) -> &'static str {
         match self.value {
             Value::Null => "null",

@@ -12,19 +12,26 @@ pub fn replace_file(path: &Path, content: &[u8], mode: Option<u32>) -> io::Resul
     replace_entry(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), content, mode)
 }
 
-/// The same, but a symbolic link is itself replaced.
+/// Like `replace_file`, but a symbolic link is itself replaced.
 pub fn replace_entry(path: &Path, mut content: impl Read, mode: Option<u32>) -> io::Result<()> {
     let old = path.metadata().ok();
-    // Every container has the same pids, so the time tells two writers apart.
+    // Every container has the same pids, so the time is needed to give two writers different names.
     let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
     let draft = path.with_file_name(format!(".unwedge-{}-{nanos}", std::process::id()));
     let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
     let mut finish = || {
         io::copy(&mut content, &mut file)?;
-        let _ = old.as_ref().map(|old| fchown(&file, Some(old.uid()), Some(old.gid())));
+        if let Some(old) = &old {
+            // Only a privileged user may give a file away, and the new content matters more than the owner.
+            _ = fchown(&file, Some(old.uid()), Some(old.gid()));
+        }
         file.set_permissions(Permissions::from_mode(mode.or(old.as_ref().map(MetadataExt::mode)).unwrap_or(0o644)))?;
         file.sync_all()?;
         fs::rename(&draft, path)
     };
-    finish().inspect_err(|_| _ = fs::remove_file(&draft))
+    let result = finish();
+    if result.is_err() {
+        _ = fs::remove_file(&draft);
+    }
+    result
 }

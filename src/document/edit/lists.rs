@@ -33,7 +33,7 @@ pub struct Addition {
 
 pub struct Removal {
     pub map: String,
-    /// The key of each list, the items to remove, and what it was before they were added.
+    /// For each list: its key, the indices of the items to remove, and what it was before they were added.
     pub lists: Vec<(&'static str, Vec<usize>, Option<Origin>)>,
 }
 

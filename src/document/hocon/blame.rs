@@ -1,4 +1,4 @@
-//! Working out what the writer of a broken document meant, and saying so without quoting any of it.
+//! Works out what the writer of a broken document meant, and says so without quoting any value.
 
 use super::expr::{Expr, Form, Substitution};
 use super::keys::Keys;
@@ -7,7 +7,7 @@ use super::syntax;
 use crate::document::{Flaw, Problem, Span};
 use crate::text::some_of;
 
-/// A token that cannot be part of a value.
+/// Explains a token that cannot be part of a value.
 pub fn stray(token: &Token) -> Box<Problem> {
     match token.kind {
         Kind::Malformed(&(message, fix)) => syntax(token.span, message, fix),
@@ -35,7 +35,7 @@ pub fn after_value(lexer: Lexer) -> Box<Problem> {
     problem
 }
 
-/// What stands where a key should start.
+/// Explains a token that stands where a key should start.
 pub fn no_key(token: &Token) -> Box<Problem> {
     let (message, fix) = match token.kind {
         Kind::Mark('{') => ("has a `{` where a key should be", "add the key; if this is a template, render it first"),
@@ -49,7 +49,7 @@ pub fn no_key(token: &Token) -> Box<Problem> {
     syntax(token.span, message, fix)
 }
 
-/// Text that was read as a key, and the token after it, which is no `=`, `:` or `{`.
+/// Explains a key that is followed by `next`, and not by `=`, `:` or `{`.
 pub fn no_mark(key: Span, next: &Token) -> Box<Problem> {
     match next.kind {
         Kind::Reserved(mark) => reserved_in_key(next.span, mark),
@@ -63,7 +63,7 @@ fn reserved_in_key(span: Span, mark: char) -> Box<Problem> {
     syntax(span, format!("has a `{mark}` outside quotes, where a key should be"), fix)
 }
 
-/// `found` stands where the path or the `}` should.
+/// Explains a substitution in which `found` stands where the path or the `}` should.
 pub fn bad_substitution(open: Span, found: &Token) -> Box<Problem> {
     let (message, fix) = match found.kind {
         Kind::Mark('}') => ("has an empty substitution", "name a key or a variable in it"),
@@ -78,7 +78,7 @@ pub fn bad_substitution(open: Span, found: &Token) -> Box<Problem> {
     syntax(open, message, fix)
 }
 
-/// If a field starts here: the mark after its key, and whether the two touch.
+/// If a field starts here, returns the mark after its key, and whether the mark touches the key.
 pub fn field_mark(mut lexer: Lexer) -> Option<(Token, bool)> {
     let mut last = Some(lexer.next()).filter(Token::is_text)?;
     loop {
@@ -120,7 +120,8 @@ pub fn list_is_closed(mut lexer: Lexer) -> bool {
             Kind::Mark('[') => depth += 1,
             Kind::Mark(']') if depth == 0 => return true,
             Kind::Mark(']') => depth -= 1,
-            // The rest of its line would be read inside out, or taken for a comment.
+            // After a broken quote, or the colon of a URL, the lexer would take a `]` on this line for part of a
+            // string or a comment.
             Kind::Malformed(_) | Kind::Mark(':') if depth == 0 && closes_on_line(lexer.rest()) => return true,
             _ => {}
         }
@@ -158,7 +159,7 @@ pub fn undefined(span: Span, substitution: &Substitution, keys: &Keys) -> Proble
     *keys.about(Box::new(problem), substitution.owner.as_deref())
 }
 
-/// Reported at whichever of its substitutions is written first.
+/// Explains a cycle, at whichever of its substitutions is written first.
 pub fn cycle(members: &[&Expr], keys: &Keys) -> Box<Problem> {
     let mut members: Vec<(Span, &Substitution)> = members
         .iter()
@@ -171,7 +172,7 @@ pub fn cycle(members: &[&Expr], keys: &Keys) -> Box<Problem> {
     keys.about(syntax(span, message, "replace a substitution in this cycle with a value"), owner)
 }
 
-/// The specification allows this, but the library throws `BugOrBroken` on it.
+/// The specification allows what this message describes, but the library throws `BugOrBroken` on it.
 pub fn redefined_in_piece(span: Span) -> Box<Problem> {
     syntax(
         span,

@@ -16,7 +16,7 @@ pub struct Expr {
 }
 
 pub enum Form {
-    /// As it is spelled, since a number keeps its spelling inside a longer string.
+    /// The text is kept as it is spelled, since a number keeps its spelling inside a longer string.
     Scalar(String, Style),
     List(Vec<Expr>),
     Object(Box<Object>),
@@ -38,13 +38,13 @@ pub enum Style {
 #[derive(Default)]
 pub struct Object {
     pub fields: IndexMap<Key, Field>,
-    /// It replaced something that is no object, so nothing earlier shows through it.
+    /// The object replaced a value that is not an object, so no earlier definition is merged into it.
     pub is_sealed: bool,
 }
 
 pub struct Field {
     pub key: Span,
-    /// Its place among all fields, which the tree keeps.
+    /// Its position among all the fields that were read. The tree lists fields in this order.
     pub order: u32,
     pub expr: Expr,
 }
@@ -54,7 +54,7 @@ pub struct Substitution {
     /// How many of those keys lead to the place where its file is included.
     pub prefix: usize,
     pub is_optional: bool,
-    /// It asks for an earlier value of the field that it defines.
+    /// The substitution asks for an earlier value of the field that it defines.
     pub looks_back: bool,
     pub owner: Option<Rc<Owner>>,
 }
@@ -69,9 +69,9 @@ impl Object {
         }
     }
 
-    /// Where optional substitutions form a cycle, the result depends on which field comes first, and
-    /// the library goes by its hash table. A large object goes as written, which keeps a long chain
-    /// of substitutions from recursing.
+    /// If optional substitutions form a cycle, the result depends on which field is resolved first, so this
+    /// follows the order of the library's hash table. A large object is resolved in written order instead,
+    /// which keeps a long chain of substitutions from recursing.
     pub fn in_resolving_order(&self, keys: &Keys) -> Vec<(Key, &Field)> {
         let mut fields: Vec<_> = self.fields.iter().map(|(&key, field)| (key, field)).collect();
         if let Some(buckets) = [16, 32, 64].into_iter().find(|buckets| fields.len() <= buckets * 3 / 4) {
@@ -115,7 +115,7 @@ impl Expr {
         }
     }
 
-    /// A field in here that is given more than once, and at least once by a substitution.
+    /// Finds a field inside this expression that is given more than once, and at least once by a substitution.
     pub fn deferred_redefinition(&self) -> Option<Span> {
         match &self.form {
             Form::Layers(layers) if layers.iter().any(Self::is_deferred) => Some(self.span),
@@ -150,7 +150,7 @@ impl Expr {
         if let Form::Layers(layers) = self.form { layers } else { vec![self] }
     }
 
-    /// Joins the piece that is written next. Neither is deferred.
+    /// Joins the piece that is written next. Neither piece may be deferred.
     pub fn join(&mut self, mut next: Self, keys: &Keys) -> Fallible<()> {
         let span = Span { end: next.span.end, ..self.span };
         let clash = (self.kind(), next.kind());

@@ -16,7 +16,7 @@ struct Previous {
 }
 
 impl Parser<'_> {
-    /// `open` is its `{`, which a whole document may do without.
+    /// Reads an object. `open` is its `{`, which the outermost object may leave out.
     pub fn object(&mut self, open: Option<Span>) -> Fallible<Expr> {
         let span = open.unwrap_or(self.lexer.span_from(0));
         self.descend(1, span)?;
@@ -39,8 +39,10 @@ impl Parser<'_> {
     }
 
     fn closes(&mut self, open: Option<Span>) -> Fallible<bool> {
-        let (at, is_over) = (self.lexer.at, self.lexer.rest().is_empty());
-        match (open, self.lexer.eat("}")) {
+        let at = self.lexer.at;
+        let is_over = self.lexer.rest().is_empty();
+        let has_brace = self.lexer.eat("}");
+        match (open, has_brace) {
             (None, true) => {
                 Err(syntax(self.lexer.span_from(at), "has a `}` that closes nothing", "remove it, or add its `{`"))
             }
@@ -71,15 +73,18 @@ impl Parser<'_> {
     }
 
     fn field(&mut self, object: &mut Object, previous: Option<&Previous>) -> Fallible<Previous> {
-        let (owner, mark) = self.key(previous)?;
+        let (owner, (sign, mark)) = self.key(previous)?;
         let outer = self.owner.replace(owner.clone());
         self.descend(owner.keys.len() - 1, owner.span)?;
         let order = self.loader.count(owner.keys.len(), owner.span)?;
-        let expr = match mark {
-            ('{', open) => self.object(Some(open)),
-            (_, mark) if self.is_empty(owner.span, mark) => Ok(Expr { form: Form::List(Vec::new()), span: mark }),
-            ('+', mark) => self.append(&owner, mark),
-            _ => self.value(),
+        let expr = if sign == '{' {
+            self.object(Some(mark))
+        } else if !self.find_value(owner.span, mark) {
+            Ok(Expr { form: Form::List(Vec::new()), span: mark })
+        } else if sign == '+' {
+            self.append(&owner, mark)
+        } else {
+            self.value()
         }?;
         let value = expr.span;
         self.define(object, &owner, order, expr)?;
@@ -96,7 +101,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// A key, and the mark that follows it.
+    /// Reads a key, and the mark that follows it.
     fn key(&mut self, previous: Option<&Previous>) -> Fallible<(Rc<Owner>, (char, Span))> {
         let start = self.lexer.at;
         let first = self.lexer.peek();
@@ -118,7 +123,7 @@ impl Parser<'_> {
         Ok((Rc::new(Owner { parent: self.owner.clone(), keys, span, stand_in }), (sign, mark.span)))
     }
 
-    /// What lies between a value that ends unquoted and `start`.
+    /// The text between the previous value and `start`, unless that value ends with a quote or a bracket.
     fn gap(&self, previous: &Previous, start: usize) -> Option<&str> {
         let (before, gap) = self.lexer.text[..start].split_at(previous.value.end as usize);
         (!before.ends_with(['"', '}', ']'])).then_some(gap)
@@ -138,8 +143,9 @@ impl Parser<'_> {
         self.loader.keys.about(problem, Some(&previous.owner))
     }
 
-    /// Steps to the value. Where there is none, says so and leaves the next field to be read as one.
-    fn is_empty(&mut self, key: Span, mark: Span) -> bool {
+    /// Steps to the value of a field. If there is none, it reports that and returns false, and what follows is
+    /// read as the next field.
+    fn find_value(&mut self, key: Span, mark: Span) -> bool {
         let line_ended = self.lexer.skip_lines();
         let span = Span { end: mark.end, ..key };
         let fix = r#"give it a value (`""` for an empty one), or remove the line"#;
@@ -152,7 +158,7 @@ impl Parser<'_> {
             if line_ended && blame::is_include(self.lexer) {
                 self.surprise(span, "has no value, so the `include` after it is read as its value", fix);
             }
-            return false;
+            return true;
         };
         self.lexer.at = mark.end as usize;
         let comment = self.lexer.rest().trim_start_matches(' ').strip_prefix('#');
@@ -162,7 +168,7 @@ impl Parser<'_> {
         };
         let problem = self.fault(span, message, fix);
         self.loader.problems.push(*problem);
-        true
+        false
     }
 
     /// `a += b` stands for `a = ${?a} [b]`.

@@ -19,13 +19,13 @@ use crate::text::reason;
 /// The library's own limit.
 const MAX_INCLUDE_DEPTH: usize = 50;
 const MAX_INCLUDES: usize = 1000;
-/// Of keys and values together. It bounds memory, which the limit on bytes alone does not.
+/// The limit on keys and values together. It bounds memory, which the limit on bytes alone does not.
 const MAX_VALUES: usize = 4_000_000;
 
-/// In the order in which they are merged when a name has no extension.
+/// A name with no extension includes the file with each of these, merged in this order.
 const EXTENSIONS: [(&str, Syntax); 3] =
     [(".properties", Syntax::Properties), (".json", Syntax::Json), (".conf", Syntax::Hocon)];
-/// Those that a JVM knows. With any other, a name is no URL.
+/// The URL schemes that a JVM knows. A name with any other scheme is a file name.
 const SCHEMES: [&str; 8] = ["file", "http", "https", "ftp", "jar", "jrt", "jmod", "mailto"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ pub struct Place {
 #[derive(Default)]
 pub struct Loader {
     pub sources: Vec<Source>,
-    /// Those after which reading went on.
+    /// The problems that did not stop the reading.
     pub problems: Vec<Problem>,
     pub keys: Keys,
     pub is_partial: bool,
@@ -54,7 +54,7 @@ pub struct Loader {
     /// The files being read, outermost first.
     open: Vec<Option<PathBuf>>,
     included_bytes: usize,
-    /// The failure on its way up is a required file that is missing.
+    /// The error that is being returned is that a required file is missing.
     lacks_file: bool,
 }
 
@@ -85,7 +85,7 @@ impl Loader {
         Self { reads_files, ..Self::default() }
     }
 
-    /// Returns how many there have been.
+    /// Counts keys and values against the limit, and returns the total so far.
     pub fn count(&mut self, values: usize, span: Span) -> Fallible<u32> {
         self.values += values;
         if self.values > MAX_VALUES {
@@ -121,7 +121,7 @@ impl Loader {
         let mut fields = Vec::new();
         for (name, entry) in document.root.iter().flat_map(Node::entries) {
             let key = here(entry.key);
-            let path: Vec<_> = name.split('.').take(MAX_DEPTH + 1).map(|name| self.keys.add(name.to_owned())).collect();
+            let path = self.keys.add_path(name.split('.').take(MAX_DEPTH + 1).map(str::to_owned));
             if depth + path.len() > MAX_DEPTH {
                 return Err(too_deep(key));
             }
@@ -129,7 +129,7 @@ impl Loader {
             let order = self.count(path.len() + 1, key)?;
             fields.push((path, Field { key, order, expr: Expr { form, span: here(entry.node.span) } }));
         }
-        // Of `a` and `a.b`, only the second counts. Sorting puts them next to each other.
+        // If both `a` and `a.b` are given, only `a.b` counts. Sorting puts them next to each other.
         fields.sort_by(|a, b| a.0.cmp(&b.0));
         let mut fields = fields.into_iter().peekable();
         let mut object = Object::default();
@@ -141,7 +141,7 @@ impl Loader {
         Ok(Expr::object(object, here(Span::new(0, lexer.text.len()))))
     }
 
-    /// None where the file is not there to be read.
+    /// Returns None if the file is missing or cannot be opened.
     fn open(&mut self, file: Candidate, span: Span) -> Fallible<Option<Source>> {
         let text = match read_regular(&file.path, MAX_BYTES) {
             Ok(text) => text,
@@ -170,7 +170,7 @@ impl Loader {
     }
 }
 
-/// The library would read it, but we will not: too large, not UTF-8, a FIFO or a device.
+/// Whether we refuse a file that the library would read: it is too large, not UTF-8, a FIFO or a device.
 fn is_refusal(error: &io::Error, path: &Path) -> bool {
     error.raw_os_error().is_none() && path.exists() && !path.is_dir()
 }
@@ -207,15 +207,15 @@ impl Parser<'_> {
             match (self.loader.load(source, syntax, place), &mut found) {
                 (Ok(expr), Some(found)) => found.redefine(expr),
                 (Ok(expr), None) => found = Some(expr),
-                // The library mistakes the failure of a required include in there for this file's absence.
-                (Err(_), _) if is_guessing && mem::take(&mut self.loader.lacks_file) => {}
+                // If a file that this one requires is missing, the library takes this file to be missing.
+                (Err(_), _) if is_guessing && self.loader.lacks_file => self.loader.lacks_file = false,
                 (Err(problem), _) => return Err(problem),
             }
         }
-        self.take_in(object, found, &include)
+        self.merge_included(object, found, &include)
     }
 
-    fn take_in(&mut self, object: &mut Object, found: Option<Expr>, include: &Include) -> Fallible<()> {
+    fn merge_included(&mut self, object: &mut Object, found: Option<Expr>, include: &Include) -> Fallible<()> {
         match found {
             Some(expr) if self.in_list && expr.has_substitutions() => {
                 let message = "includes a file with substitutions inside a list, where they cannot work";
@@ -236,15 +236,18 @@ impl Parser<'_> {
     fn statement(&mut self) -> Fallible<Include> {
         let keyword = self.lexer.next().span;
         let is_required = self.word("required(");
-        let targets = [("file(", Target::File), ("url(", Target::Url), ("classpath(", Target::Classpath)];
-        let target = targets.into_iter().find(|(word, _)| self.word(word)).map_or(Target::Plain, |(_, target)| target);
+        let target = self.target();
         let token = self.lexer.next();
         let parentheses = usize::from(is_required) + usize::from(target != Target::Plain);
         match token.kind {
-            Kind::Quoted(name) if (0..parentheses).all(|_| self.word(")")) => {
+            Kind::Quoted(name) => {
+                for _ in 0..parentheses {
+                    if !self.word(")") {
+                        return Err(self.fault(keyword, "has an include with a `(` that is not closed", "add the `)`"));
+                    }
+                }
                 Ok(Include { target, name, is_required, span: self.lexer.span_from(keyword.start as usize) })
             }
-            Kind::Quoted(_) => Err(self.fault(keyword, "has an include with a `(` that is not closed", "add the `)`")),
             Kind::Malformed(_) => Err(self.owned(blame::stray(&token))),
             _ => Err(self.fault(
                 keyword,
@@ -254,12 +257,21 @@ impl Parser<'_> {
         }
     }
 
+    fn target(&mut self) -> Target {
+        for (word, target) in [("file(", Target::File), ("url(", Target::Url), ("classpath(", Target::Classpath)] {
+            if self.word(word) {
+                return target;
+            }
+        }
+        Target::Plain
+    }
+
     fn word(&mut self, word: &str) -> bool {
         self.lexer.skip_lines();
         self.lexer.eat(word)
     }
 
-    /// None where it names something other than a local file.
+    /// The files that an include may mean, or None if it names something other than a local file.
     fn candidates(&self, include: &Include) -> Fallible<Option<Vec<Candidate>>> {
         let name = include.name.as_str();
         let url = name.trim().split_once(':').map(|(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
@@ -298,7 +310,7 @@ fn beside(path: &Path, name: &str) -> PathBuf {
     path.parent().unwrap_or(path).join(name)
 }
 
-/// From what follows `file:`. None where it names another host.
+/// The path in what follows `file:` in a URL, or None if the URL names another host.
 fn local_path(url: &str) -> Option<String> {
     let path = match url.strip_prefix("//") {
         Some(rest) => Some(rest.strip_prefix("localhost").unwrap_or(rest)).filter(|path| path.starts_with('/'))?,

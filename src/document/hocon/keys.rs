@@ -1,4 +1,4 @@
-//! Keys as numbers, and the paths by which a problem names them.
+//! Gives each key name a number, and spells the paths by which a problem names a key.
 
 use std::rc::Rc;
 
@@ -17,7 +17,8 @@ pub struct Owner {
     pub parent: Option<Rc<Owner>>,
     pub keys: Vec<Key>,
     pub span: Span,
-    /// Set where this key may be the tail of an earlier field's value, and so must not be printed.
+    /// The field to name in a problem instead of this one. It is set if this key may really be the tail of
+    /// that earlier field's value, which must not be printed.
     pub stand_in: Option<Rc<Owner>>,
 }
 
@@ -30,12 +31,20 @@ impl Owner {
 }
 
 impl Keys {
-    pub fn add(&mut self, name: String) -> Key {
+    pub fn add_path(&mut self, names: impl IntoIterator<Item = String>) -> Vec<Key> {
+        let mut path = Vec::new();
+        for name in names {
+            path.push(self.add(name));
+        }
+        path
+    }
+
+    fn add(&mut self, name: String) -> Key {
         let hash = name.encode_utf16().fold(0u32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
         self.0.insert_full(name, hash ^ (hash >> 16)).0 as Key
     }
 
-    /// What `java.util.HashMap` files it under.
+    /// The hash that `java.util.HashMap` uses for the key.
     pub fn java_hash(&self, key: Key) -> u32 {
         self.0[key as usize]
     }

@@ -1,4 +1,4 @@
-//! From text to tokens, one at a time, so that the parser can look ahead by copying the lexer.
+//! Cuts text into tokens, one at a time, so that the parser can look ahead by copying the lexer.
 
 use crate::document::Span;
 
@@ -11,14 +11,14 @@ pub enum Kind {
     /// A number, a boolean or null.
     Literal,
     Quoted(String),
-    /// The `${` that opens one.
+    /// The `${` that opens a substitution.
     Substitution,
     /// One of `{ } [ ] , : =`, or `+` for `+=`.
     Mark(char),
     Newline,
     End,
     Reserved(char),
-    /// A quoted string that is wrong: what is wrong, and the fix.
+    /// A malformed quoted string, with the message and the fix.
     Malformed(&'static (&'static str, &'static str)),
 }
 
@@ -41,7 +41,7 @@ pub struct Lexer<'a> {
     pub at: usize,
 }
 
-/// Java's idea of it, with the no-break spaces and the byte order mark.
+/// White space as Java defines it, and also the no-break spaces and the byte order mark.
 pub fn is_space(c: char) -> bool {
     matches!(c, '\x1c'..='\x1f' | '\u{feff}') || (c.is_whitespace() && c != '\u{85}')
 }
@@ -77,7 +77,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    /// Steps over spaces, comments and line ends. True if a line ended.
+    /// Steps over spaces, comments and line ends. Returns whether a line ended.
     pub fn skip_lines(&mut self) -> bool {
         let mut ended = false;
         loop {
@@ -107,13 +107,17 @@ impl<'a> Lexer<'a> {
         } else if first != '\n' && !RESERVED.contains(first) {
             return self.word();
         }
+        if self.eat(r#"""""#) {
+            return self.triple_quoted();
+        } else if self.eat("${") {
+            return Kind::Substitution;
+        } else if self.eat("+=") {
+            return Kind::Mark('+');
+        }
         self.at += 1;
         match first {
             '\n' => Kind::Newline,
-            '"' if self.eat("\"\"") => self.triple_quoted(),
             '"' => self.quoted(),
-            '$' if self.eat("{") => Kind::Substitution,
-            '+' if self.eat("=") => Kind::Mark('+'),
             '{' | '}' | '[' | ']' | ',' | ':' | '=' => Kind::Mark(first),
             _ => Kind::Reserved(first),
         }

@@ -41,7 +41,7 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
     }
 
     /// Adds the definitions at `path` inside `within`, resolving only what is on the way there.
-    /// True if nothing earlier than `within` can show through it.
+    /// Returns whether `within` hides all earlier definitions.
     fn find(&mut self, within: Found<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> Result<bool, Stop> {
         let expr = match within {
             Found::Ready(value) => return Ok(self.find_in_value(value, path, found)),
@@ -78,7 +78,8 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
             Form::Layers(layers) => return self.find_in_layers(expr, &layers[..count], path, found),
             Form::Substitution(substitution) => return self.find_through(expr, substitution, path, found),
         };
-        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
+        let Some(value) = value else { return Ok(false) };
+        Ok(self.find_in_value(value, path, found))
     }
 
     fn find_in_layers(
@@ -90,8 +91,8 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
     ) -> Result<bool, Stop> {
         let before = found.len();
         for (index, layer) in layers.iter().enumerate().rev() {
-            let sight = if layer.is_deferred() { index } else { layers.len() };
-            if self.looking_back(expr, sight, |this| this.find(Found::Written(layer), path, found))? {
+            let visible = if layer.is_deferred() { index } else { layers.len() };
+            if self.looking_back(expr, visible, |this| this.find(Found::Written(layer), path, found))? {
                 if matches!(layer.form, Form::Scalar(..) | Form::List(_))
                     && is_overlooked(&layers[index + 1..], path[0])
                     && self.any_pending(&layers[index + 1..], path)?
@@ -104,11 +105,12 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
         Ok(false)
     }
 
-    /// Whether a substitution is left in sight once those on the way to `path` are resolved.
+    /// Whether a substitution is still visible once those on the way to `path` are resolved.
     fn any_pending(&mut self, layers: &[Expr], path: &[Key]) -> Result<bool, Stop> {
         let mut waiting: Vec<_> = layers.iter().map(|layer| (layer, path)).collect();
         while let Some((expr, path)) = waiting.pop() {
-            let (count, before) = (self.visible(expr), waiting.len());
+            let count = self.visible(expr);
+            let before = waiting.len();
             match &expr.form {
                 Form::Scalar(..) => {}
                 Form::List(items) => waiting.extend(items.iter().map(|item| (item, &[][..]))),
@@ -136,22 +138,32 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
     ) -> Result<bool, Stop> {
         self.activate(expr)?;
         let before = found.len();
-        let outcome = self.targets(substitution, expr.span).and_then(|targets| {
-            let is_defined = !targets.is_empty();
-            for target in targets {
-                if self.find(target, path, found)? {
-                    return Ok(Some(true));
-                }
-            }
-            Ok(is_defined.then_some(false))
-        });
+        let outcome = self.find_in_targets(substitution, expr.span, path, found);
         if let Ok(Some(hides)) = outcome {
             self.active.pop();
             return Ok(hides);
         }
         found.truncate(before);
         let value = self.conclude(expr, substitution, outcome.map(|_| None))?;
-        Ok(value.is_some_and(|value| self.find_in_value(value, path, found)))
+        let Some(value) = value else { return Ok(false) };
+        Ok(self.find_in_value(value, path, found))
+    }
+
+    /// Like `find`, in each definition that a substitution names. Returns None if it names none.
+    fn find_in_targets(
+        &mut self,
+        substitution: &Substitution,
+        span: Span,
+        path: &[Key],
+        found: &mut Vec<Found<'a>>,
+    ) -> Result<Option<bool>, Stop> {
+        let targets = self.targets(substitution, span)?;
+        for &target in &targets {
+            if self.find(target, path, found)? {
+                return Ok(Some(true));
+            }
+        }
+        Ok((!targets.is_empty()).then_some(false))
     }
 
     fn find_in_value(&self, mut value: Resolved<'a>, path: &[Key], found: &mut Vec<Found<'a>>) -> bool {

@@ -1,4 +1,4 @@
-//! HOCON, as Lightbend Config 1.4.3 reads it. Text becomes an expression (`lexer`, `parser`,
+//! HOCON, as Lightbend Config 1.4.3 ("the library") reads it. Text becomes an expression (`lexer`, `parser`,
 //! `includes`), which is resolved (`resolve`, `lookup`) and written out as a tree (`output`).
 
 mod blame;
@@ -19,14 +19,20 @@ use super::{Context, Document, Flaw, MAX_BYTES, MAX_DEPTH, Node, Problem, Source
 use includes::{Loader, Place, Syntax};
 use resolve::Resolver;
 
-/// Boxed to keep the frames of the recursive functions small.
+/// The problem is boxed to keep the frames of the recursive functions small.
 type Fallible<T> = Result<T, Box<Problem>>;
 
 pub fn parse(source: Source, context: &Context) -> Document {
     let mut loader = Loader::new(context.reads_files);
     let root = read(&mut loader, source, context);
     let Loader { sources, mut problems, is_partial, .. } = loader;
-    let root = root.map_err(|problem| problems.push(*problem)).ok().flatten();
+    let root = match root {
+        Ok(root) => root,
+        Err(problem) => {
+            problems.push(*problem);
+            None
+        }
+    };
     problems.sort_by_key(|problem| match problem.flaw {
         Flaw::Unresolved => (1, problem.span),
         Flaw::Surprise => (2, problem.span),

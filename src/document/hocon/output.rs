@@ -1,4 +1,4 @@
-//! From resolved values to the tree, where what they share is written out, within the limits.
+//! Turns resolved values into the tree. The parts that they share are copied, within the limit on expansion.
 
 use super::expr::Style;
 use super::values::{Resolved, Rope, Shape, Store, Strand, Trie};

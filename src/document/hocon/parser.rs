@@ -1,4 +1,4 @@
-//! From tokens to an expression: values, lists, paths and substitutions. Objects are in `fields`.
+//! Turns tokens into an expression: values, lists, paths and substitutions. Objects are in `fields`.
 
 use std::rc::Rc;
 
@@ -19,7 +19,7 @@ pub struct Parser<'a> {
     /// How many objects and lists are open.
     pub depth: usize,
     pub in_list: bool,
-    /// The first `{` that was closed by a `}` indented for an outer one.
+    /// The first `{` whose `}` is indented less than it is. If a `}` turns out to be missing, this is the likely place.
     pub misclosed: Option<(Span, Option<Rc<Owner>>)>,
 }
 
@@ -71,7 +71,7 @@ impl<'a> Parser<'a> {
         if self.depth > MAX_DEPTH { Err(too_deep(span)) } else { Ok(()) }
     }
 
-    /// All the pieces that stand side by side on this line.
+    /// Reads a value, which is all the pieces that stand side by side on this line.
     pub fn value(&mut self) -> Fallible<Expr> {
         let mut pieces = Vec::new();
         let mut last = Kind::Newline;
@@ -98,7 +98,8 @@ impl<'a> Parser<'a> {
     fn between(&mut self, pieces: &mut Vec<Expr>, last: &Kind, end: usize, next: &Token) -> Fallible<()> {
         let gap = Span { start: end as u32, end: next.span.start, ..next.span };
         match (pieces.last().map(|piece| &piece.form), &next.kind) {
-            // Refused before it is read, since what looks like keys in there is the rest of a value.
+            // The brackets are refused before their content is read. What looks like keys in there is really the
+            // rest of a value, and must not be printed.
             (Some(Form::Scalar(..)), Kind::Mark(mark)) => {
                 Err(self.owned(cannot_join(next.span, "text", if *mark == '[' { "a list" } else { "an object" })))
             }
@@ -170,7 +171,7 @@ impl<'a> Parser<'a> {
         Ok(Expr { form: Form::List(items), span: self.lexer.span_from(open.start as usize) })
     }
 
-    /// A list that runs on into the fields after it fails there, but the fault is at its `[`.
+    /// An unclosed list runs on into the fields after it and fails there. This moves the problem to its `[`.
     fn in_unclosed_list(&self, problem: Box<Problem>, open: Span, item: Lexer) -> Box<Problem> {
         let ran_on = matches!(item.peek().kind, Kind::End | Kind::Mark('}')) || blame::field_mark(item).is_some();
         if ran_on && problem.flaw == Flaw::Syntax && !blame::list_is_closed(item) {
@@ -179,14 +180,15 @@ impl<'a> Parser<'a> {
         problem
     }
 
-    /// Steps over line ends and at most one comma. False if there is neither.
+    /// Steps over line ends and at most one comma. Returns false if there is neither.
     pub fn separator(&mut self) -> bool {
-        let found = self.lexer.skip_lines() | self.lexer.eat(",");
+        let line_ended = self.lexer.skip_lines();
+        let has_comma = self.lexer.eat(",");
         self.lexer.skip_lines();
-        found
+        line_ended || has_comma
     }
 
-    /// A key, or what a substitution names. The next token is text.
+    /// Reads a key, or the path in a substitution. The next token must be text.
     pub fn path(&mut self) -> Fallible<(Vec<Key>, Span)> {
         let start = self.lexer.peek().span.start as usize;
         self.lexer.at = start;
@@ -214,11 +216,11 @@ impl<'a> Parser<'a> {
             self.lexer.at = token.span.end as usize;
         }
         let span = self.lexer.span_from(start);
-        let Some(path) = names.into_iter().map(|name| Some(self.loader.keys.add(name?))).collect() else {
+        let Some(names) = names.into_iter().collect::<Option<Vec<_>>>() else {
             let fix = "remove the extra dot, or put the text in double quotes";
             return Err(self.fault(span, "has a path with a leading, trailing or doubled dot", fix));
         };
-        Ok((path, span))
+        Ok((self.loader.keys.add_path(names), span))
     }
 
     fn substitution(&mut self, open: Span) -> Fallible<Expr> {

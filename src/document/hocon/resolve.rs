@@ -1,5 +1,5 @@
-//! Resolving substitutions. While a key's definition is resolved, that definition and the later
-//! ones are out of sight, which is how a key can refer to its own earlier value.
+//! Resolves substitutions. While a key's definition is resolved, that definition and the later
+//! ones are hidden, which is how a key can refer to its own earlier value.
 
 use std::collections::{HashMap, HashSet};
 use std::mem;
@@ -32,18 +32,20 @@ type Outcome<'a> = Result<Option<Resolved<'a>>, Stop>;
 
 pub struct Resolver<'a, 'c> {
     pub store: Store<'a>,
-    /// By place, since a substitution may be tried more than once.
+    /// The problems are keyed by span, since a substitution may be tried more than once.
     pub unresolved: HashMap<Span, Problem>,
     pub context: &'a Context<'c>,
     pub root: Option<&'a Expr>,
-    /// By expression, and by how many of its layers were in sight.
+    /// The values resolved so far, by expression and by how many of its layers were visible.
     pub known: HashMap<(*const Expr, usize), Option<Resolved<'a>>>,
-    /// How many layers are in sight, for the expressions that have some out of sight.
-    in_sight: HashMap<*const Expr, usize>,
+    /// How many layers are visible, for the expressions that have some hidden.
+    visible_layers: HashMap<*const Expr, usize>,
+    /// The expressions with a `LONG_HISTORY` whose layers have been resolved earliest first.
     replayed: HashSet<*const Expr>,
+    /// The substitutions that are being resolved, outermost first.
     pub active: Vec<&'a Expr>,
-    /// Part of the object being resolved was out of sight, so the result is not its lasting value.
-    saw_part: bool,
+    /// Part of the object being resolved was hidden, so the result must not be stored in `known`.
+    is_incomplete: bool,
     broken_cycles: usize,
 }
 
@@ -59,10 +61,10 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
             context,
             root: None,
             known: HashMap::new(),
-            in_sight: HashMap::new(),
+            visible_layers: HashMap::new(),
             replayed: HashSet::new(),
             active: Vec::new(),
-            saw_part: false,
+            is_incomplete: false,
             broken_cycles: 0,
         }
     }
@@ -77,24 +79,24 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
     }
 
     pub fn visible(&self, expr: &Expr) -> usize {
-        self.in_sight.get(&(expr as *const Expr)).copied().unwrap_or(layers(expr).len())
+        self.visible_layers.get(&(expr as *const Expr)).copied().unwrap_or(layers(expr).len())
     }
 
-    /// Does `work` with only the first `count` layers of `expr` in sight.
+    /// Does `work` with only the first `count` layers of `expr` visible.
     pub fn looking_back<T>(&mut self, expr: &'a Expr, count: usize, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before = self.in_sight.insert(expr, count);
+        let before = self.visible_layers.insert(expr, count);
         let result = work(self);
         match before {
-            Some(count) => self.in_sight.insert(expr, count),
-            None => self.in_sight.remove(&(expr as *const Expr)),
+            Some(count) => self.visible_layers.insert(expr, count),
+            None => self.visible_layers.remove(&(expr as *const Expr)),
         };
         result
     }
 
-    /// The value of as much of `expr` as is in sight.
+    /// Resolves the visible layers of `expr`.
     fn field(&mut self, expr: &'a Expr) -> Outcome<'a> {
         let count = self.visible(expr);
-        self.saw_part |= count < layers(expr).len();
+        self.is_incomplete |= count < layers(expr).len();
         if count == 0 { Ok(None) } else { self.value(expr, count) }
     }
 
@@ -106,7 +108,8 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
             return Ok(*value);
         }
         self.store.enter(expr.span)?;
-        let (saw_part, broken_cycles) = (mem::take(&mut self.saw_part), self.broken_cycles);
+        let is_incomplete = mem::take(&mut self.is_incomplete);
+        let broken_cycles = self.broken_cycles;
         let outcome = match &expr.form {
             Form::List(items) => self.list(items, expr.span),
             Form::Object(object) => self.object(object, expr.span),
@@ -115,14 +118,14 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
             _ => self.merge_layers(expr, count),
         };
         self.store.leave();
-        self.saw_part &= !matches!(expr.form, Form::Substitution(_) | Form::Concatenation(..));
+        self.is_incomplete &= !matches!(expr.form, Form::Substitution(_) | Form::Concatenation(..));
         if let Ok(value) = &outcome
-            && !self.saw_part
+            && !self.is_incomplete
             && (value.is_some() || broken_cycles == self.broken_cycles)
         {
             self.known.insert((expr, count), *value);
         }
-        self.saw_part |= saw_part;
+        self.is_incomplete |= is_incomplete;
         outcome
     }
 
@@ -158,14 +161,17 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
 
     fn join_all(&mut self, values: Vec<Resolved<'a>>, owner: Option<&Owner>, span: Span) -> Outcome<'a> {
         let mut values = values.into_iter();
-        let Some(first) = values.next() else { return Ok(None) };
-        let joined = values.try_fold(first, |left, right| self.store.join(left, right));
-        Ok(Some(Resolved { span, ..joined.map_err(|problem| self.store.keys.about(problem, owner))? }))
+        let Some(mut joined) = values.next() else { return Ok(None) };
+        for next in values {
+            joined = self.store.join(joined, next).map_err(|problem| self.store.keys.about(problem, owner))?;
+        }
+        Ok(Some(Resolved { span, ..joined }))
     }
 
     fn merge_layers(&mut self, expr: &'a Expr, count: usize) -> Outcome<'a> {
         let layers = layers(expr);
-        if (LONG_HISTORY..layers.len()).contains(&count) && self.replayed.insert(expr) {
+        if (LONG_HISTORY..layers.len()).contains(&count) && !self.replayed.contains(&(expr as *const Expr)) {
+            self.replayed.insert(expr);
             for earlier in (1..count).filter(|&index| layers[index].is_deferred()) {
                 self.looking_back(expr, earlier, |this| this.value(expr, earlier))?;
             }
@@ -186,10 +192,13 @@ impl<'a, 'c: 'a> Resolver<'a, 'c> {
         self.merge_all(values)
     }
 
-    /// `values` has the latest first.
+    /// Merges the definitions of one key. `values` has the latest first.
     fn merge_all(&mut self, mut values: Vec<Resolved<'a>>) -> Outcome<'a> {
-        let Some(first) = values.pop() else { return Ok(None) };
-        Ok(Some(values.into_iter().try_rfold(first, |earlier, later| self.store.merge(earlier, later))?))
+        let Some(mut merged) = values.pop() else { return Ok(None) };
+        while let Some(later) = values.pop() {
+            merged = self.store.merge(merged, later)?;
+        }
+        Ok(Some(merged))
     }
 
     fn substitute(&mut self, expr: &'a Expr, substitution: &'a Substitution) -> Outcome<'a> {

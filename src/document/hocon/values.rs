@@ -6,7 +6,7 @@ use super::keys::{Key, Keys};
 use super::{Fallible, limit};
 use crate::document::Span;
 
-/// Of the calls that resolving may have under way. That many fit a 2 MiB stack in a debug build.
+/// The limit on nested calls while resolving. That many fit a 2 MiB stack in a debug build.
 const MAX_NESTING: usize = 1000;
 /// The work that any document may take, and what each key or value adds to that.
 const BASE_STEPS: usize = 4_000_000;
@@ -83,7 +83,7 @@ impl<'a> Store<'a> {
         Ok(())
     }
 
-    /// Called on the way into each recursive step, with `leave` on the way out.
+    /// Must be called on the way into each recursive step, and `leave` on the way out.
     pub fn enter(&mut self, span: Span) -> Fallible<()> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
@@ -114,7 +114,7 @@ impl<'a> Store<'a> {
         }
     }
 
-    /// In order, and with no pairs among them.
+    /// The strands of a rope in order, with each pair replaced by its parts.
     pub fn strands(&self, rope: Rope) -> impl Iterator<Item = &Strand<'a>> {
         let mut waiting = vec![rope.strand];
         std::iter::from_fn(move || {
@@ -171,9 +171,10 @@ impl<'a> Store<'a> {
         Some(self.members[index as usize]).filter(|member| member.name == name).map(|member| member.value)
     }
 
-    /// In the order in which they were first written.
+    /// The fields of an object, in the order in which they were first written.
     pub fn members(&self, trie: Trie) -> Vec<Member<'a>> {
-        let (mut members, mut waiting) = (Vec::new(), vec![trie]);
+        let mut members = Vec::new();
+        let mut waiting = vec![trie];
         while let Some(trie) = waiting.pop() {
             match trie {
                 Trie::Empty => {}
@@ -224,16 +225,22 @@ impl<'a> Store<'a> {
 
     /// What two pieces make when they are written side by side.
     pub fn join(&mut self, left: Resolved<'a>, right: Resolved<'a>) -> Fallible<Resolved<'a>> {
-        let joined = match (left.shape, right.shape) {
-            (Shape::Unknown, _) | (_, Shape::Unknown) => Some(Shape::Unknown),
+        let mismatch = || cannot_join(right.span, left.kind(), right.kind());
+        let shape = match (left.shape, right.shape) {
+            (Shape::Unknown, _) | (_, Shape::Unknown) => Shape::Unknown,
             (Shape::Object { .. }, Shape::Object { .. }) => return self.merge(left, right),
             (Shape::Object { .. } | Shape::List(_), Shape::Scalar(_, Style::Unquoted)) => return Ok(left),
             (Shape::List(_), _) | (_, Shape::List(_)) => {
-                self.items(left)?.zip(self.items(right)?).map(|(left, right)| Shape::List(self.pair(left, right)))
+                let first = self.items(left)?.ok_or_else(mismatch)?;
+                let second = self.items(right)?.ok_or_else(mismatch)?;
+                Shape::List(self.pair(first, second))
             }
-            _ => self.text(left).zip(self.text(right)).map(|(left, right)| Shape::Text(self.pair(left, right))),
+            _ => {
+                let first = self.text(left).ok_or_else(mismatch)?;
+                let second = self.text(right).ok_or_else(mismatch)?;
+                Shape::Text(self.pair(first, second))
+            }
         };
-        let shape = joined.ok_or_else(|| cannot_join(right.span, left.kind(), right.kind()))?;
         Ok(Resolved { shape, ..left })
     }
 
@@ -251,8 +258,9 @@ impl<'a> Store<'a> {
             Shape::Object { fields, .. } => {
                 let members = self.members(fields);
                 self.spend(members.len(), value.span)?;
-                let items = self.keys.numbered(members.into_iter().map(|member| (member.name, member.value)));
-                items.map(|items| self.rope(items.len(), Strand::Items(items)))
+                let numbered = self.keys.numbered(members.into_iter().map(|member| (member.name, member.value)));
+                let Some(items) = numbered else { return Ok(None) };
+                Some(self.rope(items.len(), Strand::Items(items)))
             }
             _ => None,
         })
