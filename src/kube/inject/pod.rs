@@ -7,7 +7,7 @@ use super::ports::Ports;
 use super::record::{Origins, Record, Wrapped};
 use super::settings::Settings;
 use super::{Remarks, Workload, hazard, installer, items, name_of, words};
-use crate::document::lists::{Addition, Editor};
+use crate::document::edit::lists::{Addition, Editor};
 use crate::text;
 
 const NAME: &str = "unwedge";
