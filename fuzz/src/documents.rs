@@ -2,7 +2,7 @@
 
 use crate::document::{Context, Document, Flaw, Format, Lookup, MAX_DEPTH, Node, Source, Span, Value, yaml};
 use crate::input;
-use crate::kube::inject::{self, Entrypoint, Plan, Remarks};
+use crate::kube::inject::{self, Entrypoint, Plan, Summary};
 use crate::policy::Layers;
 
 pub fn hocon(input: &[u8]) {
@@ -79,17 +79,12 @@ pub fn inject(input: &[u8]) {
         policy: layers.resolve(|_| None).unwrap(),
         layers,
     };
-    let injected = |text: &str| rewrite(text, |document, remarks| inject::inject(document, &plan, remarks));
-    let undone = |text: &str| rewrite(text, |document, remarks| inject::undo(document, &[], remarks));
+    let parse = |text: &str| yaml::parse(Source::new("input", None, text.to_owned()));
+    let injected = |text: &str| inject::inject(&parse(text), &plan, &mut Summary::default()).ok();
+    let undone = |text: &str| inject::undo(&parse(text), &[], &mut Summary::default()).ok();
     // The input may hold an injection already.
     let Some(clean) = undone(original) else { return };
     let Some(once) = injected(&clean) else { return };
     assert_eq!(undone(&once), Some(clean));
     assert_eq!(injected(&once), Some(once));
-}
-
-/// None where the command would write nothing.
-fn rewrite(text: &str, change: impl Fn(&Document, &mut Remarks) -> Option<String>) -> Option<String> {
-    let (document, mut remarks) = (yaml::parse(Source::new("input", None, text.to_owned())), Remarks::default());
-    change(&document, &mut remarks).filter(|_| remarks.faults.is_empty())
 }

@@ -1,4 +1,4 @@
-//! `unwedge check`: preflight with nothing run.
+//! `unwedge check`: runs the preflight checks, and starts no program.
 
 use std::path::Path;
 
@@ -14,8 +14,8 @@ use crate::report::{self, Report, Reporter, log, sink};
 use crate::supervise::{self, Surroundings};
 use crate::sys::Invocation;
 
-/// What files are checked against.
-pub(super) struct Ground {
+/// Holds the policy and the environment that files are checked against.
+pub(super) struct Checker {
     pub layers: Layers,
     pub policy: Policy,
     pub env: Environment,
@@ -23,26 +23,27 @@ pub(super) struct Ground {
 
 pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOptions) -> Result<u8, Usage> {
     let signals = invocation.signals;
-    let (ground, mut found) = signals.interruptible(|| ground(invocation, settings, options))?;
-    let policy = &ground.policy;
+    let (checker, mut found) = signals.interruptible(|| checker(invocation, settings, options))?;
+    let policy = &checker.policy;
     let mut reporter = Reporter::new(policy.output.clone());
-    settings.warnings.iter().for_each(|warning| log::warn(warning));
+    for warning in &settings.warnings {
+        log::warn(warning);
+    }
 
     if options.files.is_empty() {
-        // As before a start: no wait would mend the environment.
-        if !preflight::settle(policy, found.clone()).iter().any(Finding::is_error)
-            && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation))
-        {
+        // As in a real start, an error in the environment skips the wait, because waiting cannot fix it.
+        let has_error = preflight::settle(policy, found.clone()).iter().any(Finding::is_error);
+        if !has_error && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation)) {
             return Ok(fail(&mut reporter, &report));
         }
-        found.extend(signals.interruptible(|| preflight::check_machine(policy, &ground.env)));
+        found.extend(signals.interruptible(|| preflight::check_machine(policy, &checker.env)));
     } else {
         found.extend(signals.interruptible(|| {
             let inputs = files::list(&options.files, options.read_as, policy)?;
             match options.fix {
-                Fix::No => ground.examine(&inputs),
-                Fix::Print => fix::print(&ground, &inputs),
-                Fix::Write => fix::write(&ground, &inputs),
+                Fix::No => checker.check(&inputs),
+                Fix::Print => fix::print(&checker, &inputs),
+                Fix::Write => fix::write(&checker, &inputs),
             }
         })?);
     }
@@ -60,12 +61,13 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
     Ok(deliver(invocation, report.code()))
 }
 
-/// With what is wrong in the environment, unless it is only that of whoever checks some files.
-fn ground(
+/// Also returns the findings about the environment. When files are checked, the caller's own environment
+/// is not the program's, so only an `--env-file` is judged.
+fn checker(
     invocation: &Invocation,
     settings: &Settings,
     options: &CheckOptions,
-) -> Result<(Ground, Vec<Finding>), Usage> {
+) -> Result<(Checker, Vec<Finding>), Usage> {
     let layers = settings.layers()?;
     let own = Environment::from_entries(&invocation.env);
     let (env, mut found) = match &options.env_file {
@@ -78,7 +80,7 @@ fn ground(
         found.extend(preflight::check_environment(&policy, &env));
         found.extend(suspicions::check(&policy, &env, &setting));
     }
-    Ok((Ground { layers, policy, env }, found))
+    Ok((Checker { layers, policy, env }, found))
 }
 
 fn read_env_file(path: &Path, own: &Environment) -> Result<(Environment, Vec<Finding>), Usage> {
@@ -88,17 +90,18 @@ fn read_env_file(path: &Path, own: &Environment) -> Result<(Environment, Vec<Fin
     Ok((Environment::from_dotenv(&reading.document, own), reading.problems(false)))
 }
 
-impl Ground {
+impl Checker {
     pub fn inputs(&self) -> Inputs<'_> {
         Inputs::new(&self.layers, &self.policy, &self.env)
     }
 
-    pub fn examine(&self, given: &[Input]) -> Result<Vec<Finding>, Usage> {
-        let (mut inputs, mut is_any_known) = (self.inputs(), false);
+    pub fn check(&self, given: &[Input]) -> Result<Vec<Finding>, Usage> {
+        let mut inputs = self.inputs();
+        let mut is_any_known = false;
         for input in given {
             is_any_known |= inputs.add(input, files::open(input)?)?;
         }
-        // Silence would be taken for a pass.
+        // Without this warning, the user would believe that the files had passed the rules.
         if let Some(first) = given.first().filter(|_| !is_any_known && !self.policy.file.is_empty()) {
             log::warn(&format!(
                 "no [[file]] rule is for {}, so only its syntax was checked; give it the rule's name, or --as FORMAT",

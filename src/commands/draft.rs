@@ -1,12 +1,12 @@
-//! `unwedge draft`: a starter policy that what it was drafted from passes. It holds names and
-//! types, and never a value.
+//! `unwedge draft`: prints a starter policy for a file or the environment. The input always passes its own
+//! draft. A draft holds names and types, and never a value.
 
 use indexmap::IndexMap;
 use toml::Value as Toml;
 
 use super::{deliver, print, show};
 use crate::cli::{FileOption, Usage};
-use crate::document::{Flaw, Format, Node, Value};
+use crate::document::{Flaw, Format, Node, Span, Value};
 use crate::kube::{self, Store, Stores};
 use crate::policy::{Policy, Rule, Type};
 use crate::preflight::files::{Reading, pasted};
@@ -17,23 +17,8 @@ use crate::text;
 
 const PREAMBLE: &str = "# A starter policy. Keep what the program reads, and check each guess.\n\
     # `required` refuses to start without it. `public` lets a bad value be printed.\n";
-/// What a shell, a runtime or the kubelet sets.
-const AMBIENT: [&str; 14] = [
-    "PATH",
-    "HOME",
-    "HOSTNAME",
-    "PWD",
-    "OLDPWD",
-    "SHELL",
-    "SHLVL",
-    "TERM",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "TMPDIR",
-    "LS_COLORS",
-    "_",
-];
+/// A shell, a runtime or the kubelet sets these variables, so they get no rules.
+const AMBIENT: &str = "PATH HOME HOSTNAME PWD OLDPWD SHELL SHLVL TERM USER LOGNAME LANG TMPDIR LS_COLORS _";
 const AMBIENT_PREFIXES: [&str; 6] = ["UNWEDGE_", "KUBERNETES_", "LC_", "XDG_", "SSH_", "BASH_FUNC_"];
 
 pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, Usage> {
@@ -45,10 +30,14 @@ pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, U
     });
     found.extend(broken.flat_map(|reading| reading.problems(true)));
     if !found.is_empty() {
-        preflight::settle(&Policy::default(), found).iter().for_each(log::finding);
+        for finding in &preflight::settle(&Policy::default(), found) {
+            log::finding(finding);
+        }
         return Ok(deliver(invocation, 78));
     }
-    readings.iter_mut().for_each(drop_pasted_lines);
+    for reading in &mut readings {
+        drop_pasted_lines(reading);
+    }
     let body = match (readings.first(), workloads(&readings)) {
         (_, Some(drafted)) => drafted,
         (Some(first), _) if first.format == Format::Dotenv => {
@@ -64,12 +53,9 @@ fn drop_pasted_lines(reading: &mut Reading) {
     let lines = reading.pasted_lines();
     let source = &reading.document.sources[0];
     let Some(Node { value: Value::Map(map), .. }) = &mut reading.document.root else { return };
-    let mut dropped: Vec<usize> = Vec::new();
-    map.retain(|_, entry| {
-        let (line, _) = source.line_at(entry.key.start as usize);
-        dropped.extend(lines.get(&line));
-        !lines.contains(&line)
-    });
+    let line_of = |key: Span| source.line_at(key.start as usize).0;
+    let dropped = Vec::from_iter(map.values().map(|entry| line_of(entry.key)).filter(|line| lines.contains(line)));
+    map.retain(|_, entry| !lines.contains(&line_of(entry.key)));
     if let Some(first) = dropped.iter().min() {
         log::warn(&format!(
             "{}:{first}: left out {} that may be part of a value, and not a key; {}",
@@ -80,13 +66,14 @@ fn drop_pasted_lines(reading: &mut Reading) {
     }
 }
 
-/// For the first container of each pod, since the others are mostly sidecars.
+/// Drafts rules for the first container of each pod, since the others are mostly sidecars.
 fn workloads(readings: &[Reading]) -> Option<String> {
-    let (mut stores, mut containers) = (Stores::default(), Vec::new());
-    for document in readings.iter().map(|reading| &reading.document) {
-        for object in document.root.iter().flat_map(|root| kube::objects(&document.sources[0], root)) {
-            containers.extend(kube::containers(&object).into_iter().next());
-            Store::of(&object).into_iter().for_each(|store| stores.add(&object, store));
+    let mut stores = Stores::default();
+    let mut containers = Vec::new();
+    for object in readings.iter().flat_map(|reading| kube::objects_in(&reading.document)) {
+        containers.extend(kube::containers(&object).into_iter().next());
+        if let Some(store) = Store::of(&object) {
+            stores.add(&object, store);
         }
     }
     let names: indexmap::IndexSet<String> =
@@ -96,19 +83,19 @@ fn workloads(readings: &[Reading]) -> Option<String> {
     (!envs.is_empty()).then(|| format!("\n[[match]]\nname = {pattern}\n{}", variables(&envs)))
 }
 
-/// A variable is required if each environment has it, and typed if all its values agree.
+/// Drafts a rule for each variable. It is required if every environment has it, and typed if all its values agree.
 fn variables(envs: &[Environment]) -> String {
     let mut values: IndexMap<&str, Vec<Option<&str>>> = IndexMap::new();
     for env in envs {
         let is_own = |name: &str| {
-            !AMBIENT.contains(&name)
+            !AMBIENT.split(' ').any(|ambient| ambient == name)
                 && !AMBIENT_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
                 && !preflight::is_link(name, env)
                 && !env.value(name).is_some_and(|value| pasted::is_encoded(name, value))
         };
-        env.iter()
-            .filter(|(name, _)| is_own(name))
-            .for_each(|(name, variable)| values.entry(name).or_default().push(variable.value.as_deref()));
+        for (name, variable) in env.iter().filter(|(name, _)| is_own(name)) {
+            values.entry(name).or_default().push(variable.value.as_deref());
+        }
     }
     values.sort_keys();
     let rules = values.iter().map(|(name, values)| {
@@ -122,7 +109,7 @@ fn config(file: &FileOption, readings: &[Reading]) -> String {
     let mut lines = Vec::new();
     let roots: Vec<&Node> =
         readings.iter().filter_map(|reading| reading.document.root.as_ref()).filter(|root| !root.is_null()).collect();
-    // Rules hold for every document of a file, so several have none in common that we could know.
+    // A rule must hold for every document of its file, so a file with several documents gets no rules for keys.
     if let [root] = roots[..] {
         leaves(root, "", &mut lines);
     }
@@ -150,22 +137,24 @@ fn leaves(node: &Node, path: &str, lines: &mut Vec<String>) {
     }
 }
 
+/// Returns the name of the first type that suits the name and that all the values have.
 fn guess(name: &str, values: &[&str]) -> &'static str {
-    let all = |fits: &dyn Fn(&str) -> bool| !values.is_empty() && values.iter().all(|value| fits(value));
-    let are = |kind| all(&|value| types::check(&Rule { kind, ..Rule::default() }, value).is_ok());
     let name = name.to_uppercase();
-    match () {
-        () if suspicions::is_secret_name(&name) || name.contains("VERSION") || name.ends_with("TAG") => "any",
-        () if name.ends_with("PORT") && are(Type::Port) => "port",
-        () if are(Type::Int) => "int",
-        () if are(Type::Bool) => "bool",
-        () if are(Type::Duration) => "duration",
-        () if are(Type::Url) && all(&|value| value.contains("://")) => "url",
-        () if are(Type::Cidr) => "cidr",
-        () if name.ends_with("HOST") && are(Type::Host) => "host",
-        () if name.ends_with("IMAGE") && are(Type::Image) => "image",
-        () => "any",
+    if values.is_empty() || suspicions::is_secret_name(&name) || name.contains("VERSION") || name.ends_with("TAG") {
+        return "any";
     }
+    let candidates = [
+        ("port", Type::Port, name.ends_with("PORT")),
+        ("int", Type::Int, true),
+        ("bool", Type::Bool, true),
+        ("duration", Type::Duration, true),
+        ("url", Type::Url, values.iter().all(|value| value.contains("://"))),
+        ("cidr", Type::Cidr, true),
+        ("host", Type::Host, name.ends_with("HOST")),
+        ("image", Type::Image, name.ends_with("IMAGE")),
+    ];
+    let all_are = |kind| values.iter().all(|value| types::check(&Rule { kind, ..Rule::default() }, value).is_ok());
+    candidates.into_iter().find(|&(_, kind, is_likely)| is_likely && all_are(kind)).map_or("any", |(name, ..)| name)
 }
 
 fn settings(name: &str, kind: &str, is_required: bool) -> Vec<String> {

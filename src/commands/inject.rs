@@ -1,52 +1,49 @@
-//! `unwedge inject`: adds unwedge to a manifest's workloads, or removes it. All of the input is
-//! rewritten before any of it is printed, so that a pipe into kubectl never applies half.
-
-use std::io::Read;
+//! `unwedge inject`: adds unwedge to a manifest's workloads, or removes it. The whole input is
+//! rewritten before any of it is printed, so that a pipe into kubectl never applies half of it.
 
 use super::{deliver, files};
 use crate::cli::{Exported, InjectOptions, Settings, Usage};
-use crate::document::{self, Document, Format, Stream, yaml};
-use crate::kube::inject::{self, Entrypoint, Plan, Remarks, Resources, Selector};
-use crate::policy::Policy;
+use crate::document::{Format, Stream, yaml};
+use crate::kube::inject::{self, Entrypoint, Plan, Resources, Selector, Summary};
 use crate::report::{log, sink};
 use crate::sys::Invocation;
 use crate::text;
 
-/// What images/ builds. No registry answers to this name, so nobody else can publish under it.
+/// images/ builds this image. No registry answers to the name, so nobody else can publish under it.
 const DEFAULT_IMAGE: &str = "localhost/unwedge";
-/// The whole file is in memory, before and after.
-const MAX_BYTES: u64 = 512 << 20;
+
+enum Job {
+    Inject(Box<Plan>),
+    Undo(Vec<Selector>),
+}
 
 pub fn inject(invocation: &Invocation, settings: &Settings, options: &InjectOptions) -> Result<u8, Usage> {
-    invocation.signals.interruptible(|| rewrite(settings, options))?;
+    invocation.signals.interruptible(|| run(settings, options))?;
     Ok(deliver(invocation, 0))
 }
 
-fn rewrite(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
-    let selectors = Vec::from_iter(options.containers.iter().map(|name| Selector::new(name)));
-    let mut plan = if options.undo { None } else { Some(plan(settings, options)?) };
-    let (name, old) = read(options)?;
-    if let Some(plan) = &mut plan {
+fn run(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
+    let selectors = options.containers.iter().map(|name| Selector::new(name)).collect();
+    let mut job =
+        if options.undo { Job::Undo(selectors) } else { Job::Inject(plan(settings, options, selectors)?.into()) };
+    // JSON is read as YAML, of which it is a subset.
+    let input = files::single(&options.file, Some(Format::Yaml))?;
+    if options.write && files::replaceable(&input).is_none() {
+        return Err(Usage("--write replaces a file; for a pipe, leave it out".to_owned()));
+    }
+    let name = &input.name;
+    let old = files::read_whole(&input)?;
+    if let Job::Inject(plan) = &mut job {
         meet_limit_ranges(&mut plan.resources, &old);
     }
-    let mut remarks = Remarks::default();
-    let new = each_document(&name, &old, &mut remarks, |document, remarks| match &plan {
-        Some(plan) => inject::inject(document, plan, remarks),
-        None => inject::undo(document, &selectors, remarks),
-    })?;
-
-    remarks.notes.iter().chain(&remarks.faults).for_each(|remark| log::warn(remark));
-    if !remarks.faults.is_empty() {
-        return Err(Usage(format!("found {}, and wrote nothing", text::count(remarks.faults.len(), "problem"))));
-    }
-    let unselected = || selectors.iter().find(|one| !one.has_matched.get()).map(|one| ("--container", &*one.given));
-    if let Some((flag, given)) = plan.as_ref().map_or_else(unselected, Plan::unmatched) {
+    let (new, summary) = rewrite(&job, name, &old)?;
+    if let Some((flag, given)) = unmatched(&job) {
         return Err(Usage(format!("{flag}: found no container called {} in {name}", text::quote(given))));
     }
-    match remarks.changed {
+    match summary.changed {
         0 if options.undo => log::warn(&format!("found nothing to undo in {name}")),
-        0 if remarks.workloads == 0 => log::warn(&format!("found no workload in {name}")),
-        0 if remarks.not_in_profile > 0 => {
+        0 if summary.workloads == 0 => log::warn(&format!("found no workload in {name}")),
+        0 if summary.not_in_profile > 0 => {
             return Err(Usage(format!("the profile is for no container in {name}; name one with --container")));
         }
         1.. if !options.undo && options.image.is_none() => {
@@ -58,14 +55,15 @@ fn rewrite(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
     if !options.write {
         sink::STDOUT.push(new.as_bytes());
     } else if new.as_bytes() != old {
-        let refusal = |error| Usage(format!("cannot replace {name}: {}", text::reason(&error)));
-        document::replace_file(&options.file, new.as_bytes(), None).map_err(refusal)?;
+        files::replace(&input, &options.file, new.as_bytes())?;
     }
     Ok(())
 }
 
-fn plan(settings: &Settings, options: &InjectOptions) -> Result<Plan, Usage> {
-    settings.warnings.iter().for_each(|warning| log::warn(warning));
+fn plan(settings: &Settings, options: &InjectOptions, selectors: Vec<Selector>) -> Result<Plan, Usage> {
+    for warning in &settings.warnings {
+        log::warn(warning);
+    }
     let image = options.image.clone().unwrap_or(DEFAULT_IMAGE.to_owned());
     if image.is_empty() || image.contains(char::is_whitespace) {
         return Err(Usage(format!("--image: {} is not the name of an image", text::quote(&image))));
@@ -79,7 +77,6 @@ fn plan(settings: &Settings, options: &InjectOptions) -> Result<Plan, Usage> {
         )));
     }
     let entrypoints = options.entrypoints.iter().map(|given| Entrypoint::parse(given).map_err(Usage));
-    let selectors = options.containers.iter().map(|name| Selector::new(name)).collect();
     let entrypoints = entrypoints.collect::<Result<_, _>>()?;
     let mut resources = Resources::default();
     for list in &options.init_resources {
@@ -88,7 +85,7 @@ fn plan(settings: &Settings, options: &InjectOptions) -> Result<Plan, Usage> {
     Ok(Plan { image, resources, selectors, entrypoints, variables, layers, policy })
 }
 
-/// A LimitRange may come after the workloads that it is for, so it is looked for first.
+/// A LimitRange may come after the workloads that it is for, so the whole input is searched for one first.
 fn meet_limit_ranges(resources: &mut Resources, manifest: &[u8]) {
     let sources = Stream::new(manifest, "", None, Format::Yaml).map_while(Result::ok);
     for source in sources.filter(|source| source.text.contains("LimitRange")) {
@@ -96,40 +93,41 @@ fn meet_limit_ranges(resources: &mut Resources, manifest: &[u8]) {
     }
 }
 
-fn read(options: &InjectOptions) -> Result<(String, Vec<u8>), Usage> {
-    let path = &options.file;
-    if path.is_dir() {
-        return Err(Usage(format!("{} is a directory; name one file", path.display())));
+/// Returns the new text of all the documents, and logs their warnings and problems.
+fn rewrite(job: &Job, name: &str, old: &[u8]) -> Result<(String, Summary), Usage> {
+    let mut new = String::new();
+    let mut summary = Summary::default();
+    let mut problems = Vec::new();
+    for source in Stream::new(old, name, None, Format::Yaml) {
+        let source = source.map_err(|error| files::cannot_read(name.as_ref(), &error))?;
+        if source.has_bom {
+            new.push('\u{feff}');
+        }
+        let document = yaml::parse(source);
+        let rewritten = match job {
+            Job::Inject(plan) => inject::inject(&document, plan, &mut summary),
+            Job::Undo(selectors) => inject::undo(&document, selectors, &mut summary),
+        };
+        match rewritten {
+            Ok(text) => new += &text,
+            Err(own) => problems.extend(own.iter().map(ToString::to_string)),
+        }
     }
-    let input = files::one(path, Some(Format::Yaml), &Policy::default())?.ok_or_else(|| files::cannot_tell(path))?;
-    if options.write && !input.path.as_ref().is_some_and(|path| path.is_file()) {
-        return Err(Usage("--write replaces a file; for a pipe, leave it out".to_owned()));
+    for line in summary.warnings.iter().chain(&problems) {
+        log::warn(line);
     }
-    let (mut bytes, refusal) = (Vec::new(), |error| files::cannot_read(input.name.as_ref(), &error));
-    if files::open(&input)?.take(MAX_BYTES + 1).read_to_end(&mut bytes).map_err(refusal)? as u64 > MAX_BYTES {
-        return Err(refusal(document::too_large(MAX_BYTES)));
+    if !problems.is_empty() {
+        return Err(Usage(format!("found {}, and wrote nothing", text::count(problems.len(), "problem"))));
     }
-    Ok((input.name, bytes))
+    Ok((new, summary))
 }
 
-/// JSON is read as the YAML that it also is.
-fn each_document(
-    name: &str,
-    old: &[u8],
-    remarks: &mut Remarks,
-    change: impl Fn(&Document, &mut Remarks) -> Option<String>,
-) -> Result<String, Usage> {
-    let mut new = String::new();
-    for source in Stream::new(old, name, None, Format::Yaml) {
-        let document = yaml::parse(source.map_err(|error| files::cannot_read(name.as_ref(), &error))?);
-        let source = &document.sources[0];
-        if let Some(problem) = document.problems.last().filter(|_| document.root.is_none()) {
-            let (line, _) = source.line_at(problem.span.start as usize);
-            let fix = problem.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
-            remarks.faults.push(format!("{name}:{line}: {}{fix}", problem.message));
-        }
-        new.extend(source.has_bom.then_some('\u{feff}'));
-        new += change(&document, remarks).as_ref().unwrap_or(&source.text);
-    }
-    Ok(new)
+/// Returns the first option that named no container, and the name that it gave.
+fn unmatched(job: &Job) -> Option<(&'static str, &str)> {
+    let (selectors, entrypoint) = match job {
+        Job::Inject(plan) => (&plan.selectors, inject::first_unmatched(plan.entrypoint_selectors())),
+        Job::Undo(selectors) => (selectors, None),
+    };
+    let container = inject::first_unmatched(selectors).map(|name| ("--container", name));
+    container.or(entrypoint.map(|name| ("--entrypoint", name)))
 }

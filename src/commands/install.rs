@@ -7,7 +7,7 @@ use crate::cli::Usage;
 use crate::sys::Invocation;
 use crate::{document, text};
 
-/// It can be read even once the file that we were started from is gone.
+/// This link can be read even after the file that we were started from has been deleted.
 const OWN_PROGRAM: &str = "/proc/self/exe";
 
 pub fn install(invocation: &Invocation, directory: &Path) -> Result<u8, Usage> {
@@ -17,10 +17,12 @@ pub fn install(invocation: &Invocation, directory: &Path) -> Result<u8, Usage> {
         return Err(Usage(format!("cannot install in {}: it is not a directory", directory.display())));
     }
     let target = directory.join("unwedge");
-    // The container that runs the copy may have any user.
-    let copy = || fs::create_dir_all(directory).and_then(|()| document::replace_entry(&target, program, Some(0o755)));
-    match invocation.signals.interruptible(copy) {
-        Ok(()) => Ok(0),
-        Err(error) => Err(Usage(format!("cannot install {}: {}", target.display(), text::reason(&error)))),
-    }
+    // Everyone may execute the copy, since the container that runs it may have any user.
+    let copy = || {
+        fs::create_dir_all(directory)?;
+        document::replace_entry(&target, program, Some(0o755))
+    };
+    let copied = invocation.signals.interruptible(copy);
+    copied.map_err(|error| Usage(format!("cannot install {}: {}", target.display(), text::reason(&error))))?;
+    Ok(0)
 }

@@ -1,4 +1,4 @@
-//! `unwedge profiles`, `rules` and `schema`: what is built in, for people and editors.
+//! `unwedge profiles`, `rules` and `schema`: describe what is built in, for people and for editors.
 
 use crate::cli::{Topic, Usage};
 use crate::policy::{self, RuleId};
@@ -25,7 +25,8 @@ fn summary(profile: &str) -> String {
 }
 
 fn rule(id: RuleId) -> String {
-    let (name, about) = (id.name(), id.about());
+    let name = id.name();
+    let about = id.about();
     let example: String = about.example.lines().map(|line| format!("    {line}\n")).collect();
     format!(
         "{name}: {}\n\nWhy: {}\n\nExample:\n{example}\nTo allow it: --allow {name} or --allow {name}:SUBJECT, or in a policy:\n    \

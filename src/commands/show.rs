@@ -1,4 +1,4 @@
-//! `unwedge show`: a file as its program will read it.
+//! `unwedge show`: prints a file as its program will read it.
 
 use serde_json::Value;
 
@@ -12,39 +12,41 @@ use crate::report::{Report, log, sink};
 use crate::sys::Invocation;
 
 pub fn show(invocation: &Invocation, file: &FileOption) -> Result<u8, Usage> {
-    let (policy, env) = (Policy::default(), Environment::from_entries(&invocation.env));
-    let (trees, found, has_failed) = invocation.signals.interruptible(|| {
-        let (readings, mut found) = read(file, &env)?;
-        let mut flaws = readings.iter().flat_map(|reading| &reading.document.problems).map(|problem| problem.flaw);
-        let has_failed =
-            !found.is_empty() || flaws.any(|flaw| matches!(flaw, Flaw::Syntax | Flaw::Limit | Flaw::Unresolved));
-        found.extend(readings.iter().flat_map(|reading| reading.problems(true)));
-        let trees: Vec<Value> =
-            readings.iter().filter_map(|reading| serde_json::to_value(&reading.document.root).ok()).collect();
-        Ok::<_, Usage>((trees, found, has_failed))
-    })?;
-    let sharpen =
-        |found: Finding| if found.rule == RuleId::FileUnresolved { found.severity(Severity::Error) } else { found };
-    let report = Report::of_check(preflight::settle(&policy, found.into_iter().map(sharpen).collect()), false);
-    report.findings.iter().for_each(log::finding);
-    if has_failed {
-        return Ok(deliver(invocation, 78));
-    }
-    let mut trees: Vec<Value> = trees.into_iter().filter(|tree| !tree.is_null()).collect();
-    trees.iter_mut().for_each(mask_secrets);
-    let whole = if trees.len() > 1 { trees.into() } else { trees.pop().unwrap_or_default() };
-    sink::STDOUT.push(format!("{whole:#}\n").as_bytes());
-    Ok(deliver(invocation, 0))
+    let code = invocation.signals.interruptible(|| print_tree(file, &Environment::from_entries(&invocation.env)))?;
+    Ok(deliver(invocation, code))
 }
 
-/// Each document of one file, and a finding if the rest of it could not be read.
-pub(super) fn read<'a>(file: &FileOption, env: &'a Environment) -> Result<(Vec<Reading<'a>>, Vec<Finding>), Usage> {
-    if file.path.is_dir() {
-        return Err(Usage(format!("{} is a directory; name one file", file.path.display())));
+fn print_tree(file: &FileOption, env: &Environment) -> Result<u8, Usage> {
+    let (readings, mut found) = read(file, env)?;
+    let mut flaws = readings.iter().flat_map(|reading| &reading.document.problems).map(|problem| problem.flaw);
+    let has_failed =
+        !found.is_empty() || flaws.any(|flaw| matches!(flaw, Flaw::Syntax | Flaw::Limit | Flaw::Unresolved));
+    found.extend(readings.iter().flat_map(|reading| reading.problems(true)));
+    // A tree with an unresolved substitution cannot be shown, so that is an error here.
+    let raise =
+        |found: Finding| if found.rule == RuleId::FileUnresolved { found.severity(Severity::Error) } else { found };
+    let found = preflight::settle(&Policy::default(), found.into_iter().map(raise).collect());
+    for finding in &Report::of_check(found, false).findings {
+        log::finding(finding);
     }
-    let input =
-        files::one(&file.path, file.read_as, &Policy::default())?.ok_or_else(|| files::cannot_tell(&file.path))?;
-    let (mut readings, mut found) = (Vec::new(), Vec::new());
+    if has_failed {
+        return Ok(78);
+    }
+    let trees = readings.into_iter().filter_map(|reading| serde_json::to_value(&reading.document.root).ok());
+    let mut trees: Vec<Value> = trees.filter(|tree| !tree.is_null()).collect();
+    for tree in &mut trees {
+        mask_secrets(tree);
+    }
+    let whole = if trees.len() > 1 { trees.into() } else { trees.pop().unwrap_or_default() };
+    sink::STDOUT.push(format!("{whole:#}\n").as_bytes());
+    Ok(0)
+}
+
+/// Returns each document of one file, and a finding if the rest of the file could not be read.
+pub(super) fn read<'a>(file: &FileOption, env: &'a Environment) -> Result<(Vec<Reading<'a>>, Vec<Finding>), Usage> {
+    let input = files::single(&file.path, file.read_as)?;
+    let mut readings = Vec::new();
+    let mut found = Vec::new();
     for source in Stream::new(files::open(&input)?, &input.name, input.path.clone(), input.format) {
         match source {
             Ok(source) => readings.push(Reading::new(source, input.format, input.origin, env, Vec::new())),
@@ -54,7 +56,7 @@ pub(super) fn read<'a>(file: &FileOption, env: &'a Environment) -> Result<(Vec<R
     Ok((readings, found))
 }
 
-/// At any depth, since lists, templates and custom resources hold Secrets too.
+/// Masks Secrets at any depth, since lists, templates and custom resources hold them too.
 fn mask_secrets(tree: &mut Value) {
     match tree["kind"].as_str() {
         Some("Secret") => mask_secret(tree),
@@ -64,7 +66,7 @@ fn mask_secrets(tree: &mut Value) {
 }
 
 fn mask_secret(secret: &mut Value) {
-    // kubectl keeps a copy of the whole object in that annotation.
+    // kubectl keeps a copy of the whole object in its last-applied-configuration annotation.
     for path in ["/data", "/stringData", "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration"] {
         match secret.pointer_mut(path) {
             Some(Value::Object(section)) => section.values_mut().for_each(|value| *value = "***".into()),

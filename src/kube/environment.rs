@@ -31,13 +31,13 @@ impl Services {
         }
     }
 
-    /// Adds the link that takes the place of `name`, if the container leaves that unset.
+    /// Sets `name` to the link that the kubelet would give it, if the container leaves that variable unset.
     pub fn link(&self, container: &Container, name: &str, env: &mut Environment) {
         let Some(service) = name.strip_suffix("_PORT").filter(|_| container.has_service_links) else { return };
         if let Some(location) = self.0.get(&(container.namespace.clone(), service.into()))
             && env.lookup(name) == Lookup::Unset
         {
-            // Only the shape of the value is known, so it is never to be shown.
+            // The address is made up, since only its shape is known. Marking it secret keeps it from being shown.
             let link =
                 Variable { is_secret: true, ..Variable::new(Some("tcp://0.0.0.0:1".to_owned()), location.clone()) };
             env.set(name.to_owned(), link);
@@ -59,12 +59,13 @@ impl Container {
         let store = |from| self.store(from, stores).map(|index| &stores.all[index]);
         let mut env = Environment::default();
         for (prefix, from) in &self.env_from {
-            // An empty one is a placeholder, which something in the cluster fills.
+            // An empty ConfigMap or Secret is a placeholder, which something in the cluster fills.
             match from.as_ref().and_then(store).filter(|store| !store.items.is_empty()) {
-                Some(store) => store
-                    .items
-                    .iter()
-                    .for_each(|(key, item)| env.set([prefix.as_str(), key].concat(), stored(store, item))),
+                Some(store) => {
+                    for (key, item) in &store.items {
+                        env.set(format!("{prefix}{key}"), stored(store, item));
+                    }
+                }
                 None => env.open(prefix),
             }
         }
@@ -91,7 +92,7 @@ impl Container {
         env
     }
 
-    /// `command` and `args`, less the words that cannot be known.
+    /// Returns the words of `command` and `args`, without those whose expansion cannot be known.
     pub fn words(&self, env: &Environment) -> Vec<String> {
         self.command.iter().filter_map(|word| expand(word, env, &self.location).value).collect()
     }
@@ -102,12 +103,15 @@ fn stored(store: &Store, item: &Item) -> Variable {
     Variable { is_secret: store.is_secret(), ..Variable::new(value, item.location.clone()) }
 }
 
-/// `$(NAME)` takes an earlier variable's value, `$$` is `$`, and all else stays as written.
+/// Expands text as the kubelet does: `$(NAME)` takes an earlier variable's value, and `$$` becomes `$`.
 fn expand(text: &str, env: &Environment, location: &Location) -> Variable {
     if !text.contains('$') {
         return Variable::new(Some(text.to_owned()), location.clone());
     }
-    let (mut value, mut is_secret, mut rest) = (String::new(), false, text);
+    let mut value = String::new();
+    let mut is_secret = false;
+    let mut rest = text;
+    // Nothing past the last `)` is searched for one, so that many unclosed references take linear time.
     let last_close = text.rfind(')').map_or(text.len(), |at| text.len() - at);
     while let Some((before, after)) = rest.split_once('$') {
         value += before;
@@ -129,7 +133,7 @@ fn expand(text: &str, env: &Environment, location: &Location) -> Variable {
     Variable { is_secret, is_escaped: text.contains("$$("), ..Variable::new(Some(value + rest), location.clone()) }
 }
 
-/// Service links are in no manifest.
+/// Whether a Service may set this variable. The kubelet adds such links, so no manifest shows them.
 pub fn may_be_link(name: &str) -> bool {
     name.ends_with("_SERVICE_HOST") || name.ends_with("_PORT") || name.contains("_PORT_")
 }

@@ -9,7 +9,7 @@ use super::{Object, decode_secret};
 use crate::document::{Entry, Location, Map};
 use crate::policy::HolderKind;
 
-/// Of the anchor and tag that may come before a block's `|`.
+/// An anchor and a tag may come before a block's `|`. Only this many bytes are searched for it.
 const MAX_HEADER_BYTES: usize = 256;
 /// A longer value under a key such as `dashboard.json` is taken for a file.
 const MAX_KEPT_FILE_BYTES: usize = 1 << 10;
@@ -23,11 +23,11 @@ pub struct Store {
 }
 
 pub struct Item {
-    /// None where it is encrypted, binary or invalid.
+    /// There is no text if the value is encrypted, binary or invalid.
     pub text: Option<SmolStr>,
-    /// Of its value, or of its key where the value takes several lines.
+    /// This points at the value, or at the key if the value takes several lines.
     pub location: Location,
-    /// For a `|` block, whose lines are the file's: its first line, and its indentation.
+    /// The first line and the indentation of a `|` block, whose lines match those of the manifest.
     pub block: Option<(usize, usize)>,
 }
 
@@ -45,10 +45,8 @@ impl Store {
         for section in [encoded, plain] {
             for (key, entry) in node.get(section).into_iter().flat_map(|map| map.entries()) {
                 let text = if entry.node.is_null() { Some("") } else { entry.node.as_str() };
-                let text = text.filter(|_| node.get("sops").is_none()).and_then(|text| match section == encoded {
-                    true => String::from_utf8(decode_secret(text)?).ok().map(SmolStr::from),
-                    false => Some(text.into()),
-                });
+                let text = text.filter(|_| node.get("sops").is_none());
+                let text = if section == encoded { text.and_then(decode_text) } else { text.map(SmolStr::from) };
                 items.insert(key.to_owned(), Item::new(object, entry, text, section == plain));
             }
         }
@@ -57,10 +55,12 @@ impl Store {
         Some(Self { kind, name: object.name.into(), title: object.title(), labels, items })
     }
 
-    /// Makes the text of its files unknown, and keeps what is likely to be a variable.
+    /// Drops the text of the items that look like files to save memory, and keeps those that may be variables.
     pub fn forget_files(&mut self) {
         for (key, item) in self.items.iter_mut() {
-            item.text.take_if(|text| key.contains('.') && text.len() > MAX_KEPT_FILE_BYTES);
+            if key.contains('.') && item.text.as_ref().is_some_and(|text| text.len() > MAX_KEPT_FILE_BYTES) {
+                item.text = None;
+            }
         }
     }
 
@@ -69,12 +69,16 @@ impl Store {
     }
 }
 
+fn decode_text(encoded: &str) -> Option<SmolStr> {
+    String::from_utf8(decode_secret(encoded)?).ok().map(SmolStr::from)
+}
+
 impl Item {
     fn new(object: &Object, entry: &Entry, text: Option<SmolStr>, is_plain: bool) -> Self {
         let source = object.source;
         let (key_line, line) = source.line_at(entry.key.start as usize);
         let after_key = source.text.get(entry.key.end as usize..line.end).unwrap_or_default();
-        // In minified JSON, the line is the whole file.
+        // The search is bounded, because in minified JSON the line is the whole file.
         let after_key = after_key.trim_start_matches([':', ' ']);
         let mut words = after_key[..after_key.floor_char_boundary(MAX_HEADER_BYTES)].split_whitespace();
         let is_block =
@@ -92,33 +96,33 @@ impl Item {
     }
 }
 
-/// For one kind and name: by namespace, which may be empty, and then by file, an index into all the stores.
-type Namesakes = Map<Map<usize>>;
+/// The stores that share a kind and a name, as indices by namespace and then by file. A namespace may be empty.
+type SameName = Map<Map<usize>>;
 
 #[derive(Default)]
 pub struct Stores {
     pub all: Vec<Store>,
-    named: HashMap<(HolderKind, SmolStr), Namesakes>,
+    named: HashMap<(HolderKind, SmolStr), SameName>,
 }
 
 impl Stores {
     pub fn add(&mut self, object: &Object, store: Store) {
-        let namesakes = self.named.entry((store.kind, store.name.clone())).or_insert_with(|| Map::with_capacity(1));
-        let files = namesakes.entry(object.namespace.unwrap_or_default().to_owned()).or_default();
+        let same_name = self.named.entry((store.kind, store.name.clone())).or_insert_with(|| Map::with_capacity(1));
+        let files = same_name.entry(object.namespace.unwrap_or_default().to_owned()).or_default();
         files.insert(object.source.name.to_string(), self.all.len());
         self.all.push(store);
     }
 
-    /// The index of the store that a container in `namespace`, written in `file`, surely means. Two
-    /// overlays in one directory may each have a ConfigMap of that name: then it is neither.
+    /// Returns the index of the store that a container in `namespace` and `file` surely refers to. If two
+    /// other files, such as overlays, each have a ConfigMap of that name, neither is chosen.
     pub fn find(&self, from: &Reference, namespace: Option<&str>, file: &str) -> Option<usize> {
         fn only<V>(map: &Map<V>) -> Option<&V> {
             map.values().next().filter(|_| map.len() == 1)
         }
-        let namesakes = self.named.get(&(from.kind, from.name.clone()))?;
+        let same_name = self.named.get(&(from.kind, from.name.clone()))?;
         // An object with no namespace goes to whichever one the manifests are applied in.
-        let unstated = || if namespace.is_some() { namesakes.get("") } else { only(namesakes) };
-        let files = namesakes.get(namespace.unwrap_or_default()).or_else(unstated)?;
+        let unstated = || if namespace.is_some() { same_name.get("") } else { only(same_name) };
+        let files = same_name.get(namespace.unwrap_or_default()).or_else(unstated)?;
         files.get(file).or_else(|| only(files)).copied()
     }
 }

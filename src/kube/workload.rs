@@ -1,4 +1,4 @@
-//! The containers of a workload, as far as preflight needs them once the document is gone.
+//! What preflight keeps of a workload's containers after their document has been dropped.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::document::{Location, Map, Node, Place, Value};
 use crate::policy::{HolderKind, Identity};
 
 pub struct Container {
-    /// "Deployment web, container app".
+    /// How messages name the container, as in "Deployment web, container app".
     pub title: String,
     pub identity: Identity,
     pub is_init: bool,
@@ -18,7 +18,7 @@ pub struct Container {
     pub has_service_links: bool,
     pub command: Box<[SmolStr]>,
     pub memory_limit: Option<SmolStr>,
-    /// With the prefix that each gives its keys.
+    /// Each source of variables, after the prefix that it puts before its keys.
     pub env_from: Box<[(SmolStr, Option<Reference>)]>,
     pub env: Box<[(SmolStr, Setting, Location)]>,
     pub mounts: Box<[Mount]>,
@@ -31,7 +31,7 @@ pub struct Reference {
 }
 
 pub enum Setting {
-    /// Before `$(VAR)` is expanded.
+    /// The value as it is written, before `$(VAR)` is expanded.
     Text(SmolStr),
     Key(Box<KeyReference>),
     Unknown,
@@ -48,7 +48,7 @@ pub struct Mount {
     pub from: Reference,
     pub directory: SmolStr,
     sub_path: Option<SmolStr>,
-    /// The paths of each key that is listed. With none listed, each key is its own path.
+    /// The paths of each key that the volume lists. If it lists none, each key is its own path.
     items: Map<Vec<String>>,
     /// No other source shares its volume.
     pub is_alone: bool,
@@ -57,11 +57,11 @@ pub struct Mount {
 impl Mount {
     pub fn paths_of(&self, key: &str) -> Vec<String> {
         let listed = self.items.get(key).into_iter().flatten().map(String::as_str);
-        listed.chain(self.items.is_empty().then_some(key)).filter_map(|inner| self.outer(inner)).collect()
+        listed.chain(self.items.is_empty().then_some(key)).filter_map(|inner| self.path_in_container(inner)).collect()
     }
 
-    /// From a path in the volume to one in the container.
-    fn outer(&self, inner: &str) -> Option<String> {
+    /// Turns a path in the volume into the path at which the container sees it.
+    fn path_in_container(&self, inner: &str) -> Option<String> {
         match &self.sub_path {
             None => Some(format!("{}/{inner}", self.directory)),
             Some(sub) if sub == inner => Some(self.directory.to_string()),
@@ -100,7 +100,10 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
     let words = ["command", "args"].into_iter().flat_map(|key| node.items_at(&[key]));
     let command: Box<[SmolStr]> = words.filter_map(|word| text(word, &[])).collect();
     let [name, image] = ["name", "image"].map(|key| text(node, &[key]).unwrap_or_default());
-    let head = node.entry("name").map_or((node.span, None), |entry| (entry.node.span, Some(entry.key)));
+    let location = match node.entry("name") {
+        Some(name) => object.locate(name.node.span, Some(name.key)),
+        None => object.locate(node.span, None),
+    };
     let env_from = node.items_at(&["envFrom"]).iter().map(|source| {
         (
             text(source, &["prefix"]).unwrap_or_default(),
@@ -111,7 +114,7 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
         title: format!("{}, container {}", object.title(), crate::text::clip(&name, 100)),
         identity: Identity { name: name.into(), image: image.into(), command: command.join(" ") },
         is_init,
-        location: object.locate(head.0, head.1).public(true),
+        location: location.public(true),
         namespace: object.namespace.map(Into::into),
         has_service_links: pod.get("enableServiceLinks").is_none_or(|links| links.value != Value::Bool(false)),
         command,
@@ -122,7 +125,7 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
     }
 }
 
-/// Whichever of the two keys `node` has, and what is under it.
+/// Reads the reference under whichever of the two keys `node` has, and also returns that key's node.
 fn reference<'a>(node: &'a Node, config_map: &str, secret: &str) -> Option<(Reference, &'a Node)> {
     [(HolderKind::ConfigMap, config_map), (HolderKind::Secret, secret)].into_iter().find_map(|(kind, key)| {
         let inner = node.get(key)?;
@@ -139,7 +142,7 @@ fn variable(object: &Object, node: &Node) -> Option<(SmolStr, Setting, Location)
             let is_optional = inner.get("optional").is_some_and(|flag| flag.value == Value::Bool(true));
             Some(Setting::Key(Box::new(KeyReference { from, key: text(inner, &["key"])?, is_optional })))
         }),
-        // A number or boolean is a finding of its own. Once in quotes, it will be what is written.
+        // A number or boolean gets a finding of its own. Once that is fixed with quotes, the value is its text.
         (None, Some(value)) => match &value.node.value {
             Value::String(text) => Some(Setting::Text(text.into())),
             Value::Bool(_) | Value::Int(_) | Value::Float(_) => {
@@ -168,7 +171,7 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
     let each = references.map(|(from, inner)| Mount {
         from,
         directory: directory.into(),
-        sub_path: text(mount, &["subPath"]).map(|sub| clean(&sub)).filter(|sub| !sub.is_empty()).map(Into::into),
+        sub_path: text(mount, &["subPath"]).map(|sub| normalise(&sub)).filter(|sub| !sub.is_empty()).map(Into::into),
         items: paths_by_key(inner.items_at(&["items"])),
         is_alone: sources.len() == 1,
     });
@@ -178,12 +181,12 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
 fn paths_by_key(items: &[Node]) -> Map<Vec<String>> {
     let mut paths = Map::<Vec<String>>::new();
     for (key, path) in items.iter().filter_map(|item| text(item, &["key"]).zip(text(item, &["path"]))) {
-        paths.entry(key.into()).or_default().push(clean(&path));
+        paths.entry(key.into()).or_default().push(normalise(&path));
     }
     paths
 }
 
 /// The kubelet takes `./a//b/` for `a/b`.
-fn clean(relative: &str) -> String {
+fn normalise(relative: &str) -> String {
     Vec::from_iter(relative.split('/').filter(|step| !matches!(*step, "" | "."))).join("/")
 }

@@ -1,4 +1,4 @@
-//! Findings for CI systems: SARIF 2.1.0, and GitHub's workflow commands.
+//! Writes findings for CI systems, as SARIF 2.1.0 or as GitHub's workflow commands.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -8,9 +8,9 @@ use crate::policy::RuleId;
 use crate::preflight::Finding;
 use crate::text::escape;
 
-const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-fn told(finding: &Finding) -> String {
+fn message(finding: &Finding) -> String {
     let details = [("cause", &finding.cause), ("fix", &finding.fix)];
     let details = details.iter().filter_map(|(label, detail)| Some(format!("\n{label}: {}", escape(detail.as_ref()?))));
     headline(finding) + &details.collect::<String>()
@@ -22,18 +22,17 @@ pub fn sarif(findings: &[Finding]) -> String {
         json!({ "id": id.name(), "shortDescription": { "text": about.summary }, "fullDescription": { "text": about.why } })
     });
     let driver = json!({ "name": "unwedge", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) });
-    let run = json!({ "tool": { "driver": driver }, "columnKind": "unicodeCodePoints", "results": Vec::from_iter(findings.iter().map(result)) });
-    format!(
-        "{:#}\n",
-        json!({ "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run] })
-    )
+    let results = Vec::from_iter(findings.iter().map(result));
+    let run = json!({ "tool": { "driver": driver }, "columnKind": "unicodeCodePoints", "results": results });
+    let log = json!({ "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run] });
+    format!("{log:#}\n")
 }
 
 fn result(finding: &Finding) -> Value {
     let location = &finding.location;
     let mut place = json!({ "logicalLocations": [{ "name": finding.subject }] });
     if let Some(file) = &location.file {
-        let path = utf8_percent_encode(file.trim_start_matches("./"), IN_PATHS);
+        let path = utf8_percent_encode(file.trim_start_matches("./"), ESCAPED_IN_PATHS);
         let uri = format!("{}{path}", if file.starts_with('/') { "file://" } else { "" });
         place["physicalLocation"] = json!({ "artifactLocation": { "uri": uri } });
         if let Some(line) = location.line {
@@ -42,11 +41,11 @@ fn result(finding: &Finding) -> Value {
         }
     }
     // A viewer would take `[a](b)` in a key for a link.
-    let text = told(finding).replace("](", "\\](");
+    let text = message(finding).replace("](", "\\](");
     json!({ "ruleId": finding.rule.name(), "level": severity(finding), "message": { "text": text }, "locations": [place] })
 }
 
-/// One line each, so that no text of the user's can begin a command of its own.
+/// Each finding takes one line, so that text from the user's files can never begin a command of its own.
 pub fn github(findings: &[Finding]) -> String {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let command = |finding: &Finding| {
@@ -61,7 +60,7 @@ pub fn github(findings: &[Finding]) -> String {
         let properties = properties.iter().filter_map(|(name, value)| {
             Some(format!("{name}={}", data(value.as_ref()?).replace(':', "%3A").replace(',', "%2C")))
         });
-        format!("::{} {}::{}\n", severity(finding), Vec::from_iter(properties).join(","), data(&told(finding)))
+        format!("::{} {}::{}\n", severity(finding), Vec::from_iter(properties).join(","), data(&message(finding)))
     };
     findings.iter().map(command).collect()
 }

@@ -1,4 +1,4 @@
-//! Findings in words, and the choice of the other formats.
+//! Writes findings as text, and chooses among the formats for machines.
 
 use super::ci;
 use crate::preflight::{Finding, Location};
@@ -18,7 +18,7 @@ pub enum Format {
     Github,
 }
 
-/// What goes to stdout. Text goes to the log instead.
+/// Returns what is printed on stdout. The text format has nothing there, because it goes to the log.
 pub fn for_machines(format: Format, findings: &[Finding]) -> Option<String> {
     match format {
         Format::Text => None,
@@ -32,7 +32,7 @@ pub fn severity(finding: &Finding) -> &'static str {
     if finding.is_error() { "error" } else { "warning" }
 }
 
-/// With no quoted line, for the termination message.
+/// Writes a finding without its quoted line, for the termination message.
 pub fn brief(finding: &Finding) -> String {
     let location = Location { excerpt: None, ..finding.location.clone() };
     text(&finding.clone().at(location), false)
@@ -70,12 +70,12 @@ fn place(finding: &Finding) -> Option<String> {
     Some(finding.location.line.map_or_else(|| file.to_string(), |line| format!("{file}:{line}")))
 }
 
-/// "2 errors and 1 warning".
+/// Counts the findings in words, as in "2 errors and 1 warning".
 pub fn tally(findings: &[Finding]) -> String {
+    if findings.is_empty() {
+        return "nothing wrong".to_owned();
+    }
     let errors = findings.iter().filter(|finding| finding.is_error()).count();
     let counts = [(errors, "error"), (findings.len() - errors, "warning")];
-    match text::list(counts.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| text::count(*n, noun)), "and") {
-        none if none.is_empty() => "nothing wrong".to_owned(),
-        some => some,
-    }
+    text::list(counts.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| text::count(*n, noun)), "and")
 }

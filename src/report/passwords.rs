@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::preflight::suspicions::is_secret_name;
 
-/// Whatever follows a name that ends so is a secret. After a name such as `--tls-key`, it may be a file.
+/// The value of a name with one of these endings is a secret. After a name such as `--tls-key`, it may be a file.
 const SURE_ENDINGS: [&str; 9] = ["password", "passwd", "pass", "passphrase", "pwd", "pw", "secret", "token", "sig"];
 /// The options by which common database clients take a password.
 const SHORT_OPTIONS: [&str; 4] = ["-p", "-P", "-a", "-w"];
@@ -45,14 +45,12 @@ pub fn in_variable(name: &str, value: &str) -> Vec<String> {
 }
 
 pub fn in_text(text: &str) -> Vec<String> {
-    let mut found = Vec::new();
     if text.trim_start().starts_with(['{', '['])
         && let Ok(json) = serde_json::from_str(text)
     {
-        in_json("", &json, &mut found);
-        return found;
+        return in_json("", &json);
     }
-    found.extend(text.split_whitespace().flat_map(|word| word.split("://")).flat_map(before_at_sign));
+    let mut found = Vec::from_iter(text.split_whitespace().flat_map(|word| word.split("://")).flat_map(before_at_sign));
     found.extend(after_names(text));
     found.extend(tokens(text).map(str::to_owned));
     if text.contains(char::is_whitespace) {
@@ -62,18 +60,19 @@ pub fn in_text(text: &str) -> Vec<String> {
     found
 }
 
-fn in_json(name: &str, json: &Value, found: &mut Vec<String>) {
+fn in_json(name: &str, json: &Value) -> Vec<String> {
     match json {
-        Value::Object(map) => map.iter().for_each(|(key, value)| in_json(key, value, found)),
-        Value::Array(items) => items.iter().for_each(|item| in_json(name, item, found)),
+        Value::Object(map) => map.iter().flat_map(|(key, value)| in_json(key, value)).collect(),
+        Value::Array(items) => items.iter().flat_map(|item| in_json(name, item)).collect(),
         Value::String(text) => {
+            let mut found = in_text(text);
             if is_secret(name, text) || text.len() >= SHORTEST_UNNAMED && looks_random(text) {
                 found.push(text.clone());
             }
-            found.extend(in_text(text));
+            found
         }
-        Value::Number(number) if is_secret(name, &number.to_string()) => found.push(number.to_string()),
-        _ => {}
+        Value::Number(number) if is_secret(name, &number.to_string()) => vec![number.to_string()],
+        _ => Vec::new(),
     }
 }
 
@@ -192,7 +191,7 @@ fn is_passphrase(word: &str) -> bool {
     word.len() >= SHORTEST_PASSPHRASE && is_word && !is_class
 }
 
-/// Also a host's name, with or without a port.
+/// Whether the word looks like the name of a file, a class, or a host with or without a port.
 fn is_file_or_class(word: &str) -> bool {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-:$*".contains(c));
     let has_short_parts = word.split(['/', '.']).all(|part| part.len() <= LONGEST_NAME_PART);

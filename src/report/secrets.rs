@@ -13,11 +13,11 @@ use crate::preflight::suspicions::is_secret_name;
 /// Shorter values are mostly ordinary words and numbers, which would be masked all over a line.
 const SHORTEST: usize = 8;
 const SHORTEST_SECRET: usize = 3;
-/// These say where things are, and masking them would hide the paths in a stack trace.
-const PLACES: [&str; 11] =
+/// These variables mostly hold paths. Masking them would hide the paths in a stack trace.
+const UNMASKED_VARIABLES: [&str; 11] =
     ["PATH", "HOME", "PWD", "OLDPWD", "SHELL", "TERM", "LANG", "HOSTNAME", "TMPDIR", "JAVA_HOME", "_"];
 
-/// What stands for a secret that no variable holds.
+/// This replaces a secret that is not the whole value of a variable.
 const MASK: &str = "***";
 
 pub struct Secrets {
@@ -29,7 +29,7 @@ impl Secrets {
     /// `command` is the program and its arguments.
     pub fn of(policy: &Policy, env: &Environment, command: &[String]) -> Self {
         let mut secrets = Self { masks: IndexMap::new() };
-        let variables = env.iter().filter(|(name, _)| !PLACES.contains(name));
+        let variables = env.iter().filter(|(name, _)| !UNMASKED_VARIABLES.contains(name));
         let variables = Vec::from_iter(variables.filter_map(|(name, variable)| Some((name, variable.value.as_ref()?))));
         for (name, value) in variables.iter().filter(|(name, _)| !policy.env.get(*name).is_some_and(|rule| rule.public))
         {
@@ -63,12 +63,10 @@ impl Secrets {
     /// Puts `${NAME}` in the place of a variable's value, and `***` in the place of any other secret.
     pub fn mask(&self, line: &str) -> String {
         let mut found: Vec<(Range<usize>, &str)> = Vec::new();
-        for reading in Reading::all(line) {
+        for form in Unescaped::all(line) {
             for (secret, mask) in &self.masks {
-                let starts = memchr::memmem::find_iter(&reading.bytes, secret);
-                found.extend(
-                    starts.map(|start| (reading.offsets[start]..reading.offsets[start + secret.len()], &**mask)),
-                );
+                let starts = memchr::memmem::find_iter(&form.bytes, secret);
+                found.extend(starts.map(|start| (form.offsets[start]..form.offsets[start + secret.len()], &**mask)));
             }
         }
         found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
@@ -99,7 +97,7 @@ fn in_probe(probe: &Probe) -> Vec<String> {
 }
 
 /// A line with some of its escapes undone.
-struct Reading {
+struct Unescaped {
     bytes: Vec<u8>,
     /// Where in the line each byte comes from, and then the line's length.
     offsets: Vec<usize>,
@@ -108,20 +106,20 @@ struct Reading {
 /// The bytes that the escape at the start of a text stands for, and the escape's length.
 type Escape = Option<(Vec<u8>, usize)>;
 
-impl Reading {
-    /// The line as it is, as a JSON string, as JSON inside JSON, and each of those as part of a URL.
+impl Unescaped {
+    /// Reads the line as it is, as a JSON string, and as JSON inside JSON, and each of those as part of a URL.
     fn all(line: &str) -> Vec<Self> {
         let mut all = vec![Self { bytes: line.into(), offsets: (0..=line.len()).collect() }];
         for _ in 0..2 {
             let unescaped = all.last().and_then(|last| last.decoded(backslash_escape));
             all.extend(unescaped);
         }
-        let from_urls = Vec::from_iter(all.iter().filter_map(|reading| reading.decoded(percent_escape)));
+        let from_urls = Vec::from_iter(all.iter().filter_map(|form| form.decoded(percent_escape)));
         all.extend(from_urls);
         all
     }
 
-    /// None if the text has no such escape.
+    /// Undoes one kind of escape, or returns None if the text has none of that kind.
     fn decoded(&self, escape: fn(&[u8]) -> Escape) -> Option<Self> {
         let mut new = Self { bytes: Vec::new(), offsets: Vec::new() };
         let mut at = 0;
@@ -144,7 +142,7 @@ fn percent_escape(text: &[u8]) -> Escape {
     Some((vec![hex(text.strip_prefix(b"%")?.get(..2))? as u8], 3))
 }
 
-/// The escapes of JSON, and those that Python, Go and shells add to them.
+/// Reads the escapes of JSON, and those that Python, Go and shells add to them.
 fn backslash_escape(text: &[u8]) -> Escape {
     match text.strip_prefix(b"\\")? {
         [b'u', ..] => {

@@ -10,14 +10,14 @@ use crate::text;
 
 const MAX_NESTED_SHELLS: usize = 4;
 const DEFAULT_GRACE_SECONDS: u64 = 30;
-/// Two seconds for the diagnosis, and one to report it.
+/// The diagnosis takes up to two seconds, and its report one more.
 pub const RESERVE: Duration = Duration::from_secs(3);
 
 pub struct Grace {
     pub period: Duration,
-    /// What the preStop hook is sure to take of it.
+    /// The part of the period that the preStop hook is sure to take.
     pub sleep: Duration,
-    /// The hook may take longer.
+    /// The hook does more than sleep, so it may take longer.
     pub has_other_hook: bool,
 }
 
@@ -25,31 +25,39 @@ impl Grace {
     pub fn of(pod: &Value, container: &Value) -> Self {
         let period = pod["terminationGracePeriodSeconds"].as_u64().unwrap_or(DEFAULT_GRACE_SECONDS);
         let hook = &container["lifecycle"]["preStop"];
-        let (sleep, is_all) = match hook["sleep"]["seconds"].as_u64() {
-            Some(seconds) => (Duration::from_secs(seconds), true),
-            None if hook.is_null() => (Duration::ZERO, true),
-            None => {
-                let forecast = forecast_command(&words(&hook["exec"], "command"), 0);
-                (forecast.sleep, forecast.only_sleeps)
-            }
+        let hook = match hook["sleep"]["seconds"].as_u64() {
+            Some(seconds) => Forecast::sleeping(Duration::from_secs(seconds)),
+            None if hook.is_null() => Forecast::sleeping(Duration::ZERO),
+            None => forecast_command(&words(&hook["exec"], "command"), 0),
         };
-        Self { period: Duration::from_secs(period), sleep, has_other_hook: !is_all }
+        Self { period: Duration::from_secs(period), sleep: hook.sleep, has_other_hook: !hook.only_sleeps }
+    }
+
+    /// What is left of the period for the program to stop in.
+    pub fn time_left(&self) -> Duration {
+        self.period.saturating_sub(self.sleep).saturating_sub(RESERVE)
     }
 
     /// The longest stop timeout that fits, in whole seconds.
     pub fn longest_timeout(&self) -> Option<Duration> {
-        let seconds = self.period.saturating_sub(self.sleep).saturating_sub(RESERVE).as_secs();
+        let seconds = self.time_left().as_secs();
         (seconds > 0).then_some(Duration::from_secs(seconds))
     }
 }
 
-/// What is sure about a command before it runs.
+/// What is known about a command before it runs.
 #[derive(Default, Clone, Copy)]
 struct Forecast {
     /// Too high a figure would have a healthy child killed early, so a sleep that may not run is left out.
     sleep: Duration,
     only_sleeps: bool,
     succeeds: bool,
+}
+
+impl Forecast {
+    fn sleeping(sleep: Duration) -> Self {
+        Self { sleep, only_sleeps: true, succeeds: true }
+    }
 }
 
 fn forecast_command(words: &[String], depth: usize) -> Forecast {
@@ -61,8 +69,7 @@ fn forecast_command(words: &[String], depth: usize) -> Forecast {
     let intervals: Option<Vec<Duration>> = operands.iter().map(|operand| interval(operand)).collect();
     match (shell::file_name(program), intervals) {
         ("sleep", Some(intervals)) if !intervals.is_empty() => {
-            let sleep = intervals.into_iter().fold(Duration::ZERO, Duration::saturating_add);
-            Forecast { sleep, only_sleeps: true, succeeds: true }
+            Forecast::sleeping(intervals.into_iter().fold(Duration::ZERO, Duration::saturating_add))
         }
         ("true" | ":" | "echo" | "set", _) => Forecast { succeeds: true, ..Forecast::default() },
         _ => Forecast::default(),
@@ -140,7 +147,7 @@ impl Options {
     }
 }
 
-/// As sleep(1) reads it: `5`, `0.5`, `2m`.
+/// Reads an operand such as `5`, `0.5` or `2m` as sleep(1) does.
 fn interval(operand: &str) -> Option<Duration> {
     let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0), ("", 1.0)];
     let (number, unit) = units.iter().find_map(|(suffix, unit)| Some((operand.strip_suffix(suffix)?, unit)))?;

@@ -1,15 +1,48 @@
-//! Finds the containers that any wrapper would break.
+//! Finds the pods and containers that must be left alone, because wrapping them would do harm.
 
 use serde_json::Value;
 
-use super::{shell, words};
+use super::{items, shell, words};
 use crate::text;
 
-/// `/init` is s6-overlay's. Elsewhere, a program of that name is probably the image's own.
+/// `/init` belongs to s6-overlay. In any other directory, `init` is probably a program of the image's own.
 const INIT_PATHS: [&str; 6] = ["init", "/init", "/sbin/init", "/usr/sbin/init", "/bin/init", "/usr/bin/init"];
 const INIT_NAMES: [&str; 7] =
     ["systemd", "s6-overlay-suexec", "s6-linux-init", "openrc-init", "runit", "runit-init", "finit"];
 const MAX_WRAPPERS: usize = 8;
+const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
+
+pub fn is_for_windows(spec: &Value) -> bool {
+    let affinity = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    let mut tests = items(affinity, "nodeSelectorTerms").iter().flat_map(|term| items(term, "matchExpressions"));
+    let demands_windows = |test: &Value| {
+        OS_LABELS.iter().any(|label| test["key"] == *label)
+            && test["operator"] == "In"
+            && words(test, "values").iter().any(|os| os == "windows")
+    };
+    spec["os"]["name"] == "windows"
+        || OS_LABELS.iter().any(|label| spec["nodeSelector"][label] == "windows")
+        || spec["securityContext"]["windowsOptions"]["hostProcess"] == true
+        || tests.any(demands_windows)
+}
+
+/// Whether the command line starts unwedge, also behind another init or in a script. An option's value does not count.
+pub fn runs_unwedge(line: &[String]) -> bool {
+    let statements = line.iter().flat_map(|word| word.split_inclusive(['\n', ';']));
+    let words = statements.flat_map(|statement| statement.split([' ', '\t'])).filter(|word| !word.is_empty());
+    let words_before = std::iter::once("--").chain(words.clone());
+    words_before.zip(words).any(|(before, word)| {
+        let is_script = before.starts_with('-') && !before.starts_with("--") && before.ends_with('c');
+        let begins_command = is_script
+            || matches!(before, "--" | "exec" | "&&" | "env")
+            || [";", "\n", "tini", "init", ".sh"].iter().any(|end| before.ends_with(end));
+        let word = word.trim_matches(['"', '\'', '\n']);
+        match word.strip_suffix("/unwedge") {
+            Some(directory) => !directory.contains('=') && (begins_command || !before.starts_with('-')),
+            None => begins_command && word == "unwedge",
+        }
+    })
+}
 
 /// The runtime hands its capabilities to the first program that it executes, which keeps those that
 /// its file has. A wrapper's file has none, and with no new privileges the kernel never gives them

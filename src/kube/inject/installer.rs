@@ -2,32 +2,34 @@
 
 use serde_json::{Value, json};
 
-use super::{Plan, record};
+use super::Plan;
+use super::record::{self, Record};
 
-/// The user of our image.
+/// Our image runs as this user.
 const USER: u32 = 65532;
 
-/// `like` is a container that is being wrapped, which the namespace's rules are known to admit.
-pub fn container(name: &str, plan: &Plan, mount: &Value, record: &str, pod: &Value, like: &Value) -> Value {
+/// The installer takes its user and resources from `wrapped`, since the namespace's rules are known to admit those.
+pub fn container(name: &str, plan: &Plan, mount: &Value, record: &Record, pod: &Value, wrapped: &Value) -> Value {
     let mut container = json!({
         "name": name,
         "image": plan.image,
-        // Otherwise an image with no tag is pulled at every start, and a registry's outage stops the pod.
+        // By default an image with no tag is pulled at every start, so an outage of the registry would stop the pod.
         "imagePullPolicy": "IfNotPresent",
         "command": ["/unwedge", "install", mount["mountPath"]],
-        "env": [{ "name": record::VARIABLE, "value": record }],
-        "securityContext": security_context(&pod["securityContext"], &like["securityContext"]),
+        "env": [{ "name": record::VARIABLE, "value": json!(record).to_string() }],
+        "securityContext": security_context(&pod["securityContext"], &wrapped["securityContext"]),
         "volumeMounts": [mount],
     });
-    let resources = plan.resources.beside(pod, like);
+    let resources = plan.resources.beside(pod, wrapped);
     if !resources.is_empty() {
         container["resources"] = resources.into();
     }
     container
 }
 
-/// It meets the restricted level by itself. No user is made up, since OpenShift assigns its own.
-fn security_context(pod: &Value, like: &Value) -> Value {
+/// The context meets the restricted Pod Security level by itself. It names a user only where it has to,
+/// because OpenShift assigns its own.
+fn security_context(pod: &Value, wrapped: &Value) -> Value {
     let mut context = json!({
         "allowPrivilegeEscalation": false,
         "capabilities": { "drop": ["ALL"] },
@@ -35,8 +37,8 @@ fn security_context(pod: &Value, like: &Value) -> Value {
         "runAsNonRoot": true,
     });
     for key in ["runAsUser", "runAsGroup"] {
-        if like[key].as_u64().is_some_and(|id| id > 0) {
-            context[key] = like[key].clone();
+        if wrapped[key].as_u64().is_some_and(|id| id > 0) {
+            context[key] = wrapped[key].clone();
         }
     }
     if pod["runAsUser"] == 0 && context.get("runAsUser").is_none() {

@@ -1,6 +1,7 @@
 //! What the user asked for, and what follows from it for one container.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -18,18 +19,18 @@ pub struct Plan {
     pub policy: Policy,
 }
 
-/// `[WORKLOAD/]NAME`.
+/// Names a container, as `[WORKLOAD/]NAME`.
 pub struct Selector {
-    pub given: String,
-    pub has_matched: Cell<bool>,
+    given: String,
+    has_matched: Cell<bool>,
 }
 
-/// `[NAME=]COMMAND`.
+/// The value of one `--entrypoint`, which is `[NAME=]COMMAND`.
 pub struct Entrypoint {
     selector: Option<Selector>,
     words: Vec<String>,
-    /// Of the first container that it was used for.
-    image: OnceCell<String>,
+    /// The image of the first container that got this entrypoint.
+    first_image: OnceCell<String>,
 }
 
 impl Selector {
@@ -41,16 +42,29 @@ impl Selector {
         self.given.split_once('/').is_some_and(|(own, _)| own == workload)
     }
 
-    /// Whether it is `WORKLOAD/NAME` for this container.
+    /// Whether the selector names both the workload and the container.
     pub fn names_in_full(&self, workload: &str, container: &str) -> bool {
         self.given.split_once('/') == Some((workload, container))
     }
 
-    pub fn selects(&self, workload: &str, container: &str) -> bool {
-        let selects = self.given.split_once('/').map_or(self.given == container, |own| own == (workload, container));
-        self.has_matched.set(self.has_matched.get() || selects);
-        selects
+    fn matches(&self, workload: &str, container: &str) -> bool {
+        self.names_in_full(workload, container) || !self.given.contains('/') && self.given == container
     }
+}
+
+/// Marks each selector that names the container as matched, and returns whether there was one.
+pub fn mark_matches<'a>(selectors: impl IntoIterator<Item = &'a Selector>, workload: &str, container: &str) -> bool {
+    let mut is_named = false;
+    for selector in selectors.into_iter().filter(|selector| selector.matches(workload, container)) {
+        selector.has_matched.set(true);
+        is_named = true;
+    }
+    is_named
+}
+
+/// Returns the first selector that has named no container so far, as the user gave it.
+pub fn first_unmatched<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Option<&'a str> {
+    selectors.into_iter().find(|selector| !selector.has_matched.get()).map(|selector| selector.given.as_str())
 }
 
 impl Entrypoint {
@@ -61,23 +75,24 @@ impl Entrypoint {
         };
         let named = given.split_once('=').filter(|(name, _)| is_name(name));
         let command = named.map_or(given, |(_, command)| command);
-        let words = match command.trim_start().starts_with('[') {
-            true => serde_json::from_str(command).map_err(|_| "--entrypoint: this is not a JSON array of strings")?,
-            // A shell would drop a word that begins with #, and all after it.
-            false if command.split_whitespace().any(|word| word.starts_with('#')) => {
-                return Err("--entrypoint: with a # in it, give it as a JSON array".to_owned());
-            }
-            false => shlex::split(command).ok_or("--entrypoint: a quotation mark is not closed")?,
+        let words = if command.trim_start().starts_with('[') {
+            serde_json::from_str(command).map_err(|_| "--entrypoint: this is not a JSON array of strings")?
+        } else if command.split_whitespace().any(|word| word.starts_with('#')) {
+            // A shell would drop a word that begins with #, and everything after it.
+            return Err("--entrypoint: with a # in it, give it as a JSON array".to_owned());
+        } else {
+            shlex::split(command).ok_or("--entrypoint: a quotation mark is not closed")?
         };
-        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words, image: OnceCell::new() })
+        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words, first_image: OnceCell::new() })
     }
 
-    /// As `command` would have them.
-    pub fn words_for(&self, container: &Value, notes: &mut Vec<String>) -> Vec<String> {
+    /// Returns the words for the container's `command`, and warns if another image got them before.
+    pub fn use_for(&self, container: &Value, warnings: &mut Vec<String>) -> Vec<String> {
         let identity = identity(container);
         let (image, _) = identity.image_and_tag();
-        if self.image.get_or_init(|| image.to_owned()) != image {
-            notes.push("gets the same --entrypoint as another image; WORKLOAD/NAME=COMMAND is for one alone".into());
+        let first_image = self.first_image.get_or_init(|| image.to_owned());
+        if first_image != image {
+            warnings.push("gets the same --entrypoint as another image; WORKLOAD/NAME=COMMAND is for one alone".into());
         }
         self.words.iter().map(|word| literal(word)).collect()
     }
@@ -91,33 +106,29 @@ pub fn identity(container: &Value) -> Identity {
     }
 }
 
-/// Keeps the kubelet from expanding `$(VAR)` and `$$`.
+/// Escapes the text so that the kubelet does not expand `$(VAR)` and `$$` in it.
 pub fn literal(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
-        safe.extend((c == '$' && text[at + 1..].starts_with(['$', '('])).then_some('$'));
+        if c == '$' && text[at + 1..].starts_with(['$', '(']) {
+            safe.push('$');
+        }
         safe.push(c);
     }
     safe
 }
 
 impl Plan {
-    /// The names given on the command line that no container has had.
-    pub fn unmatched(&self) -> Option<(&'static str, &str)> {
-        let selectors = self.selectors.iter().map(|selector| ("--container", selector));
-        let named = self.entrypoints.iter().filter_map(|one| Some(("--entrypoint", one.selector.as_ref()?)));
-        let mut unmatched = selectors.chain(named).filter(|(_, selector)| !selector.has_matched.get());
-        unmatched.next().map(|(flag, selector)| (flag, selector.given.as_str()))
+    pub fn entrypoint_selectors(&self) -> impl Iterator<Item = &Selector> {
+        self.entrypoints.iter().filter_map(|entrypoint| entrypoint.selector.as_ref())
     }
 
-    /// One that names the container outranks one that does not.
+    /// Returns the `--entrypoint` that names the container most exactly, and marks all that name it as matched.
     pub fn given_entrypoint(&self, workload: &str, container: &str) -> Option<&Entrypoint> {
-        let rank = |one: &Entrypoint| match &one.selector {
-            Some(selector) => selector.selects(workload, container).then_some(selector.given.len()),
-            None => Some(0),
-        };
-        let ranked = self.entrypoints.iter().filter_map(|one| Some((rank(one)?, one)));
-        ranked.max_by_key(|(rank, _)| *rank).map(|(_, best)| best)
+        mark_matches(self.entrypoint_selectors(), workload, container);
+        let fits = |selector: &Selector| selector.matches(workload, container);
+        let fitting = self.entrypoints.iter().filter(|entrypoint| entrypoint.selector.as_ref().is_none_or(fits));
+        fitting.max_by_key(|entrypoint| entrypoint.selector.as_ref().map(|selector| selector.given.len()))
     }
 
     pub fn profile_entrypoint(&self, container: &Value) -> Option<Vec<String>> {
@@ -125,9 +136,9 @@ impl Plan {
     }
 }
 
-/// The built-in profile that knows what this container's image runs.
+/// Returns the built-in profile that knows what this container's image runs.
 pub fn helpful_profile(container: &Value) -> Option<&'static str> {
-    static PROFILES: std::sync::LazyLock<Vec<(&str, Layers)>> = std::sync::LazyLock::new(|| {
+    static PROFILES: LazyLock<Vec<(&str, Layers)>> = LazyLock::new(|| {
         let load = |name: &str| Layers::new(vec![Layer::from_setting(name, "profile", name.into()).ok()?]).ok();
         policy::BUILT_IN.iter().filter_map(|profile| Some((profile.name, load(profile.name)?))).collect()
     });

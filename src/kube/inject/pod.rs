@@ -1,20 +1,21 @@
-//! Which containers of a pod are wrapped, and what is added to the pod for them.
+//! Decides which containers of a pod are wrapped, and yields the changes that wrap them.
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
+use super::change::{Change, ListPath, Operation};
 use super::plan::{self, Plan, literal};
 use super::ports::Ports;
 use super::record::{Origins, Record, Wrapped};
 use super::settings::Settings;
-use super::{Remarks, Workload, hazard, installer, items, name_of, words};
-use crate::document::edit::lists::{Addition, Editor};
+use super::{Error, Problem, Summary, Workload, hazard, installer, items, name_of, words};
+use crate::document::edit::lists::Origin;
 use crate::text;
 
 const NAME: &str = "unwedge";
 const INSTALLER: &str = "unwedge-install";
-/// Not /unwedge, which is the program in our own image.
+/// The volume cannot be mounted at /unwedge, because that is the program in our own image.
 const DIRECTORY: &str = "/.unwedge";
-const OS_LABELS: [&str; 2] = ["kubernetes.io/os", "beta.kubernetes.io/os"];
 
 pub struct Pod<'a> {
     pub workload: &'a Workload,
@@ -22,212 +23,233 @@ pub struct Pod<'a> {
     pub plan: &'a Plan,
 }
 
-/// A container, with its JSON pointer.
-pub type Chosen<'a> = (String, &'a Value);
+/// What one container gets.
+struct Wrapping {
+    entrypoint: Option<Vec<String>>,
+    variables: IndexMap<String, String>,
+    port: Option<u16>,
+}
 
 impl<'a> Pod<'a> {
-    fn containers(&self) -> impl Iterator<Item = (&'static str, usize, &'a Value)> {
-        let spec = self.spec;
-        let list = move |list| items(spec, list).iter().enumerate().map(move |(index, one)| (list, index, one));
-        ["containers", "initContainers"].into_iter().flat_map(list)
+    fn place_of(&self, container: &Value) -> String {
+        format!("{}: container {}", self.workload.title, text::clip(name_of(container), 100))
     }
 
-    fn about(&self, container: &Value, remark: &str) -> String {
-        self.workload.about(&format!("container {}: {remark}", text::clip(name_of(container), 100)))
-    }
-
-    /// The containers that the options ask for.
-    pub fn chosen(&self, remarks: &mut Remarks) -> Vec<Chosen<'a>> {
-        let (workload, selectors) = (self.workload, &self.plan.selectors);
-        let mut chosen = Vec::new();
-        for (list, index, container) in self.containers().filter(|(.., container)| container.is_object()) {
-            let named = selectors.iter().filter(|one| one.selects(&workload.name, name_of(container))).count();
-            let is_default = selectors.is_empty() && list == "containers";
+    /// Returns the containers that the options ask for, each with its JSON pointer.
+    pub fn select(&self, summary: &mut Summary) -> Vec<(String, &'a Value)> {
+        let Workload { name, title, is_built_in, .. } = self.workload;
+        let selectors = &self.plan.selectors;
+        let mut selected = Vec::new();
+        for (index, (pointer, container)) in self.workload.containers(self.spec).into_iter().enumerate() {
+            if !container.is_object() {
+                continue;
+            }
+            let is_named = plan::mark_matches(selectors, name, name_of(container));
+            let is_default = selectors.is_empty() && index < items(self.spec, "containers").len();
             if is_default && !self.plan.layers.is_for(&plan::identity(container)) {
-                remarks.not_in_profile += 1;
-                remarks.notes.push(self.about(container, "left alone, as the profile is for other containers"));
-            } else if is_default || named > 0 {
-                chosen.push((format!("{}/{list}/{index}", workload.pod), container));
+                let place = self.place_of(container);
+                summary.warnings.push(format!("{place}: left alone, as the profile is for other containers"));
+                summary.not_in_profile += 1;
+            } else if is_default || is_named {
+                selected.push((pointer, container));
             }
         }
-        let left = |why: &str| workload.about(&format!("left alone, as {why}"));
-        match chosen.first() {
-            Some(_) if is_for_windows(self.spec) => remarks.notes.push(left("it is for Windows")),
-            Some((_, first))
-                if !workload.is_built_in && !selectors.iter().any(|one| one.names_workload(&workload.name)) =>
-            {
-                let option = format!("--container {}/{}", workload.name, name_of(first));
-                remarks
-                    .notes
-                    .push(left(&format!("it is a custom resource; if that is a pod's template, give {option}")));
-            }
-            _ => return chosen,
-        }
+        let Some((_, first)) = selected.first() else { return selected };
+        let reason = if hazard::is_for_windows(self.spec) {
+            "it is for Windows".to_owned()
+        } else if !is_built_in && !selectors.iter().any(|selector| selector.names_workload(name)) {
+            format!("it is a custom resource; if that is a pod's template, give --container {name}/{}", name_of(first))
+        } else {
+            return selected;
+        };
+        summary.warnings.push(format!("{title}: left alone, as {reason}"));
         Vec::new()
     }
 
-    /// `earlier` is the injection that this one replaces.
-    pub fn additions(&self, editor: &Editor, earlier: Option<&Record>, remarks: &mut Remarks) -> Vec<Addition> {
-        let mounts = || self.containers().flat_map(|(.., container)| items(container, "volumeMounts"));
-        let directory = unused(DIRECTORY, |path| {
-            let is_inside =
-                |own: &str| own.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-            mounts().filter_map(|mount| mount["mountPath"].as_str()).any(is_inside)
-        });
-        // A StatefulSet mounts its claims by name, with no entry in `volumes`.
-        let volume =
-            unused(NAME, |name| items(self.spec, "volumes").iter().chain(mounts()).any(|one| name_of(one) == name));
-        let origins = |map: &str, keys: &[&str]| -> Origins {
-            keys.iter().filter_map(|key| Some(((*key).to_owned(), editor.origin(map, key)?))).collect()
+    /// Returns the changes that inject a pod which has no injection. `earlier` is the record of one that was
+    /// just taken out. `origin_of` tells how a list is written, which is recorded so that undoing can restore it.
+    pub fn changes(
+        &self,
+        earlier: Option<&Record>,
+        origin_of: &dyn Fn(&ListPath) -> Option<Origin>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Change>, Vec<Problem>> {
+        let mut problems = Vec::new();
+        if let Err(error) = require_lists(self.spec, &["initContainers", "volumes"]) {
+            problems.push(self.workload.problem(error));
+        }
+        let origins = |parent: &str, keys: &[&'static str]| -> Origins {
+            let origin = |key| origin_of(&ListPath { parent: parent.to_owned(), key });
+            keys.iter().filter_map(|&key| Some((key.to_owned(), origin(key)?))).collect()
         };
-        let pointer = &self.workload.pod;
-        let mut record = Record::new(
-            volume.clone(),
-            format!("{directory}/{NAME}"),
-            origins(pointer, &["initContainers", "volumes"]),
-        );
-
+        let pod = &self.workload.pointer;
+        let (volume, directory) = self.unused_volume_and_directory();
+        let program = format!("{directory}/{NAME}");
+        let mut record = Record::new(volume.clone(), program.clone(), origins(pod, &["initContainers", "volumes"]));
         let mut ports = Ports::of(self.spec, &self.plan.policy);
-        let (mut additions, mut first) = (Vec::new(), None);
-        for (map, container) in self.chosen(&mut Remarks::default()) {
-            let mut notes = Vec::new();
-            let wrapping = self.wrapping(container, earlier, &mut ports, &mut notes);
-            remarks.notes.extend(notes.iter().map(|note| self.about(container, note)));
-            let wrapping = wrapping.map_err(|fault| remarks.faults.push(self.about(container, &fault)));
-            let Ok(Some(Wrapping { entrypoint, variables, port })) = wrapping else { continue };
-            let command =
-                [record.program.as_str(), "--"].into_iter().chain(entrypoint.iter().flatten().map(String::as_str));
+        let mut changes = Vec::new();
+        let mut first_wrapped = None;
+        // The caller has selected the containers once already, and has given the warnings about that.
+        for (pointer, container) in self.select(&mut Summary::default()) {
+            let name = name_of(container);
+            let place = self.place_of(container);
+            let mut own_warnings = Vec::new();
+            let earlier = earlier.and_then(|record| record.containers.get(name));
+            let wrapping = self.wrap(container, earlier, &mut ports, &mut own_warnings);
+            warnings.extend(own_warnings.iter().map(|warning| format!("{place}: {warning}")));
+            let Wrapping { entrypoint, variables, port } = match wrapping {
+                Ok(Some(_)) if record.containers.contains_key(name) => {
+                    problems.push(Problem { place, error: Error::DuplicateName });
+                    continue;
+                }
+                Ok(Some(wrapping)) => wrapping,
+                Ok(None) => continue,
+                Err(error) => {
+                    problems.push(Problem { place, error });
+                    continue;
+                }
+            };
+            let command = [program.as_str(), "--"].into_iter().chain(entrypoint.iter().flatten().map(String::as_str));
+            let env = variables.iter().map(|(name, value)| json!({ "name": name, "value": literal(value) }));
+            let mount = json!({ "name": volume, "mountPath": directory, "readOnly": true });
             let mut lists = vec![
-                ("command", command.map(Value::from).collect::<Vec<_>>()),
-                (
-                    "env",
-                    variables.iter().map(|(name, value)| json!({ "name": name, "value": literal(value) })).collect(),
-                ),
-                ("volumeMounts", vec![json!({ "name": volume, "mountPath": directory, "readOnly": true })]),
+                ("command", command.map(Value::from).collect()),
+                ("env", env.collect()),
+                ("volumeMounts", vec![mount]),
             ];
             lists.retain(|(_, items)| !items.is_empty());
-            let was = origins(&map, &Vec::from_iter(lists.iter().map(|(key, _)| *key)));
+            let was = origins(&pointer, &Vec::from_iter(lists.iter().map(|(key, _)| *key)));
+            changes.extend(lists.into_iter().map(|(key, items)| Change::new(&pointer, key, Operation::Prepend(items))));
             let wrapped = Wrapped { env: variables.into_keys().collect(), entrypoint, port, was };
-            if record.containers.insert(name_of(container).to_owned(), wrapped).is_some() {
-                remarks.faults.push(self.about(container, "another container has the same name"));
-            }
-            additions.push(Addition { map, neighbour: "image", lists });
-            first = first.or(Some(container));
+            record.containers.insert(name.to_owned(), wrapped);
+            first_wrapped.get_or_insert(container);
         }
-
-        let Some(like) = first else { return additions };
-        let name = unused(INSTALLER, |name| self.containers().any(|(.., container)| name_of(container) == name));
-        let (mount, record) = (json!({ "name": volume, "mountPath": directory }), json!(record).to_string());
-        let installer = installer::container(&name, self.plan, &mount, &record, self.spec, like);
-        let lists =
-            vec![("volumes", vec![json!({ "name": volume, "emptyDir": {} })]), ("initContainers", vec![installer])];
-        additions.push(Addition { map: pointer.clone(), neighbour: "containers", lists });
-        additions
+        if let Some(wrapped) = first_wrapped {
+            let containers = self.workload.containers(self.spec);
+            let name = unused(INSTALLER, |name| containers.iter().any(|(_, container)| name_of(container) == name));
+            let mount = json!({ "name": volume, "mountPath": directory });
+            let installer = installer::container(&name, self.plan, &mount, &record, self.spec, wrapped);
+            changes.push(Change::new(
+                pod,
+                "volumes",
+                Operation::Prepend(vec![json!({ "name": volume, "emptyDir": {} })]),
+            ));
+            changes.push(Change::new(pod, "initContainers", Operation::Prepend(vec![installer])));
+        }
+        if problems.is_empty() { Ok(changes) } else { Err(problems) }
     }
 
-    /// None for a container that is left alone.
-    fn wrapping(
+    fn unused_volume_and_directory(&self) -> (String, String) {
+        let containers = self.workload.containers(self.spec);
+        let mounts = Vec::from_iter(containers.iter().flat_map(|(_, container)| items(container, "volumeMounts")));
+        // A StatefulSet mounts its claims by name, with no entry in `volumes`.
+        let named = || items(self.spec, "volumes").iter().chain(mounts.iter().copied());
+        let volume = unused(NAME, |name| named().any(|other| name_of(other) == name));
+        let directory = unused(DIRECTORY, |directory| {
+            let mut rests = mounts.iter().filter_map(|mount| mount["mountPath"].as_str()?.strip_prefix(directory));
+            rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
+        });
+        (volume, directory)
+    }
+
+    /// Returns None for a container that is left alone, and adds a warning that says why.
+    fn wrap(
         &self,
         container: &'a Value,
-        earlier: Option<&Record>,
+        earlier: Option<&Wrapped>,
         ports: &mut Ports<'a>,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<Wrapping>, String> {
-        if let Some(key) = ["command", "args", "env", "volumeMounts"].into_iter().find(|key| !is_list(&container[key]))
-        {
-            return Err(format!("its `{key}` is not a list"));
-        }
-        let (name, command, args) = (name_of(container), words(container, "command"), words(container, "args"));
-        let given = self.plan.given_entrypoint(&self.workload.name, name);
-        let recorded = || earlier?.containers.get(name)?.entrypoint.clone();
-        let entrypoint = match command.is_empty() {
-            true => given
-                .map(|given| given.words_for(container, notes))
-                .or_else(|| self.plan.profile_entrypoint(container))
-                .or_else(recorded),
-            false => None,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Wrapping>, Error> {
+        require_lists(container, &["command", "args", "env", "volumeMounts"])?;
+        let workload = &self.workload.name;
+        let name = name_of(container);
+        let command = words(container, "command");
+        let args = words(container, "args");
+        let entrypoint = match self.plan.given_entrypoint(workload, name) {
+            _ if !command.is_empty() => None,
+            Some(given) => Some(given.use_for(container, warnings)),
+            None => self.plan.profile_entrypoint(container).or_else(|| earlier?.entrypoint.clone()),
         };
+        let line = [entrypoint.as_deref().unwrap_or_default(), &command, &args].concat();
         let is_our_image = command.is_empty() && plan::identity(container).image_and_tag().0 == NAME;
-        let line = [entrypoint.clone().unwrap_or_default(), command.clone(), args.clone()].concat();
-        if is_our_image || runs_unwedge(&line) {
-            notes.push("left alone, as it runs unwedge already".to_owned());
+        if is_our_image || hazard::runs_unwedge(&line) {
+            warnings.push("left alone, as it runs unwedge already".to_owned());
             return Ok(None);
         }
+        let knows_program = !command.is_empty() || entrypoint.is_some() && !line.is_empty();
         // With --exec, the program takes unwedge's place as PID 1.
-        let may_displace = (entrypoint.is_some() || !command.is_empty()) && !self.plan.policy.process.exec;
-        let displaced_init = || hazard::displaced_init(&line).filter(|_| may_displace);
-        if let Some(hazard) = hazard::lost_capabilities(self.spec, container).or_else(displaced_init) {
-            let workload = &self.workload.name;
+        let displaced_init = hazard::displaced_init(&line).filter(|_| knows_program && !self.plan.policy.process.exec);
+        if let Some(hazard) = hazard::lost_capabilities(self.spec, container).or(displaced_init) {
             if !self.plan.selectors.iter().any(|selector| selector.names_in_full(workload, name)) {
-                notes.push(format!("left alone, as {hazard}; to wrap it anyway, give --container {workload}/{name}"));
+                warnings
+                    .push(format!("left alone, as {hazard}; to wrap it anyway, give --container {workload}/{name}"));
                 return Ok(None);
             }
-            notes.push(format!("wrapped as you asked, although {hazard}"));
+            warnings.push(format!("wrapped as you asked, although {hazard}"));
         }
-        if command.is_empty() && (entrypoint.is_none() || line.is_empty()) {
-            let part = if args.is_empty() { "ENTRYPOINT and CMD" } else { "ENTRYPOINT ('' if it has none)" };
-            let profile = plan::helpful_profile(container).map(|profile| format!("--profile {profile}, or "));
-            return Err(format!(
-                "the manifest does not give its command; give {}the image's {part} as --entrypoint {name}=COMMAND",
-                profile.unwrap_or_default()
-            ));
+        if !knows_program {
+            let helpful_profile = plan::helpful_profile(container);
+            return Err(Error::UnknownCommand {
+                container: name.to_owned(),
+                has_args: !args.is_empty(),
+                helpful_profile,
+            });
         }
         let mut settings = Settings::new(self.plan, container)?;
-        settings.fit_stop_timeout(self.spec, notes);
-        settings.follow_stop_signal(notes);
-        settings.follow_termination_message_path(notes);
-        let earlier_port = earlier.and_then(|record| record.containers.get(name)?.port);
-        let port = settings.choose_port(ports, earlier_port, notes)?;
+        settings.fit_stop_timeout(self.spec, warnings);
+        settings.follow_stop_signal(warnings);
+        settings.follow_termination_message_path(warnings);
+        let port = settings.choose_port(ports, earlier.and_then(|wrapped| wrapped.port), warnings)?;
         Ok(Some(Wrapping { entrypoint, variables: settings.added, port }))
     }
 }
 
-struct Wrapping {
-    entrypoint: Option<Vec<String>>,
-    variables: indexmap::IndexMap<String, String>,
-    port: Option<u16>,
+fn require_lists(map: &Value, keys: &[&'static str]) -> Result<(), Error> {
+    match keys.iter().find(|key| !map[key].is_null() && !map[key].is_array()) {
+        Some(key) => Err(Error::NotAList(key)),
+        None => Ok(()),
+    }
 }
 
-pub fn is_list(value: &Value) -> bool {
-    value.is_null() || value.is_array()
-}
-
-/// `base`, or else `base-2` and so on.
+/// Returns the first of `base`, `base-2`, `base-3` and so on that is not taken.
 fn unused(base: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (2..).map(|number| format!("{base}-{number}"));
     std::iter::once(base.to_owned()).chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
 }
 
-/// Also behind another init or in a shell's script, but not as an option's value.
-fn runs_unwedge(line: &[String]) -> bool {
-    let mut last = "--";
-    let lines = line.iter().flat_map(|word| word.split_inclusive(['\n', ';']));
-    lines.flat_map(|line| line.split([' ', '\t'])).filter(|word| !word.is_empty()).any(|word| {
-        let before = std::mem::replace(&mut last, word);
-        let is_script = before.starts_with('-') && !before.starts_with("--") && before.ends_with('c');
-        let begins_command = is_script
-            || matches!(before, "--" | "exec" | "&&" | "env")
-            || [";", "\n", "tini", "init", ".sh"].iter().any(|end| before.ends_with(end));
-        match word.trim_matches(['"', '\'', '\n']).rsplit_once('/') {
-            Some((directory, NAME)) => !directory.contains('=') && (begins_command || !before.starts_with('-')),
-            Some(_) => false,
-            None => begins_command && word.trim_matches(['"', '\'', '\n']) == NAME,
-        }
-    })
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::{Layers, Policy};
 
-fn is_for_windows(spec: &Value) -> bool {
-    let terms =
-        items(&spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"], "nodeSelectorTerms");
-    let demands_windows = |term: &Value| {
-        items(term, "matchExpressions").iter().any(|test| {
-            OS_LABELS.iter().any(|label| test["key"] == *label)
-                && test["operator"] == "In"
-                && words(test, "values").iter().any(|os| os == "windows")
-        })
-    };
-    spec["os"]["name"] == "windows"
-        || OS_LABELS.iter().any(|label| spec["nodeSelector"][label] == "windows")
-        || spec["securityContext"]["windowsOptions"]["hostProcess"] == true
-        || terms.iter().any(demands_windows)
+    fn changes(container: Value) -> Result<Vec<Change>, Vec<Problem>> {
+        let plan = Plan {
+            image: "unwedge:1".to_owned(),
+            resources: Default::default(),
+            selectors: Vec::new(),
+            entrypoints: Vec::new(),
+            variables: IndexMap::new(),
+            layers: Layers::new(Vec::new()).expect("no layer can be wrong"),
+            policy: Policy::default(),
+        };
+        let workload = Workload { name: "web".into(), title: "web".into(), is_built_in: true, pointer: "/spec".into() };
+        let spec = json!({ "containers": [container] });
+        Pod { workload: &workload, spec: &spec, plan: &plan }.changes(None, &|_| None, &mut Vec::new())
+    }
+
+    #[test]
+    fn a_pod_with_no_text_yields_its_changes_from_the_inside_out() {
+        let changes = changes(json!({ "name": "app", "command": ["run"] })).expect("the pod can be wrapped");
+        let paths = Vec::from_iter(changes.iter().map(|Change { path, .. }| format!("{}/{}", path.parent, path.key)));
+        let container = ["command", "env", "volumeMounts"].map(|key| format!("/spec/containers/0/{key}"));
+        assert_eq!(paths, [&container[..], &["/spec/volumes".into(), "/spec/initContainers".into()]].concat());
+        assert!(matches!(&changes[0].operation, Operation::Prepend(words) if *words == ["/.unwedge/unwedge", "--"]));
+    }
+
+    #[test]
+    fn an_unknown_command_can_be_told_from_other_errors() {
+        let problems = changes(json!({ "name": "app", "args": ["serve"] })).expect_err("the command is unknown");
+        let unknown = Error::UnknownCommand { container: "app".into(), has_args: true, helpful_profile: None };
+        assert_eq!(Vec::from_iter(problems.into_iter().map(|problem| problem.error)), [unknown]);
+    }
 }

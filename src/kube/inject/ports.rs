@@ -5,21 +5,21 @@ use std::net::SocketAddr;
 
 use serde_json::Value;
 
-use super::settings::{LISTEN, Own};
-use super::{items, name_of, words};
+use super::settings::OwnSettings;
+use super::{Error, items, name_of, words};
 use crate::policy::{self, Address, Policy, Probe};
 
 const PROBES: [&str; 3] = ["livenessProbe", "readinessProbe", "startupProbe"];
 
-/// The ports that are spoken for in one pod.
+/// The ports that are in use in one pod.
 pub struct Ports<'a> {
     is_host_network: bool,
     /// The names of the containers that declare each port, probe it or have unwedge listen on it.
     users: HashMap<u16, HashSet<&'a str>>,
-    /// The ports that only an argument, a variable or one of unwedge's probes speaks of.
+    /// The ports that only an argument, a variable or one of unwedge's probes mentions.
     mentioned: HashSet<u16>,
-    /// No port between the one that was asked for and this one is free.
-    searched: HashMap<u16, u16>,
+    /// For each port that was asked for, where the search for a free one goes on.
+    next_to_try: HashMap<u16, u16>,
 }
 
 impl<'a> Ports<'a> {
@@ -28,10 +28,10 @@ impl<'a> Ports<'a> {
             is_host_network: pod["hostNetwork"] == true,
             users: HashMap::new(),
             mentioned: policy.startup.ready.iter().chain(policy.live.probe.iter()).filter_map(probed_port).collect(),
-            searched: HashMap::new(),
+            next_to_try: HashMap::new(),
         };
         for container in items(pod, "containers").iter().chain(items(pod, "initContainers").iter().filter(is_sidecar)) {
-            let own = Own::of(container).listen().map(|address| address.1);
+            let own = OwnSettings::of(container).listen().map(|address| address.1);
             for port in used_ports(container).chain(own) {
                 ports.users.entry(port).or_default().insert(name_of(container));
             }
@@ -41,9 +41,9 @@ impl<'a> Ports<'a> {
     }
 
     /// Refuses an address from the container's own variables if another container has that port.
-    pub fn check_own(&self, container: &Value, Address(_, port): Address) -> Result<(), String> {
-        match self.rival(container, port).filter(|_| port != 0) {
-            Some(rival) => Err(format!("it has unwedge listen on port {port}, which container {rival} uses too")),
+    pub fn check_own(&self, container: &Value, Address(_, port): Address) -> Result<(), Error> {
+        match self.other_user(container, port).filter(|_| port != 0) {
+            Some(other) => Err(Error::SharedPort { port, other: other.to_owned() }),
             None => Ok(()),
         }
     }
@@ -55,51 +55,47 @@ impl<'a> Ports<'a> {
         container: &'a Value,
         Address(_, asked): Address,
         earlier: Option<u16>,
-        notes: &mut Vec<String>,
-    ) -> Result<u16, String> {
+        warnings: &mut Vec<String>,
+    ) -> Result<u16, Error> {
         if asked == 0 {
             return Ok(asked);
         }
-        let is_reserved = |port: &u16| is_meant_for_unwedge(container, *port) && self.rival(container, *port).is_none();
+        let is_reserved =
+            |port: &u16| is_meant_for_unwedge(container, *port) && self.other_user(container, *port).is_none();
         let reserved = [asked].into_iter().chain(earlier).find(is_reserved);
         let is_free = |port: &u16| {
             !self.users.contains_key(port)
                 && !self.mentioned.contains(port)
                 && used_ports(container).all(|own| own != *port)
         };
-        let first = self.searched.get(&asked).copied().unwrap_or(asked);
-        let port = reserved
-            .or_else(|| (first..=u16::MAX).find(is_free))
-            .ok_or_else(|| format!("no port from {asked} up is free in the pod; give --listen a lower one"))?;
+        let first = self.next_to_try.get(&asked).copied().unwrap_or(asked);
+        let port = reserved.or_else(|| (first..=u16::MAX).find(is_free)).ok_or(Error::NoFreePort(asked))?;
         if port != asked && self.is_host_network {
-            return Err(format!(
-                "port {asked} is in use in the pod, and on the host's network no other is known to be free; \
-                 give --listen another port, or give each container its own {LISTEN}"
-            ));
+            return Err(Error::HostPortInUse(asked));
         }
         if port != asked {
-            notes.push(format!("port {asked} is in use in the pod, so unwedge listens on port {port}"));
+            warnings.push(format!("port {asked} is in use in the pod, so unwedge listens on port {port}"));
         } else if self.is_host_network {
-            notes.push(format!("it is on the host's network, so port {port} must be free on each node"));
+            warnings.push(format!("it is on the host's network, so port {port} must be free on each node"));
         }
         if reserved.is_none() {
-            self.searched.insert(asked, port);
+            self.next_to_try.insert(asked, port);
         }
         self.users.entry(port).or_default().insert(name_of(container));
         Ok(port)
     }
 
-    fn rival(&self, container: &Value, port: u16) -> Option<&str> {
+    fn other_user(&self, container: &Value, port: u16) -> Option<&str> {
         self.users.get(&port)?.iter().copied().filter(|name| *name != name_of(container)).min()
     }
 }
 
-/// The address as `--listen` takes it.
-pub fn written(Address(ip, port): Address) -> String {
+/// Writes the address as `--listen` takes it.
+pub fn to_setting(Address(ip, port): Address) -> String {
     ip.map_or_else(|| format!(":{port}"), |ip| SocketAddr::new(ip, port).to_string())
 }
 
-/// Any other init container has ended before the next container starts.
+/// Only a sidecar keeps its ports. Any other init container has ended before the next container starts.
 fn is_sidecar(container: &&Value) -> bool {
     container["restartPolicy"] == "Always"
 }
@@ -124,7 +120,7 @@ fn used_ports(container: &Value) -> impl Iterator<Item = u16> {
     declared.chain(requests(container).map(|request| &request["port"])).filter_map(|port| resolve(container, port))
 }
 
-/// A manifest that is written for `--listen` names the port after unwedge, or asks it only for unwedge's paths.
+/// A manifest that is to_setting for `--listen` names the port after unwedge, or asks it only for unwedge's paths.
 fn is_meant_for_unwedge(container: &Value, port: u16) -> bool {
     let is_named = |declared: &Value| declared["containerPort"] == port && name_of(declared).contains("unwedge");
     let asked = Vec::from_iter(requests(container).filter(|one| resolve(container, &one["port"]) == Some(port)));

@@ -43,8 +43,7 @@ impl Resources {
 
     /// Raises each quantity to the minimum that a LimitRange in the document sets for containers.
     pub fn meet_limit_ranges(&mut self, document: &Document) {
-        let objects = document.root.iter().flat_map(|root| crate::kube::objects(&document.sources[0], root));
-        for object in objects.filter(|object| object.kind == "LimitRange") {
+        for object in crate::kube::objects_in(document).iter().filter(|object| object.kind == "LimitRange") {
             let range = serde_json::to_value(object.place.node).unwrap_or_default();
             for limit in items(&range["spec"], "limits").iter().filter(|limit| limit["type"] == "Container") {
                 for (name, own) in &mut self.0 {

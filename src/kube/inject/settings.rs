@@ -1,14 +1,12 @@
 //! The `UNWEDGE_*` variables of one container: those that it has, and those that it gets.
 
-use std::time::Duration;
-
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::grace::{Grace, RESERVE};
 use super::plan::{Plan, literal};
 use super::ports::{self, Ports};
-use super::{items, name_of};
+use super::{Error, items, name_of};
 use crate::policy::{self, Address, Layer, Layers, Policy, Timeout};
 use crate::text;
 
@@ -20,13 +18,13 @@ const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
 const DEFAULT_TERMINATION_LOG: &str = "/dev/termination-log";
 
 /// The settings that a container's manifest gives it already.
-pub struct Own<'a> {
+pub struct OwnSettings<'a> {
     container: &'a Value,
-    /// What its inline policies come to.
+    /// Its inline policies, merged.
     policy: Policy,
 }
 
-impl<'a> Own<'a> {
+impl<'a> OwnSettings<'a> {
     pub fn of(container: &'a Value) -> Self {
         let mut inline =
             Vec::from_iter(items(container, "env").iter().filter(|one| name_of(one).starts_with(INLINE_POLICY)));
@@ -57,21 +55,21 @@ fn resolve(layers: Vec<Layer>) -> Option<Policy> {
 /// The variables that one container gets.
 pub struct Settings<'a> {
     plan: &'a Plan,
-    own: Own<'a>,
+    own: OwnSettings<'a>,
     /// The values are not yet escaped for the kubelet.
     pub added: IndexMap<String, String>,
 }
 
 impl<'a> Settings<'a> {
     /// Starts with the variables that the options stand for.
-    pub fn new(plan: &'a Plan, container: &'a Value) -> Result<Self, String> {
-        let own = Own::of(container);
+    pub fn new(plan: &'a Plan, container: &'a Value) -> Result<Self, Error> {
+        let own = OwnSettings::of(container);
         let mut added = IndexMap::new();
         for (name, value) in &plan.variables {
             match own.variable(name) {
                 None => _ = added.insert(name.clone(), value.clone()),
                 Some(variable) if variable["value"] == literal(value) => {}
-                Some(_) => return Err(format!("it sets {name} to something else; remove that, or the option")),
+                Some(_) => return Err(Error::ConflictingVariable(name.clone())),
             }
         }
         Ok(Self { plan, own, added })
@@ -82,20 +80,19 @@ impl<'a> Settings<'a> {
         self.own.variable(name).is_some() || is_in_own_policy && !self.added.contains_key(name)
     }
 
-    pub fn fit_stop_timeout(&mut self, pod: &Value, notes: &mut Vec<String>) {
+    pub fn fit_stop_timeout(&mut self, pod: &Value, warnings: &mut Vec<String>) {
         const RAISE: &str = "raise terminationGracePeriodSeconds";
         let grace = Grace::of(pod, self.own.container);
         let longest = grace.longest_timeout();
         let too_long = |Timeout(timeout): Timeout| {
-            let limit = grace.period.saturating_sub(grace.sleep).saturating_sub(RESERVE);
-            let timeout: Duration = timeout.filter(|timeout| *timeout > limit)?;
-            Some(format!("a stop timeout of {} does not fit {}", text::duration(timeout), room(&grace)))
+            let timeout = timeout.filter(|timeout| *timeout > grace.time_left())?;
+            Some(format!("a stop timeout of {} does not fit {}", text::duration(timeout), describe(&grace)))
         };
         if self.is_own(STOP_TIMEOUT, self.own.policy.stop.timeout.is_some()) {
             let is_variable = self.own.variable(STOP_TIMEOUT).is_some();
             let own = if is_variable { self.own.parsed(STOP_TIMEOUT) } else { self.own.policy.stop.timeout };
             if let Some(problem) = own.and_then(too_long) {
-                notes.push(format!("{problem}, but is its own and is kept; {RAISE}"));
+                warnings.push(format!("{problem}, but is its own and is kept; {RAISE}"));
             }
             return;
         }
@@ -104,11 +101,15 @@ impl<'a> Settings<'a> {
         }
         match (self.plan.policy.stop.timeout.map(too_long), longest) {
             (Some(None), _) => return,
-            (Some(Some(problem)), Some(fit)) => notes.push(format!("{problem}, so using {}s; {RAISE}", fit.as_secs())),
-            (Some(Some(problem)), None) => notes.push(format!("{problem}, so the kubelet will act first; {RAISE}")),
-            (None, None) => notes.push(format!("no stop timeout fits {}, so none is set; {RAISE}", room(&grace))),
+            (Some(Some(problem)), Some(fit)) => {
+                warnings.push(format!("{problem}, so using {}s; {RAISE}", fit.as_secs()))
+            }
+            (Some(Some(problem)), None) => warnings.push(format!("{problem}, so the kubelet will act first; {RAISE}")),
+            (None, None) => {
+                warnings.push(format!("no stop timeout fits {}, so none is set; {RAISE}", describe(&grace)))
+            }
             (None, Some(_)) if grace.has_other_hook => {
-                notes.push("cannot tell how long its preStop hook takes; --stop-timeout can allow for it".into());
+                warnings.push("cannot tell how long its preStop hook takes; --stop-timeout can allow for it".into());
             }
             (None, Some(_)) => {}
         }
@@ -118,7 +119,7 @@ impl<'a> Settings<'a> {
     }
 
     /// A file that the user chose is kept, since it may be meant for another reader than the kubelet.
-    pub fn follow_termination_message_path(&mut self, notes: &mut Vec<String>) {
+    pub fn follow_termination_message_path(&mut self, warnings: &mut Vec<String>) {
         let path = self.own.container["terminationMessagePath"].as_str().unwrap_or_default();
         if path.is_empty() || path == DEFAULT_TERMINATION_LOG {
             return;
@@ -129,7 +130,7 @@ impl<'a> Settings<'a> {
         match &self.plan.policy.output.termination_log {
             None => _ = self.added.insert(TERMINATION_LOG.to_owned(), path.to_owned()),
             Some(chosen) if chosen.as_os_str() == path => {}
-            Some(chosen) => notes.push(format!(
+            Some(chosen) => warnings.push(format!(
                 "the cause of a failure goes to {}, but the kubelet reads its terminationMessagePath",
                 chosen.display()
             )),
@@ -137,22 +138,22 @@ impl<'a> Settings<'a> {
     }
 
     /// The field outranks the options, as it outranks the image's STOPSIGNAL: it is what the kubelet sends.
-    pub fn follow_stop_signal(&mut self, notes: &mut Vec<String>) {
+    pub fn follow_stop_signal(&mut self, warnings: &mut Vec<String>) {
         let Some(name) = self.own.container["lifecycle"]["stopSignal"].as_str() else { return };
         let layer = Layer::from_setting(STOP_SIGNAL, "stop.signal", name.into());
         let Some(sent) = layer.ok().and_then(|layer| resolve(vec![layer])?.stop.signal) else {
-            notes.push(format!("its stopSignal {} is not one that unwedge can act on", text::quote(name)));
+            warnings.push(format!("its stopSignal {} is not one that unwedge can act on", text::quote(name)));
             return;
         };
         if self.own.variable(STOP_SIGNAL).is_some() || self.own.policy.stop.signal.is_some() {
             if self.own.parsed(STOP_SIGNAL).or(self.own.policy.stop.signal) != Some(sent) {
-                notes
+                warnings
                     .push(format!("its stopSignal is {name}, but it gives unwedge its own stop signal, which is kept"));
             }
             return;
         }
         if self.plan.policy.stop.signal.is_some_and(|chosen| chosen != sent) {
-            notes.push(format!("its stopSignal is {name}, which is used in place of the one in the options"));
+            warnings.push(format!("its stopSignal is {name}, which is used in place of the one in the options"));
         }
         self.added.insert(STOP_SIGNAL.to_owned(), name.to_owned());
     }
@@ -162,8 +163,8 @@ impl<'a> Settings<'a> {
         &mut self,
         ports: &mut Ports<'a>,
         earlier: Option<u16>,
-        notes: &mut Vec<String>,
-    ) -> Result<Option<u16>, String> {
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<u16>, Error> {
         if self.plan.policy.process.exec {
             return Ok(None);
         }
@@ -174,17 +175,17 @@ impl<'a> Settings<'a> {
             return Ok(None);
         }
         let Some(asked @ Address(ip, _)) = self.plan.policy.output.listen else { return Ok(None) };
-        let port = ports.take(self.own.container, asked, earlier, notes)?;
+        let port = ports.take(self.own.container, asked, earlier, warnings)?;
         if port == asked.1 {
             return Ok(None);
         }
-        self.added.insert(LISTEN.to_owned(), ports::written(Address(ip, port)));
+        self.added.insert(LISTEN.to_owned(), ports::to_setting(Address(ip, port)));
         Ok(Some(port))
     }
 }
 
-fn room(grace: &Grace) -> String {
+fn describe(grace: &Grace) -> String {
     let sleep = (!grace.sleep.is_zero()).then(|| format!("{} of preStop sleep and ", text::duration(grace.sleep)));
-    let [period, reserve] = [grace.period, RESERVE].map(text::duration);
-    format!("in a grace period of {period}, less {}{reserve} to diagnose", sleep.unwrap_or_default())
+    let less = sleep.unwrap_or_default() + &text::duration(RESERVE);
+    format!("in a grace period of {}, less {less} to diagnose", text::duration(grace.period))
 }

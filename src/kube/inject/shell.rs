@@ -90,12 +90,11 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn take(&mut self, wanted: char) -> bool {
-        self.chars.next_if_eq(&wanted).is_some()
-    }
-
     fn punctuation(&mut self, mark: char) {
-        let is_doubled = "&|<>".contains(mark) && self.take(mark);
+        let is_doubled = "&|<>".contains(mark) && self.chars.peek() == Some(&mark);
+        if is_doubled {
+            self.chars.next();
+        }
         match (mark, is_doubled) {
             ('#', _) => while self.chars.next_if(|c| *c != '\n').is_some() {},
             (';', _) => self.end_step(Operator::Then),

@@ -1,0 +1,210 @@
+//! Injects or undoes one document by applying the changes of its workloads to its text.
+
+use serde_json::Value;
+
+use super::change::{Change, ListPath, Operation};
+use super::plan::{self, Plan, Selector};
+use super::pod::Pod;
+use super::record::Record;
+use super::{Error, Problem, Summary, Workload, name_of};
+use crate::document::edit::lists::{self, Addition, Editor, Removal};
+use crate::document::{Document, Source, yaml};
+use crate::kube;
+
+enum Failure {
+    Problems(Vec<Problem>),
+    /// The editor found no way to write the changes that leaves the rest of the document as it is.
+    NotEditable,
+}
+
+/// Returns the text of the document with unwedge in its workloads. An earlier injection is replaced.
+pub fn inject(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
+    rewrite(document, summary, |editor, workloads, summary| {
+        let mut selected = Vec::new();
+        for workload in workloads {
+            let containers = Pod { workload, spec: spec(editor, workload), plan }.select(summary);
+            if !containers.is_empty() {
+                selected.push(workload);
+            }
+        }
+        let (clean, earlier) = without_injections(document, editor, &selected)?;
+        let clean = parse(clean);
+        let new = parse(with_injections(&clean, &selected, &earlier, plan, summary)?);
+        let new_editor = open(&new)?;
+        // Another program may have written the same injection in its own style, which is then kept.
+        if lists::is_same(&new_editor.tree, &editor.tree) {
+            return Ok(text(document));
+        }
+        let (undone, _) = without_injections(&new, &new_editor, &selected)?;
+        if undone == text(&clean) { Ok(text(&new)) } else { Err(Failure::NotEditable) }
+    })
+}
+
+/// Returns the text of the document without unwedge. Selectors limit this to the workloads that they name.
+pub fn undo(document: &Document, selectors: &[Selector], summary: &mut Summary) -> Result<String, Vec<Problem>> {
+    rewrite(document, summary, |editor, workloads, summary| {
+        let mut selected = Vec::new();
+        for workload in workloads {
+            let mut is_selected = selectors.is_empty();
+            for (_, container) in workload.containers(spec(editor, workload)) {
+                is_selected |= plan::mark_matches(selectors, &workload.name, name_of(container));
+            }
+            if is_selected {
+                selected.push(workload);
+            }
+        }
+        let (clean, records) = without_injections(document, editor, &selected)?;
+        summary.changed += records.iter().flatten().count();
+        Ok(clean)
+    })
+}
+
+fn rewrite(
+    document: &Document,
+    summary: &mut Summary,
+    edit: impl FnOnce(&Editor, &[Workload], &mut Summary) -> Result<String, Failure>,
+) -> Result<String, Vec<Problem>> {
+    let source = &document.sources[0];
+    if let (None, Some(problem)) = (&document.root, document.problems.last()) {
+        let (line, _) = source.line_at(problem.span.start as usize);
+        let fix = problem.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
+        let error = Error::Syntax(format!("{}{fix}", problem.message));
+        return Err(vec![Problem { place: format!("{}:{line}", source.name), error }]);
+    }
+    let workloads = workloads(document);
+    summary.workloads += workloads.len();
+    let Some(first) = workloads.first() else { return Ok(text(document)) };
+    let edited = match open(document) {
+        Ok(editor) => edit(&editor, &workloads, summary),
+        Err(failure) => Err(failure),
+    };
+    edited.map_err(|failure| match failure {
+        Failure::Problems(problems) => problems,
+        Failure::NotEditable if source.text.lines().any(|line| line.contains('\r')) => {
+            vec![first.problem(Error::LoneCarriageReturns)]
+        }
+        Failure::NotEditable => vec![first.problem(Error::SharedNode)],
+    })
+}
+
+fn workloads(document: &Document) -> Vec<Workload> {
+    let workload = |object: kube::Object| {
+        let pod = kube::pod_spec(&object).filter(|pod| !pod.node.items_at(&["containers"]).is_empty())?;
+        let (line, _) = object.source.line_at(object.place.node.span.start as usize);
+        Some(Workload {
+            name: object.name.to_owned(),
+            title: format!("{}:{line}: {}", object.source.name, object.title()),
+            is_built_in: object.is_built_in(),
+            pointer: format!("/{}", pod.path.replace(['.', '['], "/").replace(']', "")),
+        })
+    };
+    kube::objects_in(document).into_iter().filter_map(workload).collect()
+}
+
+/// `earlier` has, for each workload, the record of the injection that was taken out of it.
+fn with_injections(
+    clean: &Document,
+    workloads: &[&Workload],
+    earlier: &[Option<Record>],
+    plan: &Plan,
+    summary: &mut Summary,
+) -> Result<String, Failure> {
+    let editor = open(clean)?;
+    let origin_of = |path: &ListPath| editor.origin(&path.parent, path.key);
+    let mut changes = Vec::new();
+    let mut problems = Vec::new();
+    for (workload, earlier) in workloads.iter().zip(earlier) {
+        let pod = Pod { workload, spec: spec(&editor, workload), plan };
+        match pod.changes(earlier.as_ref(), &origin_of, &mut summary.warnings) {
+            Ok(own) => {
+                summary.changed += usize::from(!own.is_empty());
+                changes.extend(own);
+            }
+            Err(own) => problems.extend(own),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Failure::Problems(problems));
+    }
+    apply(clean, &editor, changes)
+}
+
+/// Returns the text with no injection in these workloads, and the record that each of them had.
+fn without_injections(
+    document: &Document,
+    editor: &Editor,
+    workloads: &[&Workload],
+) -> Result<(String, Vec<Option<Record>>), Failure> {
+    let mut changes = Vec::new();
+    let mut records = Vec::new();
+    for workload in workloads {
+        let failure = |error| Failure::Problems(vec![workload.problem(error)]);
+        let spec = spec(editor, workload);
+        let found = Record::find(spec).map_err(failure)?;
+        if let Some((installer, record)) = &found {
+            changes.extend(record.removals(workload, spec, *installer).map_err(failure)?);
+        }
+        records.push(found.map(|(_, record)| record));
+    }
+    Ok((apply(document, editor, changes)?, records))
+}
+
+/// The editor takes all the changes to one map together. It makes removals and additions in separate passes.
+fn apply(document: &Document, editor: &Editor, changes: Vec<Change>) -> Result<String, Failure> {
+    let mut additions: Vec<Addition> = Vec::new();
+    let mut removals: Vec<Removal> = Vec::new();
+    for Change { path: ListPath { parent, key }, operation } in changes {
+        match operation {
+            Operation::Prepend(items) => match additions.last_mut() {
+                Some(last) if last.map == parent => last.lists.push((key, items)),
+                _ => {
+                    let neighbour = if matches!(key, "volumes" | "initContainers") { "containers" } else { "image" };
+                    additions.push(Addition { map: parent, neighbour, lists: vec![(key, items)] });
+                }
+            },
+            Operation::Remove { indices, origin } => match removals.last_mut() {
+                Some(last) if last.map == parent => last.lists.push((key, indices, origin)),
+                _ => removals.push(Removal { map: parent, lists: vec![(key, indices, origin)] }),
+            },
+        }
+    }
+    let new = match (removals.is_empty(), additions.is_empty()) {
+        (true, true) => Some(text(document)),
+        (true, false) => editor.add(&additions),
+        (false, true) => editor.remove(&removals),
+        (false, false) => editor.remove(&removals).and_then(|text| Editor::new(&parse(text))?.add(&additions)),
+    };
+    new.ok_or(Failure::NotEditable)
+}
+
+fn open(document: &Document) -> Result<Editor<'_>, Failure> {
+    Editor::new(document).ok_or(Failure::NotEditable)
+}
+
+fn spec<'a>(editor: &'a Editor, workload: &Workload) -> &'a Value {
+    editor.tree.pointer(&workload.pointer).unwrap_or(&Value::Null)
+}
+
+fn parse(text: String) -> Document {
+    yaml::parse(Source::new("", None, text))
+}
+
+fn text(document: &Document) -> String {
+    document.sources[0].text.clone()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_list_of_changes_can_remove_and_add() {
+        let document = parse("command: [old, run]  # kept\n".to_owned());
+        let changes = vec![
+            Change::new("", "command", Operation::Remove { indices: vec![0], origin: None }),
+            Change::new("", "command", Operation::Prepend(vec!["new".into()])),
+        ];
+        let new = apply(&document, &Editor::new(&document).expect("the text is YAML"), changes);
+        assert_eq!(new.ok().as_deref(), Some("command: [\"new\", run]  # kept\n"));
+    }
+}
