@@ -1,167 +1,135 @@
-//! The shortcut, held against the full parser.
+//! What kubectl 1.34 takes and refuses, where each node is reported, and that no text breaks the parser.
 
 use fastrand::Rng;
+use serde_json::{Value as Json, json};
 
-use super::{Builder, Value, shortcut};
-use crate::document::{Format, MAX_DEPTH, Node, Stream};
+use crate::document::{Document, Flaw, Format, MAX_DEPTH, Node, Source, Span, Stream, Value};
 
-const KEYS: [&str; 12] = [
-    "a",
-    "name",
-    "b c",
-    "x.y/z",
-    "1",
-    "é",
-    "\"q\"",
-    "'s t'",
-    "-k",
-    "u:v",
-    "null",
-    "a-rather-long-key-that-is-not-inline",
-];
-/// A `>` at the start of a line stands for the indentation of what is inside.
-const VALUES: [&str; 34] = [
-    "",
-    "x",
-    "two words",
-    "12",
-    "-1.5",
-    "no",
-    "~",
-    "--flag=a,b",
-    "http://h:1/#f",
-    "é 世 [a] {b}",
-    "\"\"",
-    "\"a: #b\"",
-    "'it''s'",
-    "\"tab\\t\\u00e9\"",
-    "'one\n>two\n\n>three'",
-    "\"one\\\n>two\"",
-    "one\n>two\n\n\n>- three",
-    "|\n>text\n",
-    "|\n>one\n\n>  two\n>\t# three\n>\n>  ",
-    "|-\n>a: b\n>c",
-    "|+\n>kept\n\n",
-    "|\n\n>late",
-    "|1 # c\n>  deep",
-    "|",
-    ">\n>one\n>two\n\n> three",
-    ">-\n>one",
-    "[]",
-    "{}",
-    "[a, \"b\", 'c' , 1, -x, d e,]",
-    "{a: 1, \"b\": [c, {d: e:f}], g: h#i }",
-    "x # comment",
-    "# comment",
-    "\n>below",
-    "\n>\"below\"",
-];
-const NOISE: [&str; 40] = [
-    " ", " ", "  ", "\n", "\n", "\n ", "\t", "\r", ":", ": ", "-", "- ", "#", " #", "?", "? ", ",", "[", "]", "{", "}",
-    "\"", "'", "\\", "|", ">", "&a ", "*a", "!t ", "%", "@", "<<: ", "\n---", "\n...", "---", "a", "\0", "\u{85}",
-    "\u{feff}", "\u{a0}",
-];
+fn parse(text: &str) -> Document {
+    super::parse(Source::new("f", None, text.to_owned()))
+}
 
-fn write_block(rng: &mut Rng, text: &mut String, column: usize, is_list: bool, depth: usize) {
-    let first = rng.usize(..KEYS.len());
-    for index in 0..rng.usize(1..4) {
-        if text.ends_with('\n') || text.is_empty() {
-            *text += ["", "", "", "", "\n", "   \n", "# c\n", "     # c: d\n"][rng.usize(..8)];
-            *text += &" ".repeat(column);
-        }
-        *text += &if is_list { "-".to_owned() } else { format!("{}:", KEYS[(first + index) % KEYS.len()]) };
-        let (inner, is_inner_list) = (column + rng.usize(2..5), rng.bool());
-        if depth == 0 || rng.bool() {
-            let value = VALUES[rng.usize(..VALUES.len())].replace("\n>", &format!("\n{}", " ".repeat(inner)));
-            *text += &format!(" {value}\n");
-        } else if is_list && rng.u8(..4) > 0 {
-            *text += &" ".repeat(inner - column - 1);
-            write_block(rng, text, inner, is_inner_list, depth - 1);
-        } else {
-            *text += ["\n", "\n", "  \n", " # c\n"][rng.usize(..4)];
-            let is_level = !is_list && is_inner_list && rng.bool();
-            write_block(rng, text, if is_level { column } else { inner }, is_inner_list, depth - 1);
-        }
+fn value(text: &str) -> Json {
+    let document = parse(text);
+    assert_eq!(document.problems, [], "{text:?}");
+    serde_json::to_value(document.root).unwrap()
+}
+
+#[test]
+fn what_kubectl_takes_means_the_same_here() {
+    for (written, meant) in [
+        ("[kubectl, apply, -f, -]", json!(["kubectl", "apply", "-f", "-"])),
+        ("\"a\"#c", json!("a")),
+        ("|#c\n  a\n", json!("a\n")),
+        ("[a,#c\n  b]", json!(["a", "b"])),
+        ("[a,\n\tb]", json!(["a", "b"])),
+        ("[a,\nb]", json!(["a", "b"])),
+        ("[a:, b:]", json!(["a:", "b:"])),
+        ("{\"a\":[1]}", json!({"a": [1]})),
+        ("[\"a:, b\", '!,']", json!(["a:, b", "!,"])),
+        ("{\"<<\": 1}", json!({"<<": 1})),
+        ("|+\n  a\n\n", json!("a\n\n")),
+        ("|", json!("")),
+    ] {
+        assert_eq!(value(&format!("x: {written}")), json!({"x": meant}), "{written:?}");
     }
 }
 
-fn damage(rng: &mut Rng, text: &mut String) {
-    let at = text.floor_char_boundary(rng.usize(..=text.len()));
-    match rng.u8(..8) {
-        0 => text.truncate(at),
-        1..3 if at < text.len() => _ = text.remove(at),
-        _ => text.insert_str(at, NOISE[rng.usize(..NOISE.len())]),
+#[test]
+fn what_kubectl_refuses_is_explained_on_the_line_at_fault() {
+    for (text, line, words) in [
+        ("x: a\n\t\ny: 1", 2, "a tab"),
+        ("x:\n-\ta", 2, "a tab"),
+        ("x: @a", 1, "cannot begin with"),
+        ("x: \"a\ny: 1\n", 1, "quote that opens here"),
+        ("x: \"a\\", 1, "quote that opens here"),
+        ("x: \"\\q\"", 1, "no valid escape"),
+        ("x: [a\ny: 1\n", 1, "`[` that opens here"),
+        ("x: 1\ny\nz: 1\n", 2, "not `key: value`"),
+        ("x: a: b", 1, "a key cannot stand here"),
+        ("x:\n  - a\n b: 1\n", 3, "does not belong"),
+        ("x: 1\ny: a\x1bb", 2, "control character"),
+        ("x: &a.b 1", 1, "the name after"),
+        ("x: *a", 1, "names no anchor"),
+        ("x: &a [*a]", 1, "inside the node"),
+    ] {
+        let document = parse(text);
+        let [problem] = &document.problems[..] else { panic!("{text:?}: {:?}", document.problems) };
+        assert_eq!(document.sources[0].line_at(problem.span.start as usize).0, line, "{text:?}");
+        assert!(problem.flaw == Flaw::Syntax && problem.message.contains(words), "{text:?}: {problem:?}");
     }
 }
 
-/// Whether the shortcut reads it. If so, it must agree with the full parser.
-fn is_read(text: &str) -> bool {
-    let Some(quick) = shortcut::read(text) else { return false };
-    let mut builder = Builder { budget: usize::MAX, ..Builder::default() };
-    let full = builder.build(text);
-    assert_eq!((full.as_ref(), &builder.problems[..]), (Ok(&quick), &[][..]), "{text:?}");
-    assert!(full.is_ok_and(|full| keys(&full) == keys(&quick)), "{text:?}");
-    true
+#[test]
+fn a_comment_may_touch_a_separator_and_each_document_may_have_a_byte_order_mark() {
+    let text = "\u{feff}a: 1\r\n---# c\r\nb: 2\r\n---\r\n# Source: c.yaml\r\n\u{feff}c: 3\r\n";
+    let stream = Stream::new(text.as_bytes(), "f", None, Format::Yaml);
+    let values: Json = stream.map(|source| value(&source.unwrap().text)).collect();
+    assert_eq!(values, json!([{"a": 1}, {"b": 2}, {"c": 3}]));
 }
 
-fn keys(node: &Node) -> Vec<&str> {
+#[test]
+fn documents_parted_by_carriage_returns_alone_are_not_dropped_in_silence() {
+    assert_eq!(value("# c\r---\ra: 1\rb: 2\r"), json!({"a": 1, "b": 2}));
+    assert!(parse("a: 1\r---\rb: 2\r").problems[0].message.contains("a second document"));
+}
+
+#[test]
+fn json_is_read_as_json_even_where_yaml_would_refuse_it() {
+    assert_eq!(value(r#"{"a": "\ud83d\ude00"}"#), json!({"a": "😀"}));
+}
+
+#[test]
+fn a_scalar_is_located_without_its_anchor_and_tag() {
+    let text = "é: [世:, &a !!str one, !, 'two']\r\nb: !!str &b # c\r\n  three\r\nc: |\r\n  four";
+    let root = parse(text).root.unwrap();
+    let scalars = root.items_at(&["é"]).iter().chain(root.get("b")).chain(root.get("c"));
+    let written: Vec<_> = scalars.map(|node| &text[node.span.range()]).collect();
+    assert_eq!(written, ["世:", "one", "!", "'two'", "three", "four"]);
+}
+
+#[test]
+fn nesting_is_taken_up_to_the_limit() {
+    for (open, close) in [("- ", ""), ("[", "]"), ("{a: ", "}")] {
+        let nested = |depth| parse(&format!("{}x{}", open.repeat(depth), close.repeat(depth)));
+        assert_eq!(nested(MAX_DEPTH).problems, []);
+        assert_eq!(nested(MAX_DEPTH + 1).problems[0].flaw, Flaw::Limit);
+    }
+}
+
+#[test]
+fn long_tag_directives_are_refused() {
+    let text = format!("%TAG !a! {}\n---\nx: !a!b 1\n", "a".repeat(5000));
+    assert_eq!(parse(&text).problems[0].flaw, Flaw::Limit);
+}
+
+fn spans(node: &Node) -> Vec<Span> {
+    let mut all = vec![node.span];
     match &node.value {
-        Value::List(items) => items.iter().flat_map(keys).collect(),
-        _ => node.entries().flat_map(|(key, entry)| [vec![key], keys(&entry.node)].concat()).collect(),
+        Value::List(items) => all.extend(items.iter().flat_map(spans)),
+        Value::Map(map) => all.extend(map.values().flat_map(|entry| [vec![entry.key], spans(&entry.node)].concat())),
+        _ => {}
     }
+    all
 }
 
+/// libyaml-safer panics on some texts, which `events` and `mask` must keep from it.
 #[test]
-fn the_shortcut_agrees_with_the_full_parser_on_sound_and_damaged_text() {
-    const ROUNDS: u64 = 20_000;
-    let (mut sound, mut damaged) = (0, 0);
-    for seed in 0..ROUNDS {
-        let rng = &mut Rng::with_seed(seed);
-        let mut text = ["", "---\n", "# c\n--- # d\n"][rng.usize(..3)].to_owned();
-        let (column, is_list, depth) = (rng.usize(..2), rng.bool(), rng.usize(..4));
-        write_block(rng, &mut text, column, is_list, depth);
-        sound += u64::from(is_read(&text));
-        for _ in 0..3 {
-            damage(rng, &mut text);
-            damaged += u64::from(is_read(&text));
-        }
-    }
-    assert!(sound > ROUNDS * 3 / 4 && damaged > ROUNDS / 2, "it read only {sound} and {damaged}");
-}
-
-#[test]
-fn the_shortcut_agrees_with_the_full_parser_on_every_short_text() {
-    const SYMBOLS: [&str; 14] = ["b", " ", "\n", "\n ", ":", "-", "#", "\"", "'", "|", ">", ",", "]", "}"];
-    const PLACES: [&str; 7] = ["", "a: ", "- ", "- a: ", "a: [", "a: {b: ", "a: |\n x"];
-    let mut texts: Vec<String> = PLACES.map(Into::into).into();
-    for _ in 0..4 {
-        texts = texts.iter().flat_map(|text| SYMBOLS.map(|symbol| [text, symbol].concat())).collect();
-        let read = texts.iter().filter(|text| is_read(text)).count();
-        assert!(read > texts.len() / 10, "it read only {read} of {}", texts.len());
-    }
-}
-
-#[test]
-fn the_shortcut_agrees_with_the_full_parser_on_the_cases() {
-    let mut read = Vec::new();
-    for path in glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases/**/*.yaml")).unwrap() {
-        let bytes = std::fs::read(path.unwrap()).unwrap();
-        read.extend(Stream::new(&bytes[..], "f", None, Format::Yaml).flatten().map(|source| is_read(&source.text)));
-    }
-    assert!(read.iter().filter(|is_read| **is_read).count() > read.len() / 2, "{read:?}");
-}
-
-#[test]
-fn the_shortcut_leaves_each_limit_to_the_full_parser() {
-    type Shape = fn(usize) -> String;
-    let shapes: [(Shape, usize); 4] = [
-        (|depth| "- ".repeat(depth) + "x", MAX_DEPTH),
-        (|depth| format!("a: {}{}", "[".repeat(depth), "]".repeat(depth)), MAX_DEPTH),
-        (|length| "k".repeat(length) + ": x", 1024),
-        (|length| format!("a: {{'{}': x}}", "k".repeat(length)), 1024),
+fn any_text_is_read_or_refused_with_every_span_inside_it() {
+    let pieces = [
+        "a", "é", " ", "\n", "\n ", "\t", "\r", ":", ": ", "- ", "#", "? ", ",", "[", "]", "{", "}", "\"", "'", "\\",
+        "\\u", "|", "|+", ">", "&a", "*a", "!", "!!", "!<", "%", "%c3", "%a9", "%TAG ", "%YAML ", "<<: ", "---", "...",
+        "\0", "\u{85}", "\u{a0}", "\u{2028}", "\u{feff}",
     ];
-    for (shape, limit) in shapes {
-        let read: Vec<_> = (limit - 30..limit + 2).map(|size| is_read(&shape(size))).collect();
-        assert_eq!((read.first(), read.last()), (Some(&true), Some(&false)));
+    for seed in 0..20_000 {
+        let mut rng = Rng::with_seed(seed);
+        let mut text = rng.choice(["", "a: ", "- ", "[", "{a: "]).unwrap().to_owned();
+        text.extend((0..rng.usize(..8)).map(|_| rng.choice(pieces).unwrap()));
+        let document = std::panic::catch_unwind(|| parse(&text)).unwrap_or_else(|_| panic!("{text:?}"));
+        assert!(document.root.is_some() || !document.problems.is_empty(), "{text:?}");
+        let problems = document.problems.iter().map(|problem| problem.span);
+        for span in document.root.iter().flat_map(spans).chain(problems) {
+            assert!(text.get(span.range()).is_some(), "{text:?}: {span:?}");
+        }
     }
 }
