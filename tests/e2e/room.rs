@@ -163,12 +163,13 @@ mod as_root {
     #[ignore = "needs root, to make a cgroup"]
     fn a_python_with_many_deep_stacks_is_explained_in_part() {
         let program = "import threading as t
-started = t.Barrier(801)
+arrived, gate = t.Semaphore(0), t.Lock()
+gate.acquire()
 def descend(depth):
-    descend(depth - 1) if depth else (started.wait(), t.Event().wait())
+    descend(depth - 1) if depth else (arrived.release(), gate.acquire())
 for _ in range(800):
     t.Thread(target=descend, args=[60]).start()
-started.wait()
+    arrived.acquire()
 print('ready', flush=True)
 t.Event().wait()";
         is_explained_in_part(sandbox().file("app.py", program), "python3 app.py", &["app.py", "some threads"]);
