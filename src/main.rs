@@ -17,6 +17,7 @@ mod report;
 mod supervise;
 mod sys;
 mod text;
+mod types;
 
 use cli::Request;
 

@@ -22,6 +22,7 @@ mod unwedge {
     pub mod preflight;
     pub mod report;
     pub mod text;
+    pub mod types;
 
     pub mod supervise {
         pub mod endpoint;

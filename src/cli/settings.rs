@@ -10,8 +10,8 @@ use super::Usage;
 use super::flags::{self, Flag, Kind, PREFIX};
 use super::personality::Personality;
 use crate::policy::{Layer, Layers, Output, Policy, PolicyError};
-use crate::preflight::types::truth;
 use crate::text;
+use crate::types::truth;
 
 pub(super) const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
 const DISABLE: &str = "UNWEDGE_DISABLE";

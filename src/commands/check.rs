@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::{deliver, fail, files, fix};
 use crate::cli::{CheckOptions, Fix, Settings, Usage};
-use crate::document::{self, Format, MAX_BYTES, Source};
+use crate::document::{self, Environment, Format, MAX_BYTES, Source};
 use crate::policy::{Layers, Policy};
 use crate::preflight::files::{Origin, Reading};
 use crate::preflight::inputs::{Input, Inputs};
 use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding};
+use crate::preflight::{self, Finding};
 use crate::report::{self, Report, Reporter, log, sink};
 use crate::supervise::{self, Surroundings};
 use crate::sys::Invocation;

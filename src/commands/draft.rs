@@ -6,13 +6,14 @@ use toml::Value as Toml;
 
 use super::{deliver, print, show};
 use crate::cli::{FileOption, Usage};
-use crate::document::{Flaw, Format, Node, Value};
+use crate::document::{Environment, Flaw, Format, Node, Value};
 use crate::kube::{self, Store, Stores};
 use crate::policy::{Policy, Rule, Type};
 use crate::preflight::files::Reading;
-use crate::preflight::{self, Environment, suspicions, types};
+use crate::preflight::{self, suspicions};
 use crate::report::log;
 use crate::sys::Invocation;
+use crate::types;
 
 const PREAMBLE: &str = "# A starter policy. Keep what the program reads, and check each guess.\n\
     # `required` refuses to start without it. `public` lets a bad value be printed.\n";

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::{deliver, files};
 use crate::cli::{FileOption, Usage};
-use crate::document::{Flaw, Stream};
+use crate::document::{Environment, Flaw, Stream};
 use crate::policy::{Policy, RuleId, Severity};
 use crate::preflight::files::{Reading, unreadable};
-use crate::preflight::{self, Environment, Finding};
+use crate::preflight::{self, Finding};
 use crate::report::{Report, log, sink};
 use crate::sys::Invocation;
 

@@ -10,11 +10,9 @@ mod manifest;
 mod manner;
 mod probe;
 mod profile;
-mod rule;
 mod rule_id;
 mod schema;
 mod validate;
-mod values;
 mod vars;
 
 #[cfg(test)]
@@ -28,6 +26,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
+pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use decode::from_table;
 pub use error::{Fault, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
@@ -36,10 +36,8 @@ pub use manifest::{Identity, Match, ObjectRule, VersionRule};
 pub use manner::{ExecCodes, Leftovers, Manner, Placement};
 pub use probe::Probe;
 pub use profile::{BUILT_IN, built_in};
-pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
-pub use values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::{self, Limits};
 

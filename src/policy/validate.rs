@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::{Fault, Match, Pattern, Policy, Probe, Rule, Type};
 use crate::document::{Format, KeyPath};
-use crate::preflight::types::{self, Number};
 use crate::text;
+use crate::types::{self, Number};
 
 /// Checks the merged policy. Only the rules that `is_own` names can hold a user's mistake.
 pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {

@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::types::{self, Number};
+use super::Finding;
 use super::variables::{effective, holds, is_public, present};
-use super::{Environment, Finding};
+use crate::document::Environment;
 use crate::policy::{Comparison, Policy, RuleId};
+use crate::types::{self, Number};
 
 /// One finding for each of the two that is set, since either may be the one to change.
 pub fn check(comparison: &Comparison, policy: &Policy, env: &Environment) -> Vec<Finding> {

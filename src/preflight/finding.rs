@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Location;
+use crate::document::Location;
 use crate::document::edit::Edit;
 use crate::policy::{RuleId, Severity};
 

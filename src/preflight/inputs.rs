@@ -4,11 +4,11 @@
 use std::io::BufRead;
 use std::path::PathBuf;
 
+use super::Finding;
 use super::files::{self, Origin, Reading};
 use super::manifests::{Manifests, Versions};
 use super::suspicions::{self, Setting};
-use super::{Environment, Finding};
-use crate::document::{Flaw, Format, Stream};
+use crate::document::{Environment, Flaw, Format, Stream};
 use crate::kube;
 use crate::policy::{FileRule, Layers, Policy, PolicyError};
 

@@ -9,7 +9,6 @@ mod manifests;
 mod near_miss;
 mod repair;
 pub mod suspicions;
-pub mod types;
 mod variables;
 
 #[cfg(test)]
@@ -22,7 +21,7 @@ pub use repair::repairs;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
-pub use crate::document::{Environment, Location, Variable};
+use crate::document::{Environment, Location};
 use crate::policy::{Policy, RuleId, Severity};
 use crate::text;
 

@@ -1,6 +1,6 @@
 //! Finds a variable whose name is a slip of the keyboard away from a declared one.
 
-use super::{Environment, Variable};
+use crate::document::{Environment, Variable};
 use crate::policy::Policy;
 
 /// Below this length, one letter makes another word: HOST and POST.

@@ -1,8 +1,9 @@
 //! `--repair`: the values that can stand in for ones that would be refused.
 
-use super::{Environment, Finding, check_environment, settle, types, variables};
+use super::{Finding, check_environment, settle, variables};
+use crate::document::Environment;
 use crate::policy::{Policy, RuleId};
-use crate::text;
+use crate::{text, types};
 
 pub struct Repair {
     pub name: String,

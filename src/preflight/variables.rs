@@ -1,9 +1,9 @@
 //! Holds each variable against its rule.
 
-use super::{Environment, Finding, Variable, near_miss, suspicions, types};
-use crate::document::Lookup;
+use super::{Finding, near_miss, suspicions};
+use crate::document::{Environment, Lookup, Variable};
 use crate::policy::{Condition, Empty, Policy, Rule, RuleId, Severity, Type};
-use crate::text;
+use crate::{text, types};
 
 pub fn check(policy: &Policy, env: &Environment) -> Vec<Finding> {
     let mut findings = Vec::new();

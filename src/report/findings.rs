@@ -1,7 +1,8 @@
 //! Findings in words, and the choice of the other formats.
 
 use super::ci;
-use crate::preflight::{Finding, Location};
+use crate::document::Location;
+use crate::preflight::Finding;
 use crate::text::{self, escape};
 
 const RED: &str = "1;31";

@@ -1,7 +1,7 @@
 //! Keeps the values of variables out of the child's lines that we quote.
 
+use crate::document::Environment;
 use crate::policy::Policy;
-use crate::preflight::Environment;
 use crate::preflight::suspicions::is_secret_name;
 
 /// Shorter values are mostly ordinary words and numbers, which would be masked all over a line.

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::{Message, Supervisor};
 use crate::diagnose::{self, Diagnosis, Licence, Occasion, Situation};
+use crate::document::Environment;
 use crate::lifecycle::{Ending, Stop, Verdict};
 use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding};
+use crate::preflight::{self, Finding};
 use crate::report::sink;
 use crate::report::{Outcome, Report, Secrets, log};
 use crate::sys::proc::Task;

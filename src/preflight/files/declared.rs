@@ -4,9 +4,9 @@ use std::io::{BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Origin, Reading, unreadable};
-use crate::document::{self, Format, Stream};
+use crate::document::{self, Environment, Format, Location, Stream};
 use crate::policy::{FileRule, Policy, RuleId};
-use crate::preflight::{Environment, Finding, Location};
+use crate::preflight::Finding;
 
 pub fn check_declared(policy: &Policy, env: &Environment) -> Vec<Finding> {
     let mut findings = Vec::new();

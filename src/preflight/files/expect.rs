@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use super::Reading;
 use crate::document::{Format, KeyPath, Place, Reach, Value, keypath};
 use crate::policy::{Condition, Dialect, Empty, Rule, RuleId, Severity, Type};
-use crate::preflight::{Finding, types};
-use crate::text;
+use crate::preflight::Finding;
+use crate::{text, types};
 
 pub fn check(reading: &Reading, expect: &IndexMap<KeyPath, Rule>, root: &Place, ignores_case: bool) -> Vec<Finding> {
     let mut judge = Judge { reading, root, ignores_case, findings: Vec::new() };

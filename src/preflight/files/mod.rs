@@ -7,8 +7,8 @@ mod set_string;
 
 pub use declared::check_declared;
 
-use super::{Environment, Finding, Location, host, suspicions};
-use crate::document::{Context, Document, Flaw, Format, Place, Problem, Source, Span, Value};
+use super::{Finding, host, suspicions};
+use crate::document::{Context, Document, Environment, Flaw, Format, Location, Place, Problem, Source, Span, Value};
 use crate::policy::{FileRule, RuleId, Severity};
 
 /// How a document came to be checked, which says how much can be known about it.

@@ -6,9 +6,9 @@ use std::path::Path;
 use boon::{CompileError, Compiler, Draft, ErrorKind, InstanceToken, Schemas, UrlLoader, ValidationError};
 
 use super::Reading;
-use crate::document::{self, MAX_BYTES, Place, Value, keypath};
+use crate::document::{self, Location, MAX_BYTES, Place, Value, keypath};
 use crate::policy::RuleId;
-use crate::preflight::{Finding, Location};
+use crate::preflight::Finding;
 use crate::text;
 
 /// Reads local files, and nothing else.

@@ -11,9 +11,9 @@ use x509_cert::{Certificate, SubjectPublicKeyInfo};
 
 use super::paths::{self, Need};
 use crate::document::pem::{self, Block};
-use crate::document::{self, Document, Span};
+use crate::document::{self, Document, Location, Span};
 use crate::policy::{RuleId, Severity, host};
-use crate::preflight::{Finding, Location};
+use crate::preflight::Finding;
 use crate::text;
 
 const MAX_BYTES: u64 = 16 << 20;

@@ -8,7 +8,8 @@ pub use certificate::{check_certificates, key_matches};
 pub use paths::DEFAULT_PATH;
 
 use self::paths::Need;
-use super::{Environment, Finding};
+use super::Finding;
+use crate::document::Environment;
 use crate::policy::host::Host;
 
 pub fn check(host: &Host, env: &Environment) -> Vec<Finding> {

@@ -9,9 +9,9 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::{AccessFlags, access, faccessat};
 
-use crate::document::Lookup;
+use crate::document::{Environment, Lookup};
 use crate::policy::RuleId;
-use crate::preflight::{Environment, Finding};
+use crate::preflight::Finding;
 use crate::sys::user;
 
 /// Where programs are looked for when PATH is not set.

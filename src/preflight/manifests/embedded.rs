@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::document::{Format, Stream};
+use crate::document::{Environment, Format, Location, Stream};
 use crate::kube::{Container, Item, Store, Stores};
 use crate::policy::{FileRule, Holder, Policy, RuleId};
 use crate::preflight::files::{self, Origin, Reading};
-use crate::preflight::{Environment, Finding, Location, host};
+use crate::preflight::{Finding, host};
 
 /// What the containers of the input do with its stores, which are known by their index.
 #[derive(Default)]

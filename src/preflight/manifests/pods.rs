@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::embedded::{self, Mounted};
+use crate::document::Environment;
 use crate::kube::{Container, Services, Stores};
 use crate::policy::{Layers, Policy, PolicyError, RuleId, Selection};
 use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding, types};
+use crate::preflight::{self, Finding};
+use crate::types;
 
 /// Releases come from image tags, so a stream could have any number of them.
 const MAX_CACHED: usize = 256;

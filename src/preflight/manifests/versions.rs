@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 
 use crate::document::edit::Edit;
-use crate::document::{Source, Span};
+use crate::document::{Location, Source, Span};
 use crate::kube::{self, Object};
 use crate::policy::{Identity, Policy, RuleId, VersionRule};
-use crate::preflight::{Finding, Location};
+use crate::preflight::Finding;
 use crate::text;
 
 /// A comment or label that names a release.

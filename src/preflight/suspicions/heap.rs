@@ -1,9 +1,9 @@
 //! A JVM heap that may grow past the container's memory limit.
 
 use super::Setting;
-use crate::document::Lookup;
+use crate::document::{Environment, Lookup};
 use crate::policy::RuleId;
-use crate::preflight::{Environment, Finding};
+use crate::preflight::Finding;
 
 /// The JVM reads these ahead of its command line, in this order, and [`LAST`] after it.
 const FIRST: [&str; 2] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"];

@@ -3,8 +3,9 @@
 use std::net::SocketAddr;
 
 use super::Suspect;
+use crate::document::Environment;
 use crate::policy::RuleId;
-use crate::preflight::{Environment, Finding};
+use crate::preflight::Finding;
 
 pub fn check(suspect: &Suspect, env: &Environment) -> Option<Finding> {
     let prefix = suspect.name.strip_suffix("_PORT")?;

@@ -15,8 +15,10 @@ mod tests;
 pub use setting::Setting;
 pub use template::unrendered;
 
-use super::{Environment, Finding, Variable, types, variables};
+use super::{Finding, variables};
+use crate::document::{Environment, Variable};
 use crate::policy::{Policy, RuleId, Type};
+use crate::types;
 
 /// Far above the usual 1048576, and far below the billion that "infinity" gives.
 const HUGE_OPEN_FILES: u64 = 1 << 26;

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use crate::document::Lookup;
+use crate::document::{Environment, Lookup};
 use crate::policy::RuleId;
-use crate::preflight::{Environment, Finding};
+use crate::preflight::Finding;
 
 pub fn check(env: &Environment) -> Option<Finding> {
     let server = env.value("KUBERNETES_SERVICE_HOST")?.trim_matches(['[', ']']);

@@ -1,10 +1,10 @@
 //! A `$(NAME)` that the kubelet did not expand.
 
 use super::Suspect;
-use crate::document::Lookup;
+use crate::document::{Environment, Lookup};
 use crate::kube;
 use crate::policy::RuleId;
-use crate::preflight::{Environment, Finding};
+use crate::preflight::Finding;
 
 /// Shorter names are mostly make's: `$(CC)`, `$(PWD)`.
 const SHORTEST: usize = 4;

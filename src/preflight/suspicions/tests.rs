@@ -1,6 +1,6 @@
 use super::*;
+use crate::document::Location;
 use crate::policy::{Layer, Layers};
-use crate::preflight::Location;
 
 /// A name with no `=` has a value that cannot be known.
 fn findings(toml: &str, variables: &[&str], setting: &Setting) -> Vec<Finding> {

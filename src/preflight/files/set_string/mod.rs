@@ -10,7 +10,8 @@ use self::syntax::{Damage, Expanded};
 use super::{Origin, Reading};
 use crate::document::{Place, Value};
 use crate::policy::{RuleId, SetString, Severity};
-use crate::preflight::{Finding, types};
+use crate::preflight::Finding;
+use crate::types;
 
 pub fn check(reading: &Reading, rule: &SetString, root: &Place, ignores_case: bool) -> Vec<Finding> {
     let mut findings = Vec::new();

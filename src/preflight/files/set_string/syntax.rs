@@ -1,7 +1,6 @@
 //! What becomes of a value on its way to a chart: Go's os.ExpandEnv, and then Helm's `--set-string`.
 
-use crate::document::Lookup;
-use crate::preflight::Environment;
+use crate::document::{Environment, Lookup};
 
 pub struct Expanded {
     pub text: String,

@@ -7,7 +7,9 @@ mod kube;
 mod mismatch;
 mod net;
 mod number;
+pub mod rule;
 mod time;
+pub mod values;
 
 #[cfg(test)]
 mod tests;
@@ -20,8 +22,9 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 pub use correction::{correction, repair};
 pub use mismatch::Mismatch;
 pub use number::Number;
+use rule::{Dialect, Empty, Rule, Type};
+use values::Scalar;
 
-use crate::policy::{Dialect, Empty, Rule, Scalar, Type};
 use crate::text;
 
 /// For a type with an order, the value's place in it.

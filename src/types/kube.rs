@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Mismatch;
-use crate::policy::Dialect;
+use super::rule::Dialect;
 
 /// Begins and ends with a letter or digit, and holds only those and `inner`.
 fn is_word(word: &str, inner: &str) -> bool {

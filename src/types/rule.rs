@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{List, Pattern, Scalar};
+use super::values::{List, Pattern, Scalar};
 use crate::document::KeyPath;
 
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]

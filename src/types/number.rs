@@ -2,8 +2,8 @@
 
 use std::cmp::Ordering;
 
+use super::rule::Dialect;
 use super::{Checked, Mismatch};
-use crate::policy::Dialect;
 
 /// Integers stay exact: a float cannot tell 2^63 from 2^63 - 1.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -1,7 +1,7 @@
 //! Durations, in each runtime's spelling, and dates.
 
+use super::rule::Dialect;
 use super::{Mismatch, Number};
-use crate::policy::Dialect;
 
 /// In seconds.
 pub fn duration(value: &str, dialect: Option<Dialect>) -> Result<Number, Mismatch> {

@@ -1,7 +1,7 @@
 //! Works out the value that was meant. A guess is offered only if it passes the rule.
 
+use super::rule::{Rule, Type};
 use super::{check, number, trim, truth};
-use crate::policy::{Rule, Type};
 use crate::text;
 
 /// The likeliest value, to suggest.

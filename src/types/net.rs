@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use url::Url;
 
 use super::Mismatch;
-use crate::policy::Dialect;
+use super::rule::Dialect;
 use crate::text;
 
 const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
+use super::rule::{EmptyItems, Rule};
 use super::{Mismatch, check_part, core, trim};
-use crate::policy::{EmptyItems, Rule};
 use crate::text;
 
 pub fn list(rule: &Rule, value: &str) -> Result<(), Mismatch> {
