@@ -12,16 +12,20 @@ jobs:
     timeout-minutes: 60
     permissions:
       contents: write
+    env:
+      RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - name: Install the pinned toolchain
+        run: |
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal \
+            --target x86_64-unknown-linux-musl,aarch64-unknown-linux-musl
       - name: Check the tag against Cargo.toml
         run: |
           version=$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[0].version')
           test "$GITHUB_REF_NAME" = "v$version"
-      - run: rustup component add rust-src
-      - run: rustup target add x86_64-unknown-linux-musl aarch64-unknown-linux-musl
       - run: cargo package --locked
       - run: tools/release
       - name: Draft the release

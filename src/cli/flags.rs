@@ -99,16 +99,7 @@ impl Flag {
         format!("{PREFIX}{}", self.name.to_uppercase().replace('-', "_"))
     }
 
-    /// Whether `word` may hold this flag.
-    pub fn may_be_in(&self, word: &[u8]) -> bool {
-        match word {
-            [b'-', b'-', long @ ..] => long.starts_with(self.name.as_bytes()),
-            [b'-', shorts @ ..] => self.short.is_some_and(|short| shorts.contains(&(short as u8))),
-            _ => false,
-        }
-    }
-
-    pub fn argument(&self) -> Arg {
+    fn argument(&self) -> Arg {
         let argument = Arg::new(self.name).long(self.name).short(self.short).help(self.help);
         match self.kind {
             Switch => argument.action(ArgAction::SetTrue),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, Command, value_parser};
 use clap_complete::Shell;
 
-use super::flags::{self, Flag};
+use super::flags;
 use crate::document::Format;
 
 /// The words that are never taken for a program, unless `--` comes first.
@@ -37,19 +37,13 @@ Exit codes: the child's own; 69 a dependency never came up; 78 rejected by prefl
 in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy; 125 wrong flags or policy;
 126 cannot execute; 127 not found.";
 
-/// With only the flags that `is_wanted` picks, and no subcommand or help.
-pub fn to_run(is_wanted: impl Fn(&Flag) -> bool) -> Command {
-    base().disable_help_flag(true).args(flags::all().filter(|flag| is_wanted(flag)).map(Flag::argument))
-}
-
-fn base() -> Command {
+pub fn command() -> Command {
     let program = Arg::new("command").value_name("COMMAND").help("The program to run, and its arguments");
     let program = program.num_args(1..).trailing_var_arg(true).value_parser(value_parser!(OsString));
-    Command::new("unwedge").no_binary_name(true).args_override_self(true).arg(program)
-}
-
-pub fn command() -> Command {
-    base()
+    Command::new("unwedge")
+        .no_binary_name(true)
+        .args_override_self(true)
+        .arg(program)
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .override_usage("unwedge [OPTIONS] [--] COMMAND [ARG]...\n       unwedge SUBCOMMAND ...")

@@ -75,18 +75,14 @@ pub fn parse(invocation: &Invocation) -> (Result<Request<'_>, Usage>, Settings) 
 }
 
 fn request<'a>(args: &'a [&'static CStr], settings: &mut Settings) -> Result<Request<'a>, Usage> {
-    // The commonest command lines have no flag, and need not pay for building the parser.
+    // A command line that starts with `--` or a program has no flag of ours, so there is nothing to parse.
     match args {
         [first, rest @ ..] if *first == c"--" && !rest.is_empty() => return Ok(Request::Run(rest)),
         [first, ..] if !first.to_bytes().starts_with(b"-") && !is_subcommand(first) => return Ok(Request::Run(args)),
         _ => {}
     }
-    let parse =
-        |grammar: clap::Command| grammar.try_get_matches_from(args.iter().map(|arg| OsStr::from_bytes(arg.to_bytes())));
-    // Nor need the others pay for the flags that they lack. Any mistake is left to the whole grammar.
-    let quick = (!args.iter().any(|arg| is_subcommand(arg)))
-        .then(|| parse(grammar::to_run(|flag| args.iter().any(|arg| flag.may_be_in(arg.to_bytes())))).ok());
-    let matches = match quick.flatten().map_or_else(|| parse(grammar::command()), Ok) {
+    let words = args.iter().map(|arg| OsStr::from_bytes(arg.to_bytes()));
+    let matches = match grammar::command().try_get_matches_from(words) {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() => return Ok(Request::Print(help.to_string())),
         Err(error) => return Err(on_one_line(&error)),

@@ -83,9 +83,7 @@ fn word<T: serde::de::DeserializeOwned>(
     name: &str,
 ) -> Result<Option<T>, Usage> {
     let given = matches.get_one::<String>(name).map(String::as_str).or_else(|| settings.option(name));
-    given
-        .map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {}", fault.message))))
-        .transpose()
+    given.map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {fault}")))).transpose()
 }
 
 fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {

@@ -4,7 +4,9 @@ use std::fmt;
 
 use toml::de::{DeTable, DeValue};
 
-/// A mistake, worded and placed, ready to print.
+use crate::text;
+
+/// A mistake with its file and line, ready to print.
 #[derive(Debug, PartialEq)]
 pub struct PolicyError(pub String);
 
@@ -12,15 +14,22 @@ pub struct PolicyError(pub String);
 #[derive(Debug)]
 pub struct Fault {
     pub path: Vec<String>,
-    pub message: String,
+    pub mistake: Mistake,
+}
+
+/// What is wrong with a key or its value.
+#[derive(Debug)]
+pub enum Mistake {
+    UnknownKey { key: String, known: Vec<String> },
+    UnknownValue { value: String, known: Vec<String> },
+    Other(String),
 }
 
 impl Fault {
     pub fn new(path: &[&str], message: impl Into<String>) -> Self {
-        Self { path: path.iter().map(|&step| step.to_owned()).collect(), message: message.into() }
+        Self { path: path.iter().map(|&step| step.to_owned()).collect(), mistake: Mistake::Other(message.into()) }
     }
 
-    #[inline(never)]
     pub fn under(mut self, parents: &[&str]) -> Self {
         self.path.splice(..0, parents.iter().map(|&step| step.to_owned()));
         self
@@ -29,17 +38,26 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.message)
+        match &self.mistake {
+            Mistake::UnknownKey { key, known } => write!(formatter, "unknown key `{key}`; {}", suggest(key, known)),
+            Mistake::UnknownValue { value, known } => {
+                write!(formatter, "unknown value `{value}`; {}", suggest(value, known))
+            }
+            Mistake::Other(message) => formatter.write_str(message),
+        }
     }
 }
 
-impl std::error::Error for Fault {}
+pub fn suggest(word: &str, known: &[String]) -> String {
+    text::suggest(word, &known.iter().map(String::as_str).collect::<Vec<_>>())
+}
 
-/// How many steps of `path` the document holds, and the offset of the last of them.
-pub fn locate(document: &str, path: &[String]) -> (usize, usize) {
-    let Ok(root) = DeTable::parse(document) else { return (0, 0) };
+/// The offset of the last step of `path` that the document holds.
+pub fn locate(document: &str, path: &[String]) -> usize {
+    let Ok(root) = DeTable::parse(document) else { return 0 };
     let root = DeValue::Table(root.into_inner());
-    let (mut node, mut found) = (&root, (0, 0));
+    let mut node = &root;
+    let mut offset = 0;
     for step in path {
         let next = match node {
             DeValue::Table(table) => {
@@ -49,9 +67,10 @@ pub fn locate(document: &str, path: &[String]) -> (usize, usize) {
             _ => None,
         };
         let Some((span, value)) = next else { break };
-        (node, found) = (value.get_ref(), (found.0 + 1, span.start));
+        node = value.get_ref();
+        offset = span.start;
     }
-    found
+    offset
 }
 
 pub fn line_at(document: &str, offset: usize) -> usize {

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::error::{line_at, locate};
+use super::error::{line_at, locate, suggest};
 use super::profile::{self, Extras};
-use super::{Fault, Identity, List, Policy, PolicyError, Type, from_table, validate, vars};
+use super::{Fault, Identity, List, Mistake, Policy, PolicyError, Type, from_table, schema, validate, vars};
 use crate::{document, text};
 
 const MAX_POLICY_BYTES: u64 = 1 << 20;
@@ -48,7 +48,9 @@ impl Layer {
     }
 
     pub fn from_toml(name: &str, text: String) -> Result<Self, PolicyError> {
-        Self::parse(name, text.into())?.checked()
+        let table = parse(name, &text)?;
+        schema::refuse_misplaced_arrays(&table).map_err(|fault| blame_line(name, &text, &fault))?;
+        Self::new(name, Some(text.into()), table)?.checked()
     }
 
     /// One flag or variable, which sets the key at a dotted `path`.
@@ -57,14 +59,6 @@ impl Layer {
         let leaf = Table::from_iter(steps.next().map(|key| (key, value)));
         let table = steps.fold(leaf, |inner, key| Table::from_iter([(key, inner.into())]));
         Self::new(name, None, table)?.checked()
-    }
-
-    fn parse(name: &str, text: Cow<'static, str>) -> Result<Self, PolicyError> {
-        let table = text.parse().map_err(|error: toml::de::Error| {
-            let line = line_at(&text, error.span().map_or(0, |span| span.start));
-            PolicyError(format!("{name}, line {line}: not valid TOML: {}", error.message().trim()))
-        })?;
-        Self::new(name, Some(text), table)
     }
 
     fn new(name: &str, text: Option<Cow<'static, str>>, table: Table) -> Result<Self, PolicyError> {
@@ -113,14 +107,16 @@ impl Layer {
         }
         let blame = |message| asker.blame(&Fault::new(&["profile"], message));
         let profile = profile::built_in(name).map_err(blame)?;
-        let table = serde_json::from_str(profile.json).map_err(|error| blame(error.to_string()))?;
-        Ok(Self { pin, is_built_in: true, ..Self::new(&format!("profile {name}"), Some(profile.text.into()), table)? })
+        let name = format!("profile {name}");
+        let table = parse(&name, profile.text)?;
+        Ok(Self { pin, is_built_in: true, ..Self::new(&name, Some(profile.text.into()), table)? })
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {
-        let Some(text) = &self.text else { return PolicyError(format!("{}: {}", self.name, fault.message)) };
-        let line = line_at(text, locate(text, &fault.path).1);
-        PolicyError(format!("{}, line {line}: {}: {}", self.name, fault.path.join("."), fault.message))
+        match &self.text {
+            Some(text) => blame_line(&self.name, text, fault),
+            None => PolicyError(format!("{}: {fault}", self.name)),
+        }
     }
 
     /// How many steps of `path` this layer sets.
@@ -133,6 +129,18 @@ impl Layer {
         };
         path.iter().take_while(holds).count()
     }
+}
+
+fn parse(name: &str, text: &str) -> Result<Table, PolicyError> {
+    text.parse().map_err(|error: toml::de::Error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        PolicyError(format!("{name}, line {line}: not valid TOML: {}", error.message().trim()))
+    })
+}
+
+fn blame_line(name: &str, text: &str, fault: &Fault) -> PolicyError {
+    let line = line_at(text, locate(text, &fault.path));
+    PolicyError(format!("{name}, line {line}: {}: {fault}", fault.path.join(".")))
 }
 
 /// Every layer, weakest first.
@@ -222,7 +230,7 @@ impl Layers {
     fn blame(&self, fault: &Fault) -> PolicyError {
         match self.0.iter().max_by_key(|layer| layer.depth_of(&fault.path)) {
             Some(layer) => layer.blame(fault),
-            None => PolicyError(fault.message.clone()),
+            None => PolicyError(fault.to_string()),
         }
     }
 }
@@ -290,7 +298,10 @@ impl TryFrom<String> for Require {
         }
         let mut rule = Table::from_iter([("required".to_owned(), true.into())]);
         if let Some(kind) = kind {
-            from_table::<Type>(kind).map_err(|fault| fault.message.replace("unknown value", "unknown type"))?;
+            from_table::<Type>(kind).map_err(|fault| match &fault.mistake {
+                Mistake::UnknownValue { value, known } => format!("unknown type `{value}`; {}", suggest(value, known)),
+                _ => fault.to_string(),
+            })?;
             rule.insert("type".to_owned(), kind.into());
         }
         Ok(Self(Table::from_iter([(name.to_owned(), rule.into())])))

@@ -29,7 +29,7 @@ use serde::Deserialize;
 pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use decode::from_table;
-pub use error::{Fault, PolicyError};
+pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};

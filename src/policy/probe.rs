@@ -51,7 +51,7 @@ impl TryFrom<String> for Probe {
         let url = Url::parse(&given).map_err(|error| format!("{error}; a probe is {FORMS}"))?;
         let path = || url.to_file_path().map_err(|()| format!("a path needs three slashes: {}:///PATH", url.scheme()));
         match (url.scheme(), url.host_str(), url.port()) {
-            ("tcp", Some(host), Some(port)) => Ok(Self::Tcp(format!("{host}:{port}"))),
+            ("tcp", Some(host), Some(port)) => Ok(Self::Tcp(format!("{}:{port}", ascii_host(host)))),
             ("http" | "https", ..) => Ok(Self::Http(url)),
             ("unix", ..) => Ok(Self::Unix(path()?)),
             ("file", ..) => Ok(Self::File { path: path()?, max_age: url.query().map(max_age).transpose()? }),
@@ -60,7 +60,16 @@ impl TryFrom<String> for Probe {
     }
 }
 
-/// Split as a shell would split it, though none runs.
+/// The url crate converts an international name to Punycode only for the schemes of the web. For
+/// `tcp://` it percent-encodes the name, which no resolver would find.
+fn ascii_host(host: &str) -> String {
+    match url::Host::parse(host) {
+        Ok(url::Host::Domain(name)) if host.contains('%') => name,
+        _ => host.to_owned(),
+    }
+}
+
+/// Splits the command as a shell would, though no shell runs it.
 fn words(command: &str) -> Result<Vec<CString>, String> {
     let words = shlex::split(command)
         .filter(|words| !words.is_empty())

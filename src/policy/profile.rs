@@ -6,23 +6,17 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::layers::{Require, merge};
-use super::{Fault, Identity, List, Match, Policy, Rule, from_table, validate, vars};
+use super::{Fault, Identity, List, Match, Mistake, Policy, Rule, from_table, validate, vars};
 use crate::text;
 
 pub struct BuiltIn {
     pub name: &'static str,
     pub text: &'static str,
-    /// The same table, from build.rs.
-    pub(super) json: &'static str,
 }
 
 macro_rules! built_in {
     ($($name:literal),*) => {
-        &[$(BuiltIn {
-            name: $name,
-            text: include_str!(concat!("profiles/", $name, ".toml")),
-            json: include_str!(concat!(env!("OUT_DIR"), "/", $name, ".json")),
-        }),*]
+        &[$(BuiltIn { name: $name, text: include_str!(concat!("profiles/", $name, ".toml")) }),*]
     };
 }
 
@@ -181,11 +175,11 @@ fn check_part(part: &Table) -> Result<(), Fault> {
     })?;
     let policy = from_table::<Policy>(part).map_err(|mut fault| {
         // The extra keys were taken out above, so serde could not suggest them.
-        if let [key] = fault.path.as_slice()
-            && fault.message.starts_with("unknown key")
+        if let Mistake::UnknownKey { key, known } = &mut fault.mistake
+            && fault.path.len() == 1
             && let Some(near) = text::nearest(key, EXTRA_KEYS.into_iter().chain(["define"]))
         {
-            fault.message = format!("unknown key `{key}`; did you mean `{near}`?");
+            *known = vec![near.to_owned()];
         }
         fault
     })?;

@@ -7,11 +7,7 @@ fn resolve(layers: &[&str], running: Option<&str>) -> Result<Policy, PolicyError
 
 #[test]
 fn every_built_in_profile_is_valid_for_every_release_that_it_names() {
-    for profile::BuiltIn { name, text, json } in profile::BUILT_IN {
-        assert_eq!(
-            text.parse::<toml::Table>().unwrap().to_string(),
-            serde_json::from_str::<toml::Table>(json).unwrap().to_string()
-        );
+    for profile::BuiltIn { name, text } in profile::BUILT_IN {
         let table: toml::Table = text.parse().unwrap();
         let releases = table.get("release").and_then(|all| all.as_array()).into_iter().flatten();
         let versions = releases.flat_map(|release| release["versions"].as_array().unwrap()).map(|v| v.as_str());
@@ -91,6 +87,45 @@ fn a_string_in_the_wrong_place_is_not_quoted() {
     for text in ["wait = 'hunter2'", "env.A = 'hunter2'", "env.A.or = 'hunter2'", "observe = 'hunter2'"] {
         let PolicyError(message) = resolve(&[text], None).unwrap_err();
         assert!(message.contains("invalid type: string") && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn a_string_that_looks_like_an_error_message_is_not_quoted_either() {
+    let PolicyError(message) = resolve(&["wait = 'a\", expected hunter2'"], None).unwrap_err();
+    assert_eq!(message, "p.toml, line 1: wait: invalid type: string, expected a table for Wait");
+}
+
+#[test]
+fn an_array_is_never_read_as_a_table() {
+    for (text, path) in [
+        ("[[stop]]\ntimeout = '1s'", "stop"),
+        ("stop = ['1s']", "stop"),
+        ("env.A = []", "env.A"),
+        ("define.a = ['int']", "define.a"),
+        ("env.A = { type = 'list', item = ['int'] }", "env.A.item"),
+        ("env.A.or = [['int']]", "env.A.or.0"),
+        ("env.A.or = { item = [] }", "env.A.or.item"),
+        ("file = [['a.yaml']]", "file.0"),
+        ("file = [{ path = 'a.yaml', expect.b = ['int'] }]", "file.0.expect.b"),
+        ("release = [{ versions = '1', live = [] }]", "release.0.live"),
+        ("about = ['a']", "about"),
+    ] {
+        let PolicyError(message) = resolve(&[text], None).unwrap_err();
+        assert_eq!(message, format!("p.toml, line 1: {path}: invalid type: array, expected a table"));
+    }
+}
+
+#[test]
+fn a_wrong_type_is_named_as_toml_names_it() {
+    for (text, wanted) in [
+        ("observe = [true]", "observe: invalid type: array, expected a boolean"),
+        ("observe.a = true", "observe: invalid type: table, expected a boolean"),
+        ("env.A.cause = 1.5", "env.A.cause: invalid type: float, expected a string"),
+        ("env.A.type = 1", "env.A.type: invalid type: expected a string"),
+        ("startup.log_level.var = 'A'", "startup.log_level: missing key `shows`"),
+    ] {
+        assert_eq!(resolve(&[text], None).unwrap_err().0, format!("p.toml, line 1: {wanted}"));
     }
 }
 

@@ -4,7 +4,6 @@
 pub mod activation;
 pub mod cgroup;
 mod entry;
-mod heap;
 pub mod identity;
 pub mod memory;
 pub mod net;

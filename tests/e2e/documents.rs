@@ -182,6 +182,35 @@ fn a_schema_is_found_beside_its_policy_and_quotes_no_value() {
 }
 
 #[test]
+fn a_schema_judges_international_names() {
+    let list_of = |format| json!({"items": {"format": format}});
+    let schema = json!({"properties": {
+        "hosts": list_of("idn-hostname"), "mail": list_of("idn-email"),
+        "links": list_of("iri"), "paths": list_of("iri-reference"),
+    }});
+    let good = json!({
+        "hosts": ["bücher.example", "例え.テスト", "xn--bcher-kva.example", "localhost"],
+        "mail": ["jörg@bücher.example", "first_last+tag@example.com", "root@[127.0.0.1]"],
+        "links": ["https://bücher.example/straße?q=ü"],
+        "paths": ["/straße", "//bücher.example/"],
+    });
+    let bad = json!({
+        "hosts": ["bü cher.example"], "mail": ["jörg.example", "jörg@bü cher.example"],
+        "links": ["/straße"], "paths": ["//bü cher.example/"],
+    });
+    let sandbox = Sandbox::new()
+        .file("schema.json", schema.to_string())
+        .file("good.json", good.to_string())
+        .file("bad.json", bad.to_string())
+        .file("p.toml", "[[file]]\nnames = ['good.json', 'bad.json']\nformat = 'json'\nschema = 'schema.json'");
+    sandbox.run("unwedge check --policy p.toml good.json").exits(0);
+    let mut all = found(&sandbox, "--policy p.toml bad.json");
+    all.sort();
+    let wanted = ["hosts[0]", "links[0]", "mail[0]", "mail[1]", "paths[0]"];
+    assert_eq!(all, wanted.map(|subject| format!("1 file-schema {subject}")));
+}
+
+#[test]
 fn no_format_of_output_has_a_secret_or_a_forged_line() {
     let manifest = "\
 apiVersion: v1

@@ -45,6 +45,28 @@ fn https_takes_any_certificate_and_no_proxy_until_the_status_is_bad() {
 }
 
 #[test]
+fn an_international_host_name_is_looked_up_in_punycode() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let server = std::thread::spawn(move || {
+        let mut stream = listener.accept().unwrap().0;
+        let mut request = [0; 1024];
+        let length = stream.read(&mut request).unwrap();
+        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").unwrap();
+        (listener, String::from_utf8_lossy(&request[..length]).into_owned())
+    });
+    // The name is in the sandbox's own /etc/hosts, and the only name server is on loopback.
+    let sandbox = Sandbox::new()
+        .file("hosts", "127.0.0.1 xn--bcher-kva.test\n")
+        .file("resolv.conf", "nameserver 127.0.0.1\n")
+        .mounting("mount --bind hosts /etc/hosts && mount --bind resolv.conf /etc/resolv.conf");
+    sandbox.run(&format!("unwedge --wait-timeout 20s --wait-for http://Bücher.test:{port}/ true")).exits(0);
+    let (_still_listening, request) = server.join().unwrap();
+    assert!(request.contains(&format!("Host: xn--bcher-kva.test:{port}\r\n")), "{request}");
+    sandbox.run(&format!("unwedge --wait-timeout 20s --wait-for tcp://bücher.test:{port} true")).exits(0);
+}
+
+#[test]
 fn an_interim_answer_is_skipped_and_a_silent_server_times_out() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let probe = format!("http://{}/", listener.local_addr().unwrap());

@@ -27,10 +27,8 @@ pub fn check(reading: &Reading, path: &Path, root: &Place) -> Vec<Finding> {
     compiler.use_loader(Box::new(Local));
     // As Helm reads a schema that names no draft.
     compiler.set_default_draft(Draft::V7);
-    // Names beyond ASCII cannot be judged without the IDNA tables, so they pass.
-    for name in ["idn-hostname", "idn-email", "iri", "iri-reference"] {
-        compiler.register_format(boon::Format { name, func: |_| Ok(()) });
-    }
+    // The library holds the part before the @ to the rules of a domain name, and so refuses a+b@example.com.
+    compiler.register_format(boon::Format { name: "idn-email", func: idn_email });
     let url = std::path::absolute(path).ok().and_then(|path| url::Url::from_file_path(path).ok());
     let schema = match compiler.compile(url.as_ref().map_or("", url::Url::as_str), &mut schemas) {
         Ok(schema) => schema,
@@ -41,6 +39,17 @@ pub fn check(reading: &Reading, path: &Path, root: &Place) -> Vec<Finding> {
     let mut findings = Vec::new();
     schemas.validate(&instance, schema).err().iter().for_each(|error| collect(reading, root, error, &mut findings));
     findings
+}
+
+/// Judges the domain only, since nearly any text may come before the `@`.
+fn idn_email(value: &serde_json::Value) -> Result<(), Box<dyn Error>> {
+    let Some(address) = value.as_str() else { return Ok(()) };
+    let (_, domain) = address.rsplit_once('@').filter(|(user, _)| !user.is_empty()).ok_or("no user name")?;
+    let is_address_literal = domain.starts_with('[') && domain.ends_with(']');
+    if !is_address_literal {
+        url::Host::parse(domain)?;
+    }
+    Ok(())
 }
 
 fn unusable(path: &Path, error: &CompileError) -> Finding {
