@@ -9,6 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TINI = "/usr/bin/tini-static"
 STRIMZI = ["--profile", "strimzi@0.46"]
+# Where the binary of --baseline is copied to, in the working directory.
+BASELINE = "./baseline"
 
 
 @dataclass
@@ -22,17 +24,22 @@ class Row:
     is_met: bool = True
 
     def __str__(self) -> str:
-        theirs = f"{self.theirs:9.1f} {self.rival:<8}{self.ours / self.theirs:6.2f}x" if self.theirs else ""
+        theirs = f"{self.theirs:9.1f} {self.rival:<9}{self.ours / self.theirs:6.2f}x" if self.theirs else ""
         verdict = self.target and f"{'met   ' if self.is_met else 'MISSED'} {self.target}"
-        return f"{self.label:<52}{self.ours:9.1f} {self.unit:<5}{theirs:<27}{verdict}"
+        return f"{self.label:<52}{self.ours:9.1f} {self.unit:<5}{theirs:<28}{verdict}"
 
 
 def at_most(limit: float, label: str, ours: float, theirs: float, unit: str, rival: str = "tini") -> Row:
     return Row(label, ours, theirs, unit, rival, f"at most {limit}x", ours <= limit * theirs)
 
 
+def with_baseline(binary: str) -> list[str]:
+    """The binary to measure, and then the baseline if one was given."""
+    return [binary, BASELINE] if Path(BASELINE).exists() else [binary]
+
+
 def build_helpers() -> None:
-    """Into the working directory."""
+    """Compiles the helper programs into the working directory."""
     subprocess.run(["cc", "-O2", "-static", "-o", "helper", ROOT / "benches/helper.c"], check=True)
     subprocess.run(["cc", "-O2", "-static", "-o", "true", "-xc", "-"], input=b"int main(void) {}", check=True)
 

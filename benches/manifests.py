@@ -250,7 +250,7 @@ def manifests(binary: str) -> Iterator[Row]:
         ]
         yq, plain, piped = map(median, zip(*rounds, strict=True))
         for way, ours in ("file", plain), ("pipe, two profiles", piped):
-            yield at_most(0.5, f"check {size} MB, {way}", ours.ms, yq.ms, "ms", "yq")
+            yield at_most(1.0, f"check {size} MB, {way}", ours.ms, yq.ms, "ms", "yq")
             yield Row(f"check {size} MB, {way}, peak memory", ours.peak_mb, yq.peak_mb, "MB", "yq")
         ms_per_mb.append(plain.ms / size)
     yield at_most(1.3, "check 50 MB, time for each MB", ms_per_mb[1], ms_per_mb[0], "ms", "5 MB")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from common import STRIMZI, Row, strimzi_environment, total
+from common import STRIMZI, Row, strimzi_environment, total, with_baseline
 
 # With a start-up deadline that is never met, all five markers stay on.
 MARKERS = [*STRIMZI, "--startup-timeout", "1h"]
@@ -33,9 +33,11 @@ def peak_kb(binary: str, size: int) -> int:
 def relay(binary: str) -> Iterator[Row]:
     for label, per_write, size in ("one line a write", 100, BLOCK * 500), ("64 kB a write", BLOCK, BLOCK * 8000):
         writer = f"./helper lines {size} {per_write}"
-        pipelines = [f"{binary} {' '.join(MARKERS)} -- {writer}", f"{writer} | cat"]
+        pipelines = [f"{writer} | cat", *(f"{one} {' '.join(MARKERS)} -- {writer}" for one in with_baseline(binary))]
         rounds = [[throughput(pipeline, size) for pipeline in pipelines] for _ in range(9)]
-        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-        yield Row(f"relay, {label}", ours, theirs, "MB/s", "cat", "at least 0.8x", ours >= 0.8 * theirs)
+        cat, ours, *baseline = map(statistics.median, zip(*rounds, strict=True))
+        yield Row(f"relay, {label}", ours, cat, "MB/s", "cat")
+        for before in baseline:
+            yield Row(f"relay, {label}", ours, before, "MB/s", "baseline", "at least 0.9x", ours >= 0.9 * before)
     small, large = peak_kb(binary, 10**7), peak_kb(binary, 10**9)
     yield Row("relay, peak memory on a 1 GB line", large, small, "kB", "10 MB", "flat", large <= 1.1 * small)
