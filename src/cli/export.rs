@@ -1,4 +1,4 @@
-//! Turns settings back into variables, for an unwedge that runs where our files are not.
+//! Turns settings back into variables, for an injected unwedge that cannot read the files on this machine.
 
 use indexmap::IndexMap;
 
@@ -8,23 +8,25 @@ use super::{Settings, Usage};
 use crate::policy::Layers;
 use crate::{document, text};
 
-/// Linux refuses to execute a program with a longer variable.
+/// Linux refuses to execute a program that has a variable longer than this.
 const MAX_VARIABLE_BYTES: usize = (128 << 10) - 64;
 /// The keys whose values add up across layers. For any other, a flag replaces its variable.
 const ADDITIVE: [&str; 4] = ["profile", "require", "var", "check.allow"];
 
 pub struct Exported {
     pub variables: IndexMap<String, String>,
-    /// What those variables come to.
+    /// The policy layers that those variables give.
     pub layers: Layers,
 }
 
 impl Settings {
     pub fn export(&self) -> Result<Exported, Usage> {
-        // First as they were given, so that a mistake is blamed on its flag or file.
+        // The settings are first checked as they were given, so that an error names the flag or file at
+        // fault.
         self.layers()?;
         let mut values: IndexMap<String, Vec<&str>> = IndexMap::new();
-        let (mut profile_files, mut policy_files) = (Vec::new(), Vec::new());
+        let mut profile_files = Vec::new();
+        let mut policy_files = Vec::new();
         for setting in &self.given {
             let mut own = lines(setting)?;
             match setting.flag.key {
@@ -33,7 +35,9 @@ impl Settings {
                 _ => {}
             }
             let all = values.entry(setting.flag.variable()).or_default();
-            all.retain(|_| ADDITIVE.contains(&setting.flag.key));
+            if !ADDITIVE.contains(&setting.flag.key) {
+                all.clear();
+            }
             all.extend(own);
         }
         let files = profile_files.into_iter().chain(policy_files).map(read);
@@ -53,8 +57,9 @@ impl Settings {
 
     pub fn from_variables<'a>(variables: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
         let mut settings = Self::default();
-        let in_use = variables.into_iter().filter(|(_, value)| !value.trim().is_empty());
-        in_use.for_each(|(name, value)| settings.add_variable(name, value));
+        for (name, value) in variables.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+            settings.add_variable(name, value);
+        }
         settings
     }
 }
@@ -63,7 +68,8 @@ fn is_file(profile: &str) -> bool {
     profile.contains('/') || profile.ends_with(".toml")
 }
 
-/// A variable holds one value a line, and a blank one counts as unset.
+/// The values of a setting, as the lines of its variable. A blank value is refused, since it would count as
+/// unset.
 fn lines(setting: &Setting) -> Result<Vec<&str>, Usage> {
     let values = setting.values.iter().map(String::as_str);
     if let Kind::List(_) = setting.flag.kind {

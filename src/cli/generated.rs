@@ -14,7 +14,7 @@ pub fn completions(shell: &Shell) -> String {
     String::from_utf8_lossy(&script).into_owned()
 }
 
-/// One page, with a section for each subcommand.
+/// The manual page, with a section for each subcommand.
 pub fn man_page() -> String {
     let mut root = grammar::command();
     root.build();
@@ -31,7 +31,7 @@ pub fn man_page() -> String {
     page
 }
 
-/// The settings are described once, above.
+/// The section for one subcommand. It leaves out the settings, which the top of the page describes.
 fn section(subcommand: &Command) -> String {
     let is_setting = |id: &str| flags::all().any(|flag| flag.name == id);
     let (settings, own): (Vec<_>, Vec<_>) =

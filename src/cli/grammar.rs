@@ -9,7 +9,7 @@ use clap_complete::Shell;
 use super::flags;
 use crate::document::Format;
 
-/// The words that are never taken for a program, unless `--` comes first.
+/// The names of the subcommands. A program of such a name runs only if `--` comes before it.
 pub const SUBCOMMANDS: [&str; 12] = [
     "check",
     "show",

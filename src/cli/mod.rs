@@ -48,7 +48,8 @@ impl From<PolicyError> for Usage {
     }
 }
 
-/// The settings come back even with a mistake, since they say where to report it.
+/// Parses the command line. The settings are returned even after a mistake, since they say where to report
+/// it.
 pub fn parse(invocation: &Invocation) -> (Result<Request<'_>, Usage>, Settings) {
     let mut settings = Settings::from_environment(&invocation.env);
     let args = invocation.args.as_slice();
@@ -62,7 +63,8 @@ pub fn parse(invocation: &Invocation) -> (Result<Request<'_>, Usage>, Settings) 
     };
     let request = match request {
         Ok(Request::Run(command)) if settings.is_disabled => Ok(Request::Bypass(command)),
-        // The way out must work when the flags are what is broken.
+        // UNWEDGE_DISABLE must work even when the flags are wrong, so the command is then taken from after
+        // `--`.
         broken @ (Err(_) | Ok(Request::Reply(Reply { code: 1.., .. }))) if settings.is_disabled => {
             match args.iter().position(|arg| *arg == c"--") {
                 Some(at) if at + 1 < args.len() => Ok(Request::Bypass(&args[at + 1..])),
@@ -108,7 +110,7 @@ fn is_subcommand(word: &CStr) -> bool {
     grammar::SUBCOMMANDS.iter().any(|name| name.as_bytes() == word.to_bytes())
 }
 
-/// clap's message and tips, less its usage block.
+/// Joins clap's message and tips into one line, without its usage block.
 fn on_one_line(error: &clap::Error) -> Usage {
     let rendered = error.to_string();
     let lines = rendered.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));

@@ -76,7 +76,7 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
     })
 }
 
-/// An option that names one of an enum's values, by its flag or its variable.
+/// Reads an option whose value is one of an enum's, from its flag or else from its variable.
 fn word<T: serde::de::DeserializeOwned>(
     matches: &ArgMatches,
     settings: &Settings,

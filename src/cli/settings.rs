@@ -1,4 +1,4 @@
-//! The settings that variables and flags give, and their way into a policy.
+//! Collects the settings from variables and flags, and turns them into the layers of a policy.
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
@@ -23,17 +23,18 @@ pub(super) struct Setting {
     pub values: Vec<String>,
 }
 
-/// Weakest first: variables, then flags.
+/// All that the user has set. Variables come first, so that flags override them.
 #[derive(Default)]
 pub struct Settings {
     pub(super) given: Vec<Setting>,
-    /// Each with its variable, by its number.
+    /// The variable name and text of each inline policy, by its number.
     pub(super) inline_policies: BTreeMap<u32, (String, String)>,
-    /// The other variables, by the name of the subcommand's option that each may stand for.
+    /// Variables that are not settings. Each may stand for an option of a subcommand, and is kept under
+    /// that name.
     options: Vec<(String, String)>,
     pub(super) personality: Option<Personality>,
     pub is_disabled: bool,
-    /// About variables that look like misspelt settings.
+    /// Warnings about variables that look like misspelt settings.
     pub warnings: Vec<String>,
 }
 
@@ -42,7 +43,8 @@ pub fn is_ours(entry: &CStr) -> bool {
     entry.to_bytes().starts_with(PREFIX.as_bytes())
 }
 
-/// `UNWEDGE_POLICY_TOML` is the first inline policy, and `UNWEDGE_POLICY_TOML_2` lies over it.
+/// The number of an inline policy: 1 for `UNWEDGE_POLICY_TOML`, and 2 for `UNWEDGE_POLICY_TOML_2`, which
+/// overrides it.
 fn inline_number(variable: &str) -> Option<u32> {
     match variable.strip_prefix(INLINE_POLICY)? {
         "" => Some(1),
@@ -54,7 +56,7 @@ impl Settings {
     pub fn from_environment(env: &[&CStr]) -> Self {
         let mut settings = Self::default();
         for entry in env.iter().filter(|entry| is_ours(entry)) {
-            // Charts render a setting that is not in use as an empty one.
+            // Helm charts render an unused setting as an empty variable, so that counts as unset.
             if let Some((name, value)) = entry.to_string_lossy().split_once('=')
                 && !value.trim().is_empty()
             {
@@ -75,7 +77,8 @@ impl Settings {
                 let values = value.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect();
                 self.given.push(Setting { flag, source: name.to_owned(), values });
             }
-            // Not an error: a Service called unwedge gives every pod UNWEDGE_PORT and its like.
+            // An unknown variable is not an error, since a Service called unwedge gives every pod
+            // UNWEDGE_PORT and others.
             (_, None) => {
                 self.options.push((name[PREFIX.len()..].to_lowercase().replace('_', "-"), value.trim().to_owned()));
                 let mut known = flags::all().map(Flag::variable).chain([INLINE_POLICY, DISABLE].map(str::to_owned));
@@ -118,14 +121,15 @@ impl Settings {
         Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
     }
 
-    /// Adds what the name that we were called by asks for. Returns a warning about the result.
+    /// Applies the flags and defaults of tini or dumb-init, if we were called as one. May return a warning
+    /// to print.
     pub fn shape(&self, policy: &mut Policy) -> Option<&'static str> {
         let personality = self.personality.as_ref()?;
         personality.shape(policy, !self.is_empty());
         personality.warning(policy)
     }
 
-    /// Where to tell of a mistake in the other settings.
+    /// The output settings alone, which say where to report a mistake in any of the others.
     pub fn output(&self) -> Output {
         let about_output = self.given.iter().filter(|setting| setting.flag.key.starts_with("output."));
         let layers = Layers::new(about_output.filter_map(|setting| setting.layer().ok()).collect());

@@ -75,7 +75,7 @@ impl From<String> for Label {
 }
 
 impl Label {
-    /// `value` is that of the label with our key, if there is one.
+    /// Whether an object matches. `value` is the value of its label with this key, if it has one.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         value.is_some_and(|value| self.value.as_ref().is_none_or(|wanted| wanted == value))
     }
@@ -99,7 +99,8 @@ pub struct SetString {
 }
 
 impl FileRule {
-    /// An empty path is none, so that a `--var` may give it.
+    /// The path of the file. An empty one counts as none, so that a profile can leave it to an optional
+    /// `--var`.
     pub fn path(&self) -> Option<&Glob> {
         self.path.as_ref().filter(|path| !path.as_str().is_empty())
     }
@@ -108,13 +109,13 @@ impl FileRule {
         self.format.or_else(|| Format::of_name(self.path()?.as_str()))
     }
 
-    /// Its path and its other names.
+    /// The file's path and its other names.
     pub fn globs(&self) -> impl Iterator<Item = &Glob> {
         self.path().into_iter().chain(self.names.iter())
     }
 
-    /// Whether a file of this name may be a copy of ours, in whatever directory. Of `conf.d/*.yaml`,
-    /// the name alone says too little.
+    /// Whether the file at `path` may be a copy of this rule's file, in any directory. A name that matches
+    /// only a wildcard, such as the `*.yaml` of `conf.d/*.yaml`, is not enough.
     pub fn has_name(&self, path: &str) -> bool {
         let is_telling = |step: &str| !matches!(step.split('.').next(), Some("*" | "**"));
         self.globs().any(|glob| match glob.as_str().contains('/') {
@@ -123,7 +124,7 @@ impl FileRule {
         })
     }
 
-    /// How many steps at the end of `path` are ours.
+    /// How many segments at the end of `path` match this rule's path or one of its names.
     pub fn likeness(&self, path: &str) -> usize {
         self.globs().map(|glob| shared_steps(glob, path).count()).max().unwrap_or(0)
     }

@@ -39,7 +39,8 @@ impl Layer {
         let text = document::read_text(path, MAX_POLICY_BYTES)
             .map_err(|error| PolicyError(format!("cannot read the policy {name}: {}", text::reason(&error))))?;
         let mut layer = Self::from_toml(&name, text)?;
-        // A schema travels with its policy, from CI into the image.
+        // A schema's path is relative to the policy file, so that both can be copied from CI into the
+        // image.
         let files = layer.table.get_mut("file").and_then(Value::as_array_mut).into_iter().flatten();
         for schema in files.filter_map(|file| file.get_mut("schema")) {
             *schema = path.with_file_name("").join(schema.as_str().unwrap_or_default()).display().to_string().into();
@@ -68,7 +69,9 @@ impl Layer {
         Ok(layer)
     }
 
-    /// A mistake counts even where a later layer overrides it, or its release is not in use.
+    /// Checks the layer on its own, so that a mistake is reported even if a later layer overrides it, or it
+    /// is in a release that is not in use. A layer that uses `--var` is checked once its values are filled
+    /// in.
     fn checked(self) -> Result<Self, PolicyError> {
         if self.vars().next().is_none() {
             self.extras.check(&self.table).map_err(|fault| self.blame(&fault))?;
@@ -80,12 +83,12 @@ impl Layer {
         vars::used(self.text.as_deref().unwrap_or_default())
     }
 
-    /// Its settings for the release in use.
+    /// The layer's settings for the release in use.
     fn settings(&self, running: Option<&str>) -> Result<Table, PolicyError> {
         self.extras.apply(self.table.clone(), self.pin.as_deref(), running).map_err(|fault| self.blame(&fault))
     }
 
-    /// `NAME@VERSION` stands for `--var version=VERSION` too.
+    /// Fills in each `${var.KEY}`. A profile named as `NAME@VERSION` also gets `--var version=VERSION`.
     fn fill(&mut self, given: &IndexMap<String, String>) -> Result<(), PolicyError> {
         if self.vars().next().is_some() {
             let pinned = self.pin.iter().map(|pin| ("version", pin.as_str()));
@@ -96,7 +99,7 @@ impl Layer {
         Ok(())
     }
 
-    /// `NAME[@VERSION]`, where NAME is built in or the path of a file.
+    /// Loads the profile `NAME[@VERSION]`, where NAME is built in or is the path of a file.
     fn from_profile(given: &str, asker: &Layer) -> Result<Self, PolicyError> {
         let (name, pin) = match given.rsplit_once('@') {
             Some((name, pin)) if !pin.contains('/') => (name, Some(pin.to_owned())),
@@ -122,12 +125,11 @@ impl Layer {
     /// How many steps of `path` this layer sets.
     fn depth_of(&self, path: &[String]) -> usize {
         let mut table = Some(&self.table);
-        let holds = |step: &&String| {
-            let value = table.and_then(|table| table.get(*step));
-            table = value.and_then(Value::as_table);
-            value.is_some()
-        };
-        path.iter().take_while(holds).count()
+        for (depth, step) in path.iter().enumerate() {
+            let Some(value) = table.and_then(|table| table.get(step)) else { return depth };
+            table = value.as_table();
+        }
+        path.len()
     }
 }
 
@@ -143,11 +145,12 @@ fn blame_line(name: &str, text: &str, fault: &Fault) -> PolicyError {
     PolicyError(format!("{name}, line {line}: {}: {fault}", fault.path.join(".")))
 }
 
-/// Every layer, weakest first.
+/// All the layers, in order. A later one overrides an earlier one.
 pub struct Layers(Vec<Layer>);
 
 impl Layers {
-    /// Puts the profiles that `own` layers name beneath them all.
+    /// Loads the profiles that the user's `own` layers name, and puts them first so that those layers
+    /// override them.
     pub fn new(own: Vec<Layer>) -> Result<Self, PolicyError> {
         let mut layers = Vec::new();
         let mut budget = MAX_PROFILES;
@@ -156,7 +159,9 @@ impl Layers {
         }
         layers.extend(own);
         let given = given_vars(&layers)?;
-        layers.iter_mut().try_for_each(|layer| layer.fill(&given))?;
+        for layer in &mut layers {
+            layer.fill(&given)?;
+        }
         Ok(Self(layers))
     }
 
@@ -208,13 +213,15 @@ impl Layers {
 
     /// The policy for the containers of a manifest that have this selection.
     pub fn resolve_for(&self, Selection(selection): &Selection) -> Result<Policy, PolicyError> {
-        let (mut merged, mut matched) = (Table::new(), Vec::new());
+        let mut merged = Table::new();
+        let mut matched = Vec::new();
         let layers = || self.0.iter().zip(selection);
         let others: Vec<_> = layers().filter(|(_, chosen)| chosen.is_none()).map(|(layer, _)| layer).collect();
         for (layer, running) in layers().filter_map(|(layer, chosen)| Some((layer, chosen.as_ref()?))) {
             let mut table = layer.settings(running.as_deref())?;
             match table.get_mut("env").and_then(Value::as_table_mut) {
-                // What it says of a profile's variable amends that profile, which is for other containers.
+                // A layer with no `match` may amend a profile's rule for a variable. If that profile is for
+                // other containers, the amendment is dropped with it.
                 Some(env) if layer.extras.matches.is_empty() => env.retain(|name, _| {
                     matched.iter().any(|own| own == name)
                         || !others.iter().any(|other| other.extras.declares(&other.table, name))
@@ -262,7 +269,8 @@ fn add_profiles(asker: &Layer, layers: &mut Vec<Layer>, budget: &mut usize) -> R
         *budget = budget.checked_sub(1).ok_or_else(|| asker.blame(&Fault::new(&["profile"], too_many())))?;
         let layer = Layer::from_profile(given, asker)?;
         add_profiles(&layer, layers, budget)?;
-        // Naming a profile again changes its release: two releases' rules never mix.
+        // A profile that is named again replaces the earlier one, so that the rules of two releases never
+        // mix.
         layers.retain(|earlier| earlier.name != layer.name);
         layers.push(layer);
     }
@@ -277,7 +285,9 @@ pub(super) fn merge(base: &mut Table, over: Table) {
             (Some(old), more) if ADDITIVE.contains(&key.as_str()) => {
                 *old = [items(old.clone()), items(more)].concat().into();
             }
-            (_, value) => _ = base.insert(key, value),
+            (_, value) => {
+                base.insert(key, value);
+            }
         }
     }
 }

@@ -89,7 +89,7 @@ pub struct VersionRule {
 }
 
 impl VersionRule {
-    /// `version` less the prefix, which users may leave out.
+    /// `version` without the product's prefix, such as "v", which users may leave out.
     pub fn bare<'a>(&self, version: &'a str) -> &'a str {
         version.strip_prefix(&self.prefix).unwrap_or(version)
     }

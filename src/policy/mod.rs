@@ -26,7 +26,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
+pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use decode::from_table;
 pub use error::{Fault, Mistake, PolicyError};

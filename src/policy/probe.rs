@@ -1,4 +1,4 @@
-//! A probe's written form.
+//! Parses a probe as the user writes it, and prints it without its secrets.
 
 use std::ffi::CString;
 use std::fmt;
@@ -28,7 +28,7 @@ pub enum Probe {
     Exec(Vec<CString>),
     Process(String),
     Pidfile(PathBuf),
-    /// The child speaks, by sd_notify.
+    /// The child reports its own state, by sd_notify.
     Notify,
 }
 
@@ -74,7 +74,8 @@ fn words(command: &str) -> Result<Vec<CString>, String> {
     let words = shlex::split(command)
         .filter(|words| !words.is_empty())
         .ok_or("the command has an unclosed quote, or is empty")?;
-    // Passed on as arguments, these would fail the probe of a healthy program.
+    // With no shell, an operator would be passed on as an argument, and the probe of a healthy program
+    // would fail.
     let is_operator = |word: &str| {
         ["&&", "||", "|", "&", ";", "<"].contains(&word) || word.trim_start_matches(['1', '2', '&']).starts_with('>')
     };
@@ -84,20 +85,24 @@ fn words(command: &str) -> Result<Vec<CString>, String> {
     words.into_iter().map(|word| CString::new(word).map_err(|_| "the command has a NUL byte".to_owned())).collect()
 }
 
-/// With a `_` for each character that is quoted or escaped.
+/// The command, with a `_` in place of each character that is quoted or escaped.
 fn unquoted(command: &str) -> String {
-    let (mut quote, mut is_escaped) = (None, false);
-    let mask = |c: char| {
-        match (c, quote) {
-            _ if std::mem::take(&mut is_escaped) => {}
+    let mut masked = String::new();
+    let mut open_quote = None;
+    let mut is_escaped = false;
+    for c in command.chars() {
+        let mut shown = '_';
+        match (c, open_quote) {
+            _ if is_escaped => is_escaped = false,
             ('\\', None | Some('"')) => is_escaped = true,
-            ('"' | '\'', None) => quote = Some(c),
-            (_, None) => return c,
-            (_, Some(open)) => quote = quote.filter(|_| c != open),
+            ('"' | '\'', None) => open_quote = Some(c),
+            (_, None) => shown = c,
+            (_, Some(quote)) if c == quote => open_quote = None,
+            (_, Some(_)) => {}
         }
-        '_'
-    };
-    command.chars().map(mask).collect()
+        masked.push(shown);
+    }
+    masked
 }
 
 fn max_age(query: &str) -> Result<Duration, String> {

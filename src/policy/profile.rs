@@ -63,17 +63,21 @@ struct Release {
 impl Extras {
     /// Moves the extra keys out of `table`.
     pub fn take(table: &mut Table) -> Result<Self, Fault> {
-        let mut own: Table = EXTRA_KEYS.iter().filter_map(|key| table.remove_entry(*key)).collect();
-        // A release's settings are moved past serde, which would copy them twice.
+        let mut own = Table::new();
+        for key in EXTRA_KEYS {
+            own.extend(table.remove_entry(key));
+        }
+        // A release's settings are taken out before serde sees them, since it would copy them twice.
+        let mut settings = Vec::new();
         let releases = own.get_mut("release").and_then(Value::as_array_mut).into_iter().flatten();
-        let split = |release: &mut Table| {
+        for release in releases.filter_map(Value::as_table_mut) {
             let versions = Table::from_iter(release.remove_entry("versions"));
-            std::mem::replace(release, versions)
-        };
-        let settings: Vec<Table> =
-            releases.map(|release| release.as_table_mut().map(split).unwrap_or_default()).collect();
+            settings.push(std::mem::replace(release, versions));
+        }
         let mut extras: Self = from_table(own)?;
-        extras.release.iter_mut().zip(settings).for_each(|(release, settings)| release.settings = settings);
+        for (release, settings) in extras.release.iter_mut().zip(settings) {
+            release.settings = settings;
+        }
         Require::expand(&extras.require, table);
         Ok(extras)
     }
@@ -97,8 +101,8 @@ impl Extras {
         self.matches.is_empty() || self.matches.iter().any(|one| one.fits(container))
     }
 
-    /// The release that the program says it is. A manifest lacks the image's own variables, so there
-    /// the tag stands in.
+    /// The release that the program says it is. A manifest does not show the variables that the image sets,
+    /// so there the image's tag is used.
     pub fn running(&self, variable: impl Fn(&str) -> Option<String>, container: Option<&Identity>) -> Option<String> {
         let name = self.about.version_from.as_deref()?;
         variable(name).or_else(|| Some(container?.image_and_tag().1?.to_owned()))
@@ -123,8 +127,8 @@ impl Extras {
         Ok(table)
     }
 
-    /// The known releases that the program may be. "0.45" covers 0.45.0 to 0.45.2, unless the
-    /// image says which.
+    /// The known releases that the program may be. A pin of "0.45" covers 0.45.0 to 0.45.2, unless the
+    /// image names one of them.
     fn candidates(&self, pin: Option<&str>, running: Option<&str>) -> Vec<&String> {
         let matching = |wanted: &str| -> Vec<&String> {
             let wanted = wanted.trim().trim_start_matches('v');
@@ -141,7 +145,8 @@ impl Extras {
 }
 
 fn definition<'a>(definitions: Option<&'a Value>, name: &Value) -> Result<&'a Table, Fault> {
-    let (all, name) = (definitions.and_then(Value::as_table), name.as_str().unwrap_or_default());
+    let all = definitions.and_then(Value::as_table);
+    let name = name.as_str().unwrap_or_default();
     all.and_then(|all| all.get(name)?.as_table()).ok_or_else(|| {
         let near = text::nearest(name, all.into_iter().flatten().map(|(known, _)| known.as_str()));
         let hint = near.map(|near| format!("; did you mean `{near}`?")).unwrap_or_default();
@@ -152,8 +157,10 @@ fn definition<'a>(definitions: Option<&'a Value>, name: &Value) -> Result<&'a Ta
 fn for_each_rule(table: &mut Table, mut visit: impl FnMut(&mut Table) -> Result<(), Fault>) -> Result<(), Fault> {
     let mut visit_all = |rules: Option<&mut Value>, path: &[&str]| {
         let rules = rules.and_then(Value::as_table_mut).into_iter().flatten();
-        let mut rules = rules.filter_map(|(name, rule)| Some((name, rule.as_table_mut()?)));
-        rules.try_for_each(|(name, rule)| visit(rule).map_err(|fault| fault.under(&[name]).under(path)))
+        for (name, rule) in rules.filter_map(|(name, rule)| Some((name, rule.as_table_mut()?))) {
+            visit(rule).map_err(|fault| fault.under(&[name]).under(path))?;
+        }
+        Ok::<_, Fault>(())
     };
     visit_all(table.get_mut("env"), &["env"])?;
     for key in ["file", "object"] {

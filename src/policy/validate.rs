@@ -9,7 +9,8 @@ use crate::document::{Format, KeyPath};
 use crate::text;
 use crate::types::{self, Number};
 
-/// Checks the merged policy. Only the rules that `is_own` names can hold a user's mistake.
+/// Checks the merged policy. Of the rules for variables, it checks only those that `is_own` says the user
+/// wrote.
 pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {
     let startup = &policy.startup;
     if policy.limits().startup.is_some() && startup.ready.is_empty() && startup.ready_log.is_empty() {
@@ -36,7 +37,8 @@ pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
     Ok(())
 }
 
-/// Checks one layer's rules for documents. They add up across layers, so each stands alone.
+/// Checks one layer's rules for documents. Layers add such rules and never amend them, so each can be
+/// checked alone.
 pub fn documents(policy: &Policy) -> Result<(), Fault> {
     let expects = |expect: &IndexMap<KeyPath, Rule>| {
         expect.iter().try_for_each(|(path, own)| rule(own).map_err(|fault| fault.under(&["expect", &path.to_string()])))
@@ -57,7 +59,7 @@ pub fn documents(policy: &Policy) -> Result<(), Fault> {
     each("object", &policy.object, |object| expects(&object.expect))?;
     each("version", &policy.version, |version| {
         version.comment.iter().try_for_each(|pattern| whole_pattern(pattern, "comment"))?;
-        // `--fix` writes it into the file.
+        // `--fix` writes this version into the user's file, so it must hold nothing else.
         if !version.expected.chars().all(|c| c.is_ascii_alphanumeric() || ".+-_".contains(c)) {
             return Err(Fault::new(&["expected"], format!("{} is not a version", text::quote(&version.expected))));
         }
@@ -109,7 +111,8 @@ fn regex_problem(error: &regex::Error) -> String {
 }
 
 fn whole_pattern(pattern: &Pattern, key: &str) -> Result<(), Fault> {
-    // On its own first: "a)(b" would compile inside the anchoring group.
+    // The pattern is compiled on its own first, because "a)(b" would be valid inside the group that anchors
+    // it.
     pattern.anywhere().and(pattern.whole()).map(drop).map_err(|error| Fault::new(&[key], regex_problem(error)))
 }
 
@@ -139,9 +142,10 @@ pub fn rule(own: &Rule) -> Result<(), Fault> {
     own.or.iter().try_for_each(rule).map_err(|fault| fault.under(&["or"]))
 }
 
-/// A key that its type ignores would be a check that silently never runs.
+/// Refuses a key that the rule's type ignores, since that check would silently never run.
 fn keys_fit_type(rule: &Rule) -> Result<(), Fault> {
-    let (is_list, is_map) = (rule.kind == Type::List, rule.kind == Type::Map);
+    let is_list = rule.kind == Type::List;
+    let is_map = rule.kind == Type::Map;
     let ordered = "int, float, port, duration or quantity";
     let keys = [
         ("min", rule.min.is_some(), rule.kind.is_ordered(), ordered),

@@ -30,15 +30,21 @@ pub(super) fn used(text: &str) -> impl Iterator<Item = &str> {
     text.split(OPENING).skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
 }
 
-/// A key with no value gives the empty string.
+/// Replaces each `${var.KEY}` in `table`. A key that was given no value becomes the empty string.
 pub(super) fn fill(table: &mut Table, values: &IndexMap<&str, &str>) {
-    table.iter_mut().for_each(|(_, value)| fill_value(value, values));
+    for (_, value) in table.iter_mut() {
+        fill_value(value, values);
+    }
 }
 
 fn fill_value(value: &mut Value, values: &IndexMap<&str, &str>) {
     match value {
         Value::Table(table) => fill(table, values),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_value(item, values)),
+        Value::Array(items) => {
+            for item in items {
+                fill_value(item, values);
+            }
+        }
         Value::String(text) if text.contains(OPENING) => {
             let mut parts = text.split(OPENING);
             let lead = parts.next().unwrap_or_default().to_owned();

@@ -1,4 +1,4 @@
-//! Rules between two variables: a lease must outlast its renewal.
+//! Checks rules between two variables, such as that a lease lasts longer than its renewal takes.
 
 use std::cmp::Ordering;
 
@@ -8,7 +8,7 @@ use crate::document::Environment;
 use crate::policy::{Comparison, Policy, RuleId};
 use crate::types::{self, Number};
 
-/// One finding for each of the two that is set, since either may be the one to change.
+/// Gives a finding for each of the two variables that is set, since either may be the one to change.
 pub fn check(comparison: &Comparison, policy: &Policy, env: &Environment) -> Vec<Finding> {
     let Some(message) = violation(comparison, policy, env) else { return vec![] };
     let finding = |name: &String| {
@@ -23,7 +23,8 @@ fn violation(comparison: &Comparison, policy: &Policy, env: &Environment) -> Opt
         return None;
     }
     let side = |name: &str| -> Option<(Number, String)> {
-        let (rule, value) = (policy.env.get(name)?, effective(name, policy, env)?);
+        let rule = policy.env.get(name)?;
+        let value = effective(name, policy, env)?;
         let number = types::check(rule, value).ok()??;
         let is_public = env.get(name).map_or(rule.public, |variable| is_public(rule, variable));
         Some((number, if is_public { format!("{name} ({value})") } else { name.to_owned() }))

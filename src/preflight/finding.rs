@@ -16,10 +16,10 @@ pub struct Finding {
     pub message: String,
     pub cause: Option<String>,
     pub fix: Option<String>,
-    /// The object or embedded file that it is in. Settling moves this into the message.
+    /// The object or embedded file that it is in. [`super::settle`] moves this into the message.
     #[serde(skip)]
     pub within: String,
-    /// Where the same key was given before. Settling moves this into the message too.
+    /// The line on which the same key was given before. [`super::settle`] moves this into the message too.
     #[serde(skip)]
     pub earlier_line: Option<usize>,
     /// What `--fix` does about it.

@@ -18,7 +18,7 @@ pub struct Input {
     pub path: Option<PathBuf>,
     pub format: Format,
     pub origin: Origin,
-    /// Its name has no say: it is a pipe, or it got its format from `--as` or a policy.
+    /// The name does not tell what the file is: it is a pipe, or it got its format from `--as` or a policy.
     pub is_nameless: bool,
 }
 
@@ -28,7 +28,7 @@ pub struct Inputs<'a> {
     env: &'a Environment,
     manifests: Manifests<'a>,
     findings: Vec<Finding>,
-    /// Of each file, in the order given.
+    /// The name of each file, in the order given.
     names: indexmap::IndexSet<String>,
 }
 
@@ -38,8 +38,8 @@ pub fn format_of(name: &str, policy: &Policy) -> Option<Format> {
     named.or_else(|| Format::of_name(name))
 }
 
-/// For a file that was named on the command line, whose extension is that of a rule's file. A rule
-/// whose own file is among those `given` needs no stand-in.
+/// Guesses the format of a file on the command line from a rule whose file has the same extension. A rule
+/// is skipped if its own file is among those `given`.
 pub fn likely_format(name: &str, given: &[PathBuf], policy: &Policy) -> Option<Format> {
     let extension = |name: &str| Some(name.rsplit_once('.')?.1.to_lowercase());
     let is_alike = |rule: &&FileRule| {
@@ -51,19 +51,22 @@ pub fn likely_format(name: &str, given: &[PathBuf], policy: &Policy) -> Option<F
 
 impl<'a> Inputs<'a> {
     pub fn new(layers: &'a Layers, policy: &'a Policy, env: &'a Environment) -> Self {
-        let (findings, names) = Default::default();
-        Self { layers, policy, env, manifests: Manifests::new(layers, policy), findings, names }
+        let manifests = Manifests::new(layers, policy);
+        Self { layers, policy, env, manifests, findings: Vec::new(), names: indexmap::IndexSet::new() }
     }
 
-    /// Returns whether more than its syntax was checked.
+    /// Checks one file. Returns whether more than its syntax was checked.
     pub fn add(&mut self, input: &Input, reader: impl BufRead) -> Result<bool, PolicyError> {
-        let (rules, mut is_known) = (self.rules_for(input), false);
+        let rules = self.rules_for(input);
+        let mut is_known = false;
         self.names.insert(input.name.clone());
         let mut versions = Versions::of(self.policy);
         for source in Stream::new(reader, &input.name, input.path.clone(), input.format) {
             match source {
                 Ok(source) => {
-                    versions.iter_mut().for_each(|one| one.add_comments(&source));
+                    for one in &mut versions {
+                        one.add_comments(&source);
+                    }
                     let reading = Reading::new(source, input.format, input.origin, self.env, rules.clone());
                     let is_refused = reading.document.problems.iter().any(|problem| problem.flaw == Flaw::Limit);
                     is_known |= self.add_document(input, reading, &mut versions)?;
@@ -78,8 +81,8 @@ impl<'a> Inputs<'a> {
         Ok(is_known)
     }
 
-    /// By the whole path, or else by as much of its end as any rule shares. Failing both, a nameless
-    /// input stands in for the policy's only file of its format.
+    /// The rules for an input: those that match its whole path, or else those that match the most of its
+    /// end. If there are none, a nameless input gets the policy's only rule for its format.
     fn rules_for(&self, input: &Input) -> Vec<&'a FileRule> {
         let of_format = || self.policy.file.iter().filter(|rule| rule.format() == Some(input.format));
         let by_path = of_format().filter(|rule| rule.path().is_some_and(|glob| glob.matches(&input.name))).collect();
@@ -96,12 +99,15 @@ impl<'a> Inputs<'a> {
         mut reading: Reading<'a>,
         versions: &mut [Versions],
     ) -> Result<bool, PolicyError> {
-        let (source, root) = (&reading.document.sources[0], reading.document.root.as_ref());
+        let source = &reading.document.sources[0];
+        let root = reading.document.root.as_ref();
         let is_tree = matches!(reading.format, Format::Yaml | Format::Json);
         let objects = root.filter(|_| is_tree).map(|root| kube::objects(source, root)).unwrap_or_default();
         for object in &objects {
             self.findings.extend(self.manifests.add(&reading, object)?);
-            versions.iter_mut().for_each(|one| one.add_object(object));
+            for one in versions.iter_mut() {
+                one.add_object(object);
+            }
         }
         // A config file may have an apiVersion and a kind too.
         let is_manifest = !objects.is_empty() || root.is_some_and(kube::is_list);
@@ -111,7 +117,7 @@ impl<'a> Inputs<'a> {
         }
         let is_pipe = || input.path.as_ref().is_none_or(|path| !path.is_file());
         if reading.format == Format::Yaml && root.is_none_or(|root| root.is_null()) && is_pipe() {
-            // What `helm template` prints for a template that is switched off.
+            // `helm template` prints an empty document for a template that is switched off.
             reading.rules.clear();
         }
         if let Some(root) = reading.root().filter(|_| reading.rules.is_empty()) {
@@ -132,7 +138,7 @@ impl<'a> Inputs<'a> {
         Ok(!reading.rules.is_empty())
     }
 
-    /// In the order of the files, and of their lines.
+    /// Returns all findings, in the order of the files and of their lines.
     pub fn finish(mut self) -> Result<Vec<Finding>, PolicyError> {
         self.findings.extend(self.manifests.finish()?);
         let file = |finding: &Finding| finding.location.file.as_deref().and_then(|name| self.names.get_index_of(name));

@@ -1,4 +1,4 @@
-//! Policy, environment and documents in, findings out.
+//! Checks an environment and documents against a policy, and returns findings.
 
 mod compare;
 pub mod files;
@@ -47,22 +47,29 @@ pub fn check_machine(policy: &Policy, env: &Environment) -> Vec<Finding> {
     }
 }
 
-/// Applies `--no-check`, `--allow` and `--strict`. Two containers that share a ConfigMap, or two
-/// rules that say the same, give one finding: the worse.
+/// Applies `--no-check`, `--allow` and `--strict`, and removes duplicates. Two containers that share a
+/// ConfigMap, or two rules that say the same, give only the more severe of their two findings.
 pub fn settle(policy: &Policy, findings: Vec<Finding>) -> Vec<Finding> {
     let mut distinct = IndexMap::<_, Finding>::new();
     for finding in findings {
         let Location { file, line, column, .. } = finding.location.clone();
         match distinct.entry((finding.rule, finding.subject.clone(), finding.message.clone(), file, line, column)) {
-            Entry::Occupied(mut first) if finding.is_error() && !first.get().is_error() => _ = first.insert(finding),
-            entry => _ = entry.or_insert(finding),
+            Entry::Occupied(mut first) if finding.is_error() && !first.get().is_error() => {
+                first.insert(finding);
+            }
+            Entry::Occupied(_) => {}
+            Entry::Vacant(place) => {
+                place.insert(finding);
+            }
         }
     }
     let mut findings: Vec<Finding> = distinct.into_values().map(reword).collect();
     let check = &policy.check;
     findings.retain(|found| !check.skip && !check.allow.iter().any(|allow| allow.covers(found.rule, &found.subject)));
     if check.strict {
-        findings.iter_mut().for_each(|finding| finding.severity = Severity::Error);
+        for finding in &mut findings {
+            finding.severity = Severity::Error;
+        }
     }
     findings
 }
@@ -81,7 +88,8 @@ fn reword(mut finding: Finding) -> Finding {
     finding
 }
 
-/// A start-up deadline would kill a healthy child that logs too little to meet it.
+/// Finds a log level that hides the ready line, since the start-up deadline would then kill a healthy
+/// child.
 fn hidden_markers(policy: &Policy, env: &Environment) -> Option<Finding> {
     policy.limits().startup?;
     let level = policy.startup.log_level.as_ref()?;

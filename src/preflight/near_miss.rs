@@ -1,9 +1,9 @@
-//! Finds a variable whose name is a slip of the keyboard away from a declared one.
+//! Finds a variable whose name is one typing mistake away from a declared one.
 
 use crate::document::{Environment, Variable};
 use crate::policy::Policy;
 
-/// Below this length, one letter makes another word: HOST and POST.
+/// In a shorter name, changing one letter often makes another real name, as with HOST and POST.
 const SHORTEST_WITH_TYPOS: usize = 6;
 
 pub fn find<'a>(declared: &str, policy: &Policy, env: &'a Environment) -> Option<(&'a str, &'a Variable)> {
@@ -15,8 +15,9 @@ fn is_near(declared: &str, given: &str) -> bool {
         return false;
     }
     let plain = |name: &str| name.to_uppercase().replace(['-', '.'], "_");
-    let (declared, given) = (plain(declared), plain(given));
-    // DB1_URL and DB2_URL, or HTTP_PORT and HTTPS_PORT, are siblings.
+    let declared = plain(declared);
+    let given = plain(given);
+    // Names such as DB1_URL and DB2_URL, or HTTP_PORT and HTTPS_PORT, differ on purpose.
     let family = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "").replace("HTTPS", "HTTP");
     declared == given
         || declared.len() >= SHORTEST_WITH_TYPOS
@@ -24,7 +25,7 @@ fn is_near(declared: &str, given: &str) -> bool {
             && family(&declared) != family(&given)
 }
 
-/// A quick no for nearly every pair: one slip changes at most two neighbouring characters.
+/// Rules out most pairs cheaply: one typing mistake changes at most two neighbouring characters.
 fn differ_widely(left: &[u8], right: &[u8]) -> bool {
     let is_alike =
         |&(a, b): &(&u8, &u8)| a.eq_ignore_ascii_case(b) || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
@@ -33,7 +34,8 @@ fn differ_widely(left: &[u8], right: &[u8]) -> bool {
     before + after + 2 < left.len().max(right.len())
 }
 
-/// The kubelet sets NAME_PORT and NAME_SERVICE_* for every Service in the namespace.
+/// Whether `name` is a service link. The kubelet sets NAME_PORT and NAME_SERVICE_* for every Service in the
+/// namespace.
 pub fn is_link(name: &str, env: &Environment) -> bool {
     let services = ["_SERVICE_", "_PORT"].into_iter().filter_map(|mark| Some(name.rsplit_once(mark)?.0));
     services.into_iter().any(|service| env.get(&format!("{service}_SERVICE_HOST")).is_some())

@@ -8,14 +8,15 @@ use crate::{text, types};
 pub struct Repair {
     pub name: String,
     pub value: String,
-    /// What changes. It shows the values only where they are public.
+    /// A description of the change. It shows the values only if they are public.
     pub account: String,
 }
 
 pub fn repairs(policy: &Policy, env: &Environment) -> Vec<Repair> {
     let repair = |finding: Finding| {
-        let (rule, variable) = (policy.env.get(&finding.subject)?, env.get(&finding.subject)?);
-        // Bytes that are not text would be lost.
+        let rule = policy.env.get(&finding.subject)?;
+        let variable = env.get(&finding.subject)?;
+        // A value that is not UTF-8 is left alone, since rewriting it would lose bytes.
         let old = variable.value.as_deref().filter(|old| !old.contains(char::REPLACEMENT_CHARACTER))?;
         let (value, how) = types::repair(rule, old)?;
         let account = match variables::is_public(rule, variable) {

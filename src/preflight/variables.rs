@@ -1,4 +1,4 @@
-//! Holds each variable against its rule.
+//! Checks each variable against its rule.
 
 use super::{Finding, near_miss, suspicions};
 use crate::document::{Environment, Lookup, Variable};
@@ -87,7 +87,7 @@ fn mismatch(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Opti
         finding = finding.fix(format!("{name}={}", text::quote(right)));
         finding.cause = value.ends_with('\n').then(|| "the value has a trailing newline".to_owned());
     }
-    // Quotes or an exponent are not the reason where the value would fail without them too.
+    // Quotes or an exponent are given as the cause only if the value would pass without them.
     let is_the_reason =
         |damage: &Finding| right.is_some() || !matches!(damage.rule, RuleId::ValueQuoted | RuleId::ValueExponent);
     if let Some(damage) = suspicions::explain(name, policy, env).filter(is_the_reason) {
@@ -98,9 +98,9 @@ fn mismatch(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Opti
 }
 
 fn conflict(name: &str, rule: &Rule, policy: &Policy, env: &Environment) -> Option<Finding> {
-    // Charts render a setting that is not in use as an empty one.
+    // Helm charts render an unused setting as an empty variable, so that conflicts with nothing.
     let is_in_use = |name: &str| env.value(name).is_some_and(|value| !value.is_empty());
-    // Where both name each other, the first of the two speaks.
+    // If two rules name each other, only the first reports the conflict.
     let has_spoken = |other: &str| {
         policy.env.get_index_of(other) < policy.env.get_index_of(name)
             && policy.env.get(other).is_some_and(|theirs| theirs.conflicts_with.iter().any(|named| named == name))

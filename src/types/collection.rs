@@ -61,7 +61,8 @@ fn entry(rule: &Rule, key: &str, value: &str, number: usize) -> Result<(), Misma
         check_part(key_rule, key, true).map_err(in_key)?;
     }
     if let Some(value_rule) = rule.fields.get(key).or(rule.value.as_deref()) {
-        // A key that the rule does not name is part of the value, and as secret.
+        // A key that the rule does not name is part of the value and may be secret, so it is given by its
+        // number.
         let place = if is_named { key.to_owned() } else { format!("value {number}") };
         check_part(value_rule, value, true).map_err(|mismatch| mismatch.within(place))?;
     }

@@ -4,7 +4,7 @@ use super::rule::{Rule, Type};
 use super::{check, number, trim, truth};
 use crate::text;
 
-/// The likeliest value, to suggest.
+/// The value that was most likely meant, to suggest to the user.
 pub fn correction(rule: &Rule, value: &str) -> Option<String> {
     let bare = bare(value);
     let guess = match rule.kind {
@@ -18,7 +18,7 @@ pub fn correction(rule: &Rule, value: &str) -> Option<String> {
     readings(rule, value).map(|(right, _)| right).chain(guess.filter(|right| passes(rule, right))).next()
 }
 
-/// The value, where it can be only one, and what was done to it.
+/// The right value and what was done to get it, if there is only one way to read the wrong one.
 pub fn repair(rule: &Rule, value: &str) -> Option<(String, &'static str)> {
     let mut readings = readings(rule, value);
     let first = readings.next()?;
@@ -27,9 +27,11 @@ pub fn repair(rule: &Rule, value: &str) -> Option<(String, &'static str)> {
 
 /// The values that pass, and that change only how `value` is written.
 fn readings(rule: &Rule, value: &str) -> impl Iterator<Item = (String, &'static str)> {
-    let (trimmed, bare) = (trim(value), bare(value));
+    let trimmed = trim(value);
+    let bare = bare(value);
     let rewritten = rule.rewrite.iter().filter_map(move |rewrite| {
-        let (mut right, from) = (Vec::new(), rewrite.from.whole().ok()?);
+        let mut right = Vec::new();
+        let from = rewrite.from.whole().ok()?;
         from.captures(value.as_bytes())
             .or_else(|| from.captures(bare.as_bytes()))?
             .expand(rewrite.to.as_bytes(), &mut right);
@@ -41,7 +43,8 @@ fn readings(rule: &Rule, value: &str) -> impl Iterator<Item = (String, &'static 
         false => "removed the quotes around it",
     };
     let is_float = matches!(rule.kind, Type::Int | Type::Port) && !passes(rule, bare);
-    // "1.000" is a thousand to some, and "010" is eight.
+    // Only an exponent or a final ".0" is rewritten, since "1.000" may mean a thousand and "010" may mean
+    // eight.
     let whole = number::whole_float(bare).filter(|_| is_float && (bare.contains(['e', 'E']) || bare.ends_with(".0")));
     let whole = whole.map(|whole| (whole.to_string(), "wrote it as an integer"));
     rewritten.chain([(bare.to_owned(), unwrapped)]).chain(whole).filter(|(right, _)| passes(rule, right))

@@ -8,7 +8,8 @@ pub fn check(value: &str) -> Result<(), Mismatch> {
 }
 
 fn problem(pattern: &str) -> Option<&'static str> {
-    let (mut groups, mut classes) = (0_usize, 0_usize);
+    let mut groups = 0_usize;
+    let mut classes = 0_usize;
     let mut rest = pattern;
     let mut can_repeat = false;
     while let Some(c) = rest.chars().next() {

@@ -50,7 +50,8 @@ fn is_requirement(requirement: &str) -> bool {
         return is_label_key(key.trim());
     }
     let end = requirement.find(|c: char| c.is_whitespace() || "=!<>".contains(c)).unwrap_or(requirement.len());
-    let (key, test) = (&requirement[..end], requirement[end..].trim());
+    let key = &requirement[..end];
+    let test = requirement[end..].trim();
     let operand = |operators: &[&str]| operators.iter().find_map(|operator| test.strip_prefix(operator)).map(str::trim);
     let set = operand(&["in", "notin"]).and_then(|set| set.strip_prefix('(')?.strip_suffix(')'));
     is_label_key(key)

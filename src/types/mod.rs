@@ -1,4 +1,4 @@
-//! The type system: does this text fit this rule, and if not, why?
+//! Checks whether a value fits a rule, and says why if it does not.
 
 mod collection;
 mod correction;
@@ -27,14 +27,14 @@ use values::Scalar;
 
 use crate::text;
 
-/// For a type with an order, the value's place in it.
+/// The result of a check. If the type is ordered, a value that passes comes with its number.
 type Checked = Result<Option<Number>, Mismatch>;
 
 pub fn check(rule: &Rule, value: &str) -> Checked {
     check_part(rule, value, false)
 }
 
-/// A quantity such as 512Mi.
+/// The bytes in a Kubernetes quantity such as 512Mi.
 pub fn bytes(quantity: &str) -> Option<u64> {
     number::quantity(quantity).ok().map(|number| number.approximate() as u64)
 }
@@ -45,7 +45,8 @@ pub fn bound(rule: &Rule, given: &str) -> Option<Number> {
     read(rule.dialect).or_else(|| read(None))
 }
 
-/// `trims` is the default for a rule that does not say: true for the parts of a list or map.
+/// Checks a value or a part of one. `trims` applies if the rule has no `trim` key, and is true for the
+/// parts of a list or map.
 fn check_part(rule: &Rule, value: &str, trims: bool) -> Checked {
     let alone = || {
         let value = if rule.trim.unwrap_or(trims) { trim(value) } else { value };
@@ -61,7 +62,7 @@ fn check_part(rule: &Rule, value: &str, trims: bool) -> Checked {
     alone().or_else(|first| rule.or.iter().find_map(|other| check_part(other, value, trims).ok()).ok_or(first))
 }
 
-/// As Java trims: the space and every control character below it.
+/// Trims as Java does: the space and every control character below it.
 fn trim(value: &str) -> &str {
     value.trim_matches(|c| c <= ' ')
 }
@@ -141,7 +142,7 @@ pub fn truth(value: &str, dialect: Option<Dialect>) -> Option<bool> {
         _ => return None,
     };
     let is_word = matches!(lower.as_str(), "true" | "false");
-    // true, True and TRUE, but not tRuE.
+    // Go and YAML accept true, True and TRUE, but not tRuE.
     let is_tidy = value[1..] == lower[1..] || value == value.to_ascii_uppercase();
     let accepted = match dialect {
         Some(Dialect::Java) => is_word,

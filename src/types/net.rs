@@ -10,7 +10,8 @@ use crate::text;
 
 const WEB_SCHEMES: [&str; 5] = ["http", "https", "ws", "wss", "ftp"];
 
-/// Underscores pass: Compose service names have them, and resolvers take them.
+/// Whether `value` is a host name or address. Underscores pass, since Compose service names have them and
+/// resolvers accept them.
 pub fn is_host(value: &str) -> bool {
     let unbracketed = value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(value);
     let unzoned = unbracketed.split_once('%').map_or(unbracketed, |(address, _)| address);
@@ -38,8 +39,9 @@ pub fn url(value: &str, schemes: &[String]) -> Result<(), Mismatch> {
     Err(Mismatch::not(value, &format!("a URL whose scheme is {}", text::list(schemes, "or"))))
 }
 
-/// The URL standard alone is both too kind (it drops line breaks, and takes `$(HOST)` as a host and
-/// `localhost:80` as a scheme) and too strict (database URLs list several hosts, or none).
+/// The scheme of `value`, if it is a URL. The URL standard cannot be the only judge. It accepts too much:
+/// it drops line breaks, and takes `$(HOST)` as a host and `localhost:80` as a scheme. It also refuses
+/// database URLs, which may list several hosts or none.
 fn scheme_of_url(value: &str) -> Option<String> {
     if value.contains(char::is_control) || value.trim() != value {
         return None;

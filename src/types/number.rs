@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::rule::Dialect;
 use super::{Checked, Mismatch};
 
-/// Integers stay exact: a float cannot tell 2^63 from 2^63 - 1.
+/// A number to compare. Integers are kept exact, since a float cannot tell 2^63 from 2^63 - 1.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Number {
     Int(i128),
@@ -67,7 +67,7 @@ pub fn float(value: &str) -> Result<Number, Mismatch> {
     real.map(Number::Float).ok_or_else(|| Mismatch::not(value, "a number"))
 }
 
-/// 0 passes: to a server it means "any free port".
+/// Reads a port number. 0 passes, since to a server it means "any free port".
 pub fn port(value: &str) -> Result<Number, Mismatch> {
     let port = value.parse::<u16>().map_err(|_| Mismatch::not(value, "a port number from 0 to 65535"))?;
     Ok(Number::Int(port.into()))

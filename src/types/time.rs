@@ -3,7 +3,7 @@
 use super::rule::Dialect;
 use super::{Mismatch, Number};
 
-/// In seconds.
+/// Reads a duration, in seconds.
 pub fn duration(value: &str, dialect: Option<Dialect>) -> Result<Number, Mismatch> {
     let human = |value| humantime::parse_duration(value).ok().map(|span| span.as_secs_f64());
     let (seconds, what) = match dialect {
@@ -38,7 +38,7 @@ fn terms(mut rest: &str, is_digit: fn(char) -> bool) -> Option<Vec<(f64, &str)>>
     Some(terms)
 }
 
-/// As time.ParseDuration.
+/// Reads a duration as Go's time.ParseDuration does.
 fn go(value: &str) -> Option<f64> {
     let (sign, rest) = signed(value);
     if rest == "0" {
@@ -57,7 +57,7 @@ fn go(value: &str) -> Option<f64> {
     (!rest.is_empty() && total <= i64::MAX as f64).then_some(sign * total / 1e9)
 }
 
-/// As Lightbend Config's getDuration. A bare number is milliseconds.
+/// Reads a duration as Lightbend Config's getDuration does. A bare number is milliseconds.
 fn hocon(value: &str) -> Option<f64> {
     let value = value.trim();
     let (count, unit) = value.split_at(value.trim_end_matches(char::is_alphabetic).len());
@@ -74,7 +74,7 @@ fn hocon(value: &str) -> Option<f64> {
     Some(count.trim().parse::<f64>().ok()? * seconds)
 }
 
-/// With the signs and lower case that Java's Duration.parse also takes.
+/// Reads an ISO 8601 duration, with the signs and lower case that Java's Duration.parse also accepts.
 fn iso8601(value: &str) -> Option<f64> {
     const DAY: f64 = 86_400.0;
     let upper = value.to_ascii_uppercase();

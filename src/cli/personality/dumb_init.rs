@@ -45,7 +45,8 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
         return Err(Reply::mistake(format!("{}\nTry {} --help for full usage.\n", usage(), name())));
     }
 
-    // A session of its own makes the child's group an orphan, which only SIGSTOP stops.
+    // In a session of its own, the child's process group is orphaned, and only SIGSTOP can stop such a
+    // group.
     let stops = JOB_CONTROL.into_iter().filter(|_| has_session).map(|number| (number, libc::SIGSTOP));
     let manner = Manner {
         placement: if has_session { Placement::Session } else { Placement::Shared },

@@ -23,7 +23,7 @@ impl<'a> Getopt<'a> {
         Self { short, long, rest: args, cluster: b"", has_met_dashes: false }
     }
 
-    /// None for an unknown letter.
+    /// Whether the flag takes a value, or None if there is no such flag.
     fn takes_value(&self, letter: char) -> Option<bool> {
         self.short.split_once(letter).filter(|_| letter != ':').map(|(_, after)| after.starts_with(':'))
     }
@@ -42,10 +42,11 @@ impl<'a> Getopt<'a> {
         Ok((letter.into(), value))
     }
 
-    /// Any start of a name will do, if no other name has it.
+    /// Reads a long flag. It may be shortened to any prefix that no other flag shares.
     fn long(&mut self, word: &'static [u8]) -> Item {
         let mut parts = word.splitn(2, |&byte| byte == b'=');
-        let (start, value) = (parts.next().unwrap_or_default(), parts.next());
+        let start = parts.next().unwrap_or_default();
+        let value = parts.next();
         let shown = || text::escape(&String::from_utf8_lossy(word));
         let mut fitting = self.long.iter().filter(|(name, _)| name.as_bytes().starts_with(start));
         let &(name, letter) = match (fitting.next(), fitting.next()) {

@@ -1,5 +1,5 @@
-//! Under the name of another init, we take that init's flags and variables. They come to ordinary
-//! policy values, so nothing outside this directory knows which name we were called by.
+//! When unwedge is called as tini or dumb-init, it takes that init's flags and variables. They become
+//! ordinary policy values, so no code outside this directory knows which name was used.
 
 mod dumb_init;
 mod getopt;
@@ -22,7 +22,7 @@ const ABOUT_US: &str = "The watchdog is on, and UNWEDGE_* variables configure it
 pub struct Personality {
     process: Process,
     is_verbose: bool,
-    /// What to say if orphans will not come to us.
+    /// The warning to print if orphans will not be reparented to us.
     no_reaper_warning: Option<&'static str>,
 }
 
@@ -41,10 +41,11 @@ impl Reply {
 
 type Parsed<'a> = Result<(CommandLine<'a>, Personality), Reply>;
 
-/// None if we were called by no other init's name.
+/// Parses the command line as the init that we were called as, or returns None if we were called as
+/// neither.
 pub fn parse(invocation: &Invocation) -> Option<Parsed<'_>> {
     let file = invocation.name.to_bytes().rsplit(|&byte| byte == b'/').next()?;
-    // A release's file has its version or architecture after the name.
+    // Released binaries have a version or an architecture after the name, as in tini-amd64.
     let is = |name: &str| matches!(file.strip_prefix(name.as_bytes()), Some([] | [b'-' | b'_' | b'.', ..]));
     if is("tini") || is("docker-init") {
         Some(tini::parse(invocation))
@@ -62,21 +63,22 @@ fn shown(word: &CStr) -> String {
 }
 
 impl Personality {
-    /// Lays the flags over `policy`, and the defaults beneath it.
+    /// Applies this init's flags, which override `policy`, and its defaults, which do not.
     pub fn shape(&self, policy: &mut Policy, has_settings: bool) {
-        let (own, process) = (&self.process, &mut policy.process);
+        let own = &self.process;
+        let process = &mut policy.process;
         policy.output.verbose |= self.is_verbose;
         process.signal_group |= own.signal_group;
         process.warn_reaped |= own.warn_reaped;
         process.success_codes.0.extend(own.success_codes.iter());
         process.parent_death_signal = own.parent_death_signal.or(process.parent_death_signal);
         process.manner = own.manner.clone();
-        // A setting may name a relative path.
+        // A setting may name a relative path, so with any setting we stay in the working directory.
         process.manner.leaves_directory &= !has_settings;
 
         let needs_whole_tree = process.wait_all || policy.restart.when != Restart::Never;
         process.subreaper = own.subreaper.or(process.subreaper).or(Some(needs_whole_tree));
-        // What PID 1 leaves behind, the kernel kills.
+        // The kernel kills every process that PID 1 leaves behind, so there they cannot be spared.
         if needs_whole_tree || is_pid_1() {
             process.manner.leftovers = Leftovers::Drain;
         }

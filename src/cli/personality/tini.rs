@@ -26,11 +26,12 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     };
     let mistake = |what: String| Reply::mistake(format!("{}: {what}\n{}", shown(invocation.name), help()));
     if invocation.args == [c"--version"] {
-        // Docker reads the part before " - ".
+        // Docker takes the version from the text before " - ".
         return answer(format!("tini version 0.19.0 - unwedge {VERSION}\n"));
     }
 
-    let (mut process, mut verbosity) = (Process { manner: manner(), ..Process::default() }, 1);
+    let mut process = Process { manner: manner(), ..Process::default() };
+    let mut verbosity = 1;
     let mut flags = Getopt::new("sgwvlhe:p:", &[], &invocation.args);
     for flag in &mut flags {
         let (letter, value) = flag.map_err(mistake)?;
@@ -74,8 +75,8 @@ fn manner() -> Manner {
     }
 }
 
-/// tini's documented form is `PROGRAM -- ARGS`. After a flag of the program's own, which tini would
-/// have swallowed or refused, the `--` is the program's too.
+/// Removes the `--` of tini's documented form, `PROGRAM -- ARGS`. A `--` that follows one of the program's
+/// own flags is kept: tini would have swallowed or refused that flag, so the `--` is meant for the program.
 fn less_dashes(command: CommandLine<'_>) -> CommandLine<'_> {
     match command.iter().position(|word| is_flag(word)) {
         Some(at) if command[at] == c"--" => [&command[..at], &command[at + 1..]].concat().leak(),

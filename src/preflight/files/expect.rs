@@ -1,4 +1,4 @@
-//! Holds the values of a document against rules, with the types that variables have.
+//! Checks the values in a document against rules, with the same types as for variables.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -14,7 +14,9 @@ use crate::{text, types};
 pub fn check(reading: &Reading, expect: &IndexMap<KeyPath, Rule>, root: &Place, ignores_case: bool) -> Vec<Finding> {
     let mut judge = Judge { reading, root, ignores_case, findings: Vec::new() };
     for (path, rule) in expect {
-        path.follow(root.clone(), ignores_case).into_iter().for_each(|reach| judge.reach(rule, reach));
+        for reach in path.follow(root.clone(), ignores_case) {
+            judge.reach(rule, reach);
+        }
     }
     judge.findings
 }
@@ -41,7 +43,7 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// `name` beside the key that a rule is for, or else from the root.
+    /// Finds the key `name` beside the key that a rule is for, or else from the root.
     fn neighbour(&self, beside: Option<&'a crate::document::Node>, name: &str) -> Option<Place<'a>> {
         let path = KeyPath::try_from(name.to_owned()).ok()?;
         let starts = beside.map(|node| Place::new("", node)).into_iter().chain([self.root.clone()]);
@@ -57,7 +59,7 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// `rest` is the keys that `at` lacks.
+    /// Reports a required key that has no value. `rest` is the part of its path that is missing below `at`.
     fn absent(&mut self, rule: &Rule, at: &Place<'a>, rest: &[String], state: &str) {
         let beside = if rest.is_empty() { at.parent } else { Some(at.node) };
         let message = match &rule.required_if {
@@ -114,7 +116,7 @@ impl<'a> Judge<'a> {
     }
 
     fn is_public(&self, rule: &Rule, place: &Place) -> bool {
-        // A substitution may have brought a secret in.
+        // A value from a substitution is never shown, since it may have come from a secret.
         rule.public && !self.reading.is_secret() && !self.reading.written(place.node.span).contains("${")
     }
 
@@ -160,7 +162,8 @@ impl<'a> Judge<'a> {
             rule.to_mut().dialect = Some(Dialect::Hocon);
         }
         let Some(meant) = place.node.text() else { return };
-        // The program may well read `1.10` or `off` as the word that it looks like.
+        // The program may read `1.10` or `off` as a string, so the value also passes if its text as written
+        // does.
         let written = Some(self.reading.written(place.node.span)).filter(|_| place.node.as_str().is_none());
         let Err(mismatch) = types::check(&rule, &meant) else { return };
         if written.is_some_and(|written| types::check(&rule, written).is_ok()) {
@@ -183,12 +186,16 @@ impl<'a> Judge<'a> {
                 true => item.node.text().filter(|_| rule.unique).map(|text| vec![text.into_owned()]),
                 false => Some(rule.unique_by.iter().map(|path| field(path).unwrap_or_default()).collect()),
             };
-            if let Some(first) = identity.and_then(|identity| seen.insert(identity, index)) {
+            if let Some(identity) = identity
+                && let Some(first) = seen.insert(identity, index)
+            {
                 let what = text::list(rule.unique_by.iter(), "and");
                 let what = if what.is_empty() { what } else { format!("the {what} of ") };
                 self.findings.push(self.wrong(rule, &item, format!("repeats {what}item {first}")));
             }
-            rule.item.iter().for_each(|own| self.inner(rule, own, Reach::Whole(item.clone())));
+            if let Some(own) = &rule.item {
+                self.inner(rule, own, Reach::Whole(item));
+            }
         }
     }
 
@@ -213,11 +220,14 @@ impl<'a> Judge<'a> {
             };
             let at_key = |fault| self.wrong(rule, &child, fault).at(self.reading.locate(child.head(), child.key));
             self.findings.extend(fault.map(at_key));
-            rule.value.iter().filter(|_| !is_named).for_each(|own| self.inner(rule, own, Reach::Whole(child.clone())));
+            if !is_named && let Some(own) = &rule.value {
+                self.inner(rule, own, Reach::Whole(child));
+            }
         }
     }
 
-    /// The parts of a list or map are as public and as serious as the whole.
+    /// Checks a part of a list or map. It inherits `public`, a warning severity and the cause from the
+    /// outer rule.
     fn inner(&mut self, outer: &Rule, own: &Rule, reach: Reach<'a>) {
         let severity = if outer.severity == Severity::Warning { outer.severity } else { own.severity };
         let cause = own.cause.clone().or_else(|| outer.cause.clone());

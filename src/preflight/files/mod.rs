@@ -1,4 +1,4 @@
-//! Holds a document against the `[[file]]` rules that are for it.
+//! Checks a document against the `[[file]]` rules that are for it.
 
 mod declared;
 pub mod expect;
@@ -18,9 +18,10 @@ pub enum Origin {
     Live,
     /// Named on the command line.
     Given,
-    /// In a directory that was. It may be a template, or only look like its format.
+    /// In a directory that was named on the command line. It may be a template, or only look like its
+    /// format.
     Found,
-    /// In a ConfigMap or Secret. The same holds, and its neighbours are out of sight.
+    /// In a ConfigMap or Secret. It too may be a template, and the files that it includes cannot be read.
     Embedded { is_secret: bool },
 }
 
@@ -55,9 +56,10 @@ impl<'a> Reading<'a> {
         Location::new(&self.document.sources[span.source as usize], span, key)
     }
 
-    /// At the value, or at the key where the value has no text or more than a line of it.
+    /// The location of the value, or of its key if the value is not a scalar on the key's line.
     pub fn point_at(&self, place: &Place) -> Location {
-        let (span, source) = (place.node.span, &self.document.sources[place.node.span.source as usize]);
+        let span = place.node.span;
+        let source = &self.document.sources[place.node.span.source as usize];
         let line = |offset: u32| source.line_at(offset as usize).0;
         let is_beside = |key: Span| key.source == span.source && line(key.start) == line(span.start);
         let is_scalar = place.node.text().is_some() && place.key.is_none_or(is_beside);
@@ -74,7 +76,7 @@ impl<'a> Reading<'a> {
         if path.is_empty() { &self.document.sources[0].name } else { path }
     }
 
-    /// What its rules find, and what needs none.
+    /// Checks the document against its rules, and for the faults that need no rule.
     pub fn check(&self) -> Vec<Finding> {
         let mut findings = self.problems(false);
         let Some(root) = self.root() else { return findings };
@@ -99,7 +101,7 @@ impl<'a> Reading<'a> {
         findings
     }
 
-    /// Values in which a template left its mark.
+    /// Adds a finding for each value that holds what a template prints for a missing value.
     fn leftovers(&self, place: &Place, judged: &std::collections::HashSet<String>, findings: &mut Vec<Finding>) {
         if let Value::String(text) = &place.node.value
             && let Some(mark) = suspicions::unrendered(text).filter(|_| !judged.contains(&place.path))
@@ -109,10 +111,13 @@ impl<'a> Reading<'a> {
             findings
                 .push(finding.suspicion().at(self.point_at(place)).fix("give the template that value, or a default"));
         }
-        place.children().for_each(|child| self.leftovers(&child, judged, findings));
+        for child in place.children() {
+            self.leftovers(&child, judged, findings);
+        }
     }
 
-    /// What the parser found. kubectl and Helm take the last of two keys in a manifest.
+    /// The parser's findings. A repeated key in a manifest is by default no error, since kubectl and Helm
+    /// take the last.
     pub fn problems(&self, is_manifest: bool) -> Vec<Finding> {
         let is_sure = !self.rules.is_empty() || self.origin == Origin::Given;
         let problems = self.document.problems.iter();
@@ -121,7 +126,8 @@ impl<'a> Reading<'a> {
         problems.map(|problem| self.finding(problem, is_sure && !is_manifest)).collect()
     }
 
-    /// Nobody declared its format, so a template for it, or a dialect of it, is not a fault.
+    /// Whether the text may be a template or a dialect of its format. That is no fault if nobody declared
+    /// the format.
     fn may_be_another_language(&self, problem: &Problem) -> bool {
         let text = &self.document.sources[problem.span.source as usize].text;
         let marks: &[&str] = match self.format {

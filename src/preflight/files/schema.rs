@@ -1,4 +1,4 @@
-//! Holds a document against a JSON Schema. The library's own messages quote values, so we word ours.
+//! Checks a document against a JSON Schema. The library's messages quote values, so we write our own.
 
 use std::error::Error;
 use std::path::Path;
@@ -23,11 +23,12 @@ impl UrlLoader for Local {
 }
 
 pub fn check(reading: &Reading, path: &Path, root: &Place) -> Vec<Finding> {
-    let (mut schemas, mut compiler) = (Schemas::new(), Compiler::new());
+    let mut schemas = Schemas::new();
+    let mut compiler = Compiler::new();
     compiler.use_loader(Box::new(Local));
-    // As Helm reads a schema that names no draft.
+    // Helm also assumes draft 7 for a schema that names none.
     compiler.set_default_draft(Draft::V7);
-    // The library holds the part before the @ to the rules of a domain name, and so refuses a+b@example.com.
+    // The library checks the part before the @ as a domain name, and so would refuse a+b@example.com.
     compiler.register_format(boon::Format { name: "idn-email", func: idn_email });
     let url = std::path::absolute(path).ok().and_then(|path| url::Url::from_file_path(path).ok());
     let schema = match compiler.compile(url.as_ref().map_or("", url::Url::as_str), &mut schemas) {
@@ -37,7 +38,9 @@ pub fn check(reading: &Reading, path: &Path, root: &Place) -> Vec<Finding> {
     let empty = root.node.is_null().then(|| serde_json::json!({}));
     let instance = empty.unwrap_or_else(|| serde_json::to_value(root.node).unwrap_or_default());
     let mut findings = Vec::new();
-    schemas.validate(&instance, schema).err().iter().for_each(|error| collect(reading, root, error, &mut findings));
+    if let Err(error) = schemas.validate(&instance, schema) {
+        collect(reading, root, &error, &mut findings);
+    }
     findings
 }
 
@@ -57,7 +60,7 @@ fn unusable(path: &Path, error: &CompileError) -> Finding {
     let message = text::clip(&format!("the schema cannot be used: {error:#}"), 400);
     let finding = Finding::new(RuleId::FileSchema, &name, message).at(Location::of_file(&name));
     match error {
-        // The document may well be valid.
+        // A remote schema is never fetched, and the document may be valid, so this is only a warning.
         CompileError::LoadUrlError { url, .. } if !url.starts_with("file:") => finding.suspicion(),
         _ => finding,
     }
@@ -69,7 +72,10 @@ fn collect(reading: &Reading, root: &Place, error: &ValidationError, findings: &
         ErrorKind::Group | ErrorKind::Schema { .. } | ErrorKind::Reference { .. } | ErrorKind::AllOf
     );
     if is_group && !error.causes.is_empty() {
-        return error.causes.iter().for_each(|cause| collect(reading, root, cause, findings));
+        for cause in &error.causes {
+            collect(reading, root, cause, findings);
+        }
+        return;
     }
     let place = error.instance_location.tokens.iter().try_fold(root.clone(), |place, token| match token {
         InstanceToken::Prop(key) => place.get(key),
@@ -83,9 +89,9 @@ fn collect(reading: &Reading, root: &Place, error: &ValidationError, findings: &
         ErrorKind::Required { .. } if reading.document.is_partial => {}
         ErrorKind::Required { want } => {
             let location = reading.locate(place.head(), place.key);
-            want.iter().for_each(|key| {
-                add(&keypath::join(&place.path, key), location.clone(), "is required by the schema, and is not set")
-            });
+            for key in want {
+                add(&keypath::join(&place.path, key), location.clone(), "is required by the schema, and is not set");
+            }
         }
         ErrorKind::AdditionalProperties { got } => {
             for extra in got.iter().filter_map(|key| place.get(key)) {

@@ -46,7 +46,7 @@ pub fn check(rule: &host::Certificate) -> Vec<Finding> {
     findings
 }
 
-/// For a PEM document that no rule describes.
+/// Checks the dates in a PEM document that no `[host]` rule describes.
 pub fn check_certificates(document: &Document) -> Vec<Finding> {
     let Some(source) = document.sources.first() else { return vec![] };
     let found = untimely(&source.name, &pem::blocks(&source.text).0, SystemTime::now(), Duration::ZERO);
@@ -57,9 +57,11 @@ pub fn check_certificates(document: &Document) -> Vec<Finding> {
     found.into_iter().map(|(span, finding)| finding.at(place(span))).collect()
 }
 
-/// None where it cannot be told. Programs differ on the order of a chain, so any match counts.
+/// Whether the key belongs to a certificate, or None if that cannot be told. Programs differ on the order
+/// of a chain, so a match with any certificate counts.
 pub fn key_matches(certificate_pem: &str, key_pem: &str) -> Option<bool> {
-    let (certificates, keys) = (pem::blocks(certificate_pem).0, pem::blocks(key_pem).0);
+    let certificates = pem::blocks(certificate_pem).0;
+    let keys = pem::blocks(key_pem).0;
     let theirs: Vec<_> = certificates.iter().filter(|block| block.is_certificate()).map(certified_key).collect();
     let ours: Vec<_> = keys.iter().filter(|block| block.label.ends_with("PRIVATE KEY")).map(public_half).collect();
     if ours.iter().any(|key| key.is_some() && theirs.contains(key)) {
@@ -114,7 +116,8 @@ fn load(path: &Path, is_optional: bool, findings: &mut Vec<Finding>) -> Option<S
     None
 }
 
-/// The first certificate decides, unless it is an authority: a bundle serves while any of its own does.
+/// Finds a certificate that is expired, not yet valid or about to expire. Only the first one is judged. If
+/// it is an authority, the file is a bundle, which passes as long as any of its certificates does.
 fn untimely(name: &str, blocks: &[Block], now: SystemTime, margin: Duration) -> Option<(Span, Finding)> {
     let mut certificates = blocks.iter().filter(|block| block.is_certificate());
     let first = certificates.next()?;
@@ -132,14 +135,15 @@ fn is_authority(certificate: &Certificate) -> bool {
     let content = certificate.tbs_certificate();
     match content.get_extension::<BasicConstraints>() {
         Ok(Some((_, constraints))) => constraints.ca,
-        // Old roots have no extensions.
+        // Old root certificates have no extensions, and are known by being self-signed.
         _ => content.subject() == content.issuer(),
     }
 }
 
 fn dates(name: &str, certificate: &Certificate, now: SystemTime, margin: Duration) -> Option<Finding> {
     let validity = certificate.tbs_certificate().validity();
-    let (from, until) = (validity.not_before.to_date_time(), validity.not_after.to_date_time());
+    let from = validity.not_before.to_date_time();
+    let until = validity.not_after.to_date_time();
     let finding = |message: String| Finding::new(RuleId::HostCertificate, name, message);
     let left = until.to_system_time().duration_since(now);
     if left.as_ref().is_err_and(|past| past.duration() > SKEW) {
@@ -147,7 +151,8 @@ fn dates(name: &str, certificate: &Certificate, now: SystemTime, margin: Duratio
     } else if from.to_system_time().duration_since(now).is_ok_and(|ahead| ahead > SKEW) {
         Some(finding(format!("the certificate is not valid until {from}")).fix("check this machine's clock"))
     } else {
-        // It still works, and refusing would only bring the outage forward.
+        // This is only a warning: the certificate still works, and refusing to start would bring the outage
+        // forward.
         let soon = || format!("the certificate expires at {until}, in less than {}", text::duration(margin));
         (left.unwrap_or_default() < margin).then(|| finding(soon()).severity(Severity::Warning).fix("renew it"))
     }

@@ -1,4 +1,4 @@
-//! Holds this machine against a policy's `[host]` rules.
+//! Checks this machine against a policy's `[host]` rules.
 
 mod certificate;
 mod paths;

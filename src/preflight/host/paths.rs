@@ -97,7 +97,9 @@ pub fn obstacle(path: &Path, need: Need) -> Option<Obstacle> {
         Errno::EACCES => {
             let barrier = if path.exists() { path } else { existing_ancestor(path)? };
             let (metadata, (uid, gid)) = (barrier.metadata().ok()?, user::ids());
-            let (owner, group, mode) = (metadata.uid(), metadata.gid(), metadata.mode() & 0o7777);
+            let owner = metadata.uid();
+            let group = metadata.gid();
+            let mode = metadata.mode() & 0o7777;
             let fix = match need {
                 Need::Execute if mode & 0o111 == 0 => "set the execute bit with chmod +x",
                 _ => "change its owner or mode; for a volume, set the pod's fsGroup",
@@ -112,7 +114,8 @@ pub fn obstacle(path: &Path, need: Need) -> Option<Obstacle> {
     }
 }
 
-/// Either may wrongly refuse: access ignores capabilities, and old seccomp filters bar faccessat2.
+/// Allows what either system call allows, since each may wrongly refuse: access ignores capabilities, and
+/// old seccomp filters block faccessat2.
 fn may(path: &Path, wanted: AccessFlags) -> nix::Result<()> {
     access(path, wanted).or_else(|errno| faccessat(AT_FDCWD, path, wanted, AtFlags::AT_EACCESS).map_err(|_| errno))
 }

@@ -11,7 +11,7 @@ use crate::policy::host::Port;
 use crate::preflight::Finding;
 
 const EVERYWHERE: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::UNSPECIFIED), IpAddr::V6(Ipv6Addr::UNSPECIFIED)];
-/// As /proc/net/tcp writes that state.
+/// The code of a listening socket in /proc/net/tcp.
 const LISTEN: &str = "0A";
 
 pub fn check(port: Port) -> Option<Finding> {
@@ -43,10 +43,12 @@ fn bind(address: SocketAddr, is_udp: bool) -> io::Result<()> {
     socket.bind(address)
 }
 
-/// SO_REUSEADDR gets past an old connection only if that had the option too.
+/// Whether only old connections hold the port, and no listener. SO_REUSEADDR gets past an old connection
+/// only if that connection had the option too.
 fn only_lingers(port: u16) -> bool {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-    let (tables, suffix) = (tables.concat(), format!(":{port:04X}"));
+    let tables = tables.concat();
+    let suffix = format!(":{port:04X}");
     let state = |line| {
         let mut fields = str::split_whitespace(line);
         fields.nth(1)?.ends_with(&suffix).then(|| fields.nth(1))?

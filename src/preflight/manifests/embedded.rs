@@ -8,7 +8,7 @@ use crate::policy::{FileRule, Holder, Policy, RuleId};
 use crate::preflight::files::{self, Origin, Reading};
 use crate::preflight::{Finding, host};
 
-/// What the containers of the input do with its stores, which are known by their index.
+/// The ConfigMaps and Secrets that the containers of the input mount, each by its index in [`Stores`].
 #[derive(Default)]
 pub struct Mounted {
     stores: HashSet<usize>,
@@ -28,7 +28,8 @@ pub fn check_mounts(
     mounted.stores.extend(mounts.iter().filter_map(|(_, index)| *index));
     let mut findings = Vec::new();
     for (rule, glob) in policy.file.iter().filter_map(|rule| Some((rule, rule.path()?))) {
-        let (mut is_found, mut lacking) = (false, None);
+        let mut is_found = false;
+        let mut lacking = None;
         for (mount, index) in &mounts {
             is_found |= glob.as_str() == mount.directory;
             let Some((index, store)) = index.map(|index| (index, &stores.all[index])) else { continue };
@@ -61,7 +62,7 @@ pub fn check_unclaimed(policy: &Policy, index: usize, store: &Store, mounted: &M
     unknown.open("");
     let mut findings = Vec::new();
     for (at, (key, item)) in store.items.iter().enumerate() {
-        // Where nothing in the input mounts it, its name is all that we have to go by.
+        // If no container in the input mounts the store, a rule can be matched only by the key's name.
         let is_for = |rule: &&FileRule| match rule.inside.is_empty() {
             true => !mounted.stores.contains(&index) && rule.has_name(key),
             false => rule.inside.iter().any(|holder| holds(holder, store, key)),
@@ -85,7 +86,8 @@ fn holds(holder: &Holder, store: &Store, key: &str) -> bool {
 }
 
 fn mismatched_key(store: &Store) -> Option<Finding> {
-    let (certificate, key) = (store.items.get("tls.crt")?, store.items.get("tls.key")?);
+    let certificate = store.items.get("tls.crt")?;
+    let key = store.items.get("tls.key")?;
     let finding =
         Finding::new(RuleId::HostCertificate, "tls.key", "is not the key of tls.crt").at(key.location.clone());
     (!host::key_matches(certificate.text.as_ref()?, key.text.as_ref()?)?).then(|| finding.within(&store.title))
@@ -102,7 +104,7 @@ fn check_item(store: &Store, key: &str, item: &Item, rules: Vec<&FileRule>, env:
     each.flatten().map(|finding| place(finding, store, key, item)).collect()
 }
 
-/// From a line of the embedded document to a line of the manifest.
+/// Moves a finding from its line in the embedded document to the matching line of the manifest.
 fn place(finding: Finding, store: &Store, key: &str, item: &Item) -> Finding {
     let inner = finding.location.clone();
     let Some((first, indentation)) = item.block else {

@@ -33,9 +33,10 @@ impl<'a> Manifests<'a> {
         if let Some(mut store) = Store::of(object) {
             if !self.follows_mounts() {
                 findings.extend(embedded::check_unclaimed(self.policy, 0, &store, &Mounted::default()));
-                // Only the rules that have just been applied read its labels.
+                // The labels are dropped to save memory, since only the rules above read them.
                 store.labels = Map::new();
-                // A variable that holds JSON may well come from a key with a file's name.
+                // Keys named like files are dropped too, unless a rule for JSON may need one as the value
+                // of a variable.
                 if self.policy.env.values().all(|rule| rule.kind != Type::Json) {
                     store.forget_files();
                 }

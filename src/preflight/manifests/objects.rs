@@ -12,7 +12,9 @@ const REFUSED: &str = "the API server refuses the object";
 pub fn check(policy: &Policy, reading: &Reading, object: &Object) -> Vec<Finding> {
     let mut findings = Vec::new();
     if object.is_built_in() {
-        kube::pod_spec(object).iter().for_each(|pod| check_pod(reading, pod, &mut findings));
+        if let Some(pod) = kube::pod_spec(object) {
+            check_pod(reading, &pod, &mut findings);
+        }
         check_data(reading, object, &mut findings);
     }
     for rule in policy.object.iter().filter(|rule| is_for(rule, object)) {

@@ -11,7 +11,8 @@ use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Finding};
 use crate::types;
 
-/// Releases come from image tags, so a stream could have any number of them.
+/// The most policies to cache. There is one for each release, and a stream could name any number of those
+/// in image tags.
 const MAX_CACHED: usize = 256;
 
 pub struct Pods<'a> {
@@ -28,8 +29,14 @@ impl<'a> Pods<'a> {
     pub fn new(layers: &'a Layers, policy: &Policy) -> Self {
         let must_all_wait = policy.file.iter().any(|rule| rule.path().is_some())
             || policy.env.keys().any(|name| name.ends_with("_PORT"));
-        let (policies, services, mounted) = Default::default();
-        Self { layers, policies, services, must_all_wait, waiting: Vec::new(), mounted }
+        Self {
+            layers,
+            policies: HashMap::new(),
+            services: Services::default(),
+            must_all_wait,
+            waiting: Vec::new(),
+            mounted: Mounted::default(),
+        }
     }
 
     pub fn add(&mut self, pod: Vec<Container>, stores: &Stores) -> Result<Vec<Finding>, PolicyError> {
@@ -70,8 +77,9 @@ impl<'a> Pods<'a> {
         for container in pod {
             let mut env = container.environment(stores);
             let policy = self.policy(container, &env)?;
-            let typed = policy.env.iter().filter(|(_, rule)| rule.kind.is_ordered());
-            typed.for_each(|(name, _)| self.services.link(container, name, &mut env));
+            for (name, _) in policy.env.iter().filter(|(_, rule)| rule.kind.is_ordered()) {
+                self.services.link(container, name, &mut env);
+            }
 
             let memory_limit = container.memory_limit.as_deref().and_then(types::bytes);
             let setting =

@@ -46,8 +46,8 @@ impl<'a> Versions<'a> {
             if line.starts_with('#')
                 && let Some(value) = pattern.captures(line.as_bytes()).and_then(|groups| groups.name("value"))
             {
-                let (span, lead) =
-                    (Span::new(start + value.start(), start + value.end()), Span::new(start, start + value.start()));
+                let span = Span::new(start + value.start(), start + value.end());
+                let lead = Span::new(start, start + value.start());
                 let version = String::from_utf8_lossy(value.as_bytes()).into_owned();
                 let location = Location::new(source, span, Some(lead)).public(true);
                 self.markers.push(Marker {
@@ -69,7 +69,8 @@ impl<'a> Versions<'a> {
         if let Some((key, place)) = label
             && let Some(version) = place.node.text()
         {
-            let (span, version) = (place.node.span, version.into_owned());
+            let span = place.node.span;
+            let version = version.into_owned();
             let location = object.locate(span, place.key).public(true);
             self.markers.push(Marker { subject: key.clone(), version, span, location, within: object.title() });
         }
@@ -105,7 +106,8 @@ impl<'a> Versions<'a> {
         let rule = self.rule;
         let claimed: IndexSet<&str> = self.markers.iter().map(|marker| rule.bare(&marker.version)).collect();
         let borne_out: Vec<&str> = claimed.iter().copied().filter(|version| self.is_borne_out(version)).collect();
-        // Tags do not tell releases apart, so they only choose among the ones that the file names.
+        // Two releases may have the same tags, so the tags only choose among the releases that the file
+        // names.
         let (target, is_sure, why) = match (rule.bare(&rule.expected), &borne_out[..], claimed.first()) {
             ("", [only], _) => (*only, true, "the rest of the file is of"),
             ("", _, Some(first)) => (borne_out.first().copied().unwrap_or(first), false, "the file also names"),

@@ -8,7 +8,7 @@ use crate::preflight::Finding;
 /// The JVM reads these ahead of its command line, in this order, and [`LAST`] after it.
 const FIRST: [&str; 2] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"];
 const LAST: &str = "_JAVA_OPTIONS";
-/// What start scripts put on the command line.
+/// The variables that start scripts commonly put on the JVM's command line.
 const FOR_SCRIPTS: [&str; 12] = [
     "JAVA_OPTS",
     "JAVA_OPTIONS",
@@ -60,12 +60,15 @@ fn of_command<'a>(env: &'a Environment, setting: &'a Setting) -> Option<Heap<'a>
     let Some(java) = all.iter().rposition(|word| *word == "java" || word.ends_with("bin/java")) else {
         return of_script(env, &all);
     };
-    let (mut heap, mut rest) = (None, all[java + 1..].iter());
+    let mut heap = None;
+    let mut rest = all[java + 1..].iter();
     while let Some(word) = rest.next() {
         let name = word.strip_prefix('$').map(|name| name.trim_matches(['{', '}', '(', ')']));
         match name {
             Some(name) if env.get(name).is_some() => heap = of_variable(name, env).or(heap),
-            None if takes_value(word) => _ = rest.next(),
+            None if takes_value(word) => {
+                rest.next();
+            }
             // What follows the jar or the main class is for the program.
             None if !word.starts_with(['-', '@', '\\']) => break,
             _ => heap = of_option(word, COMMAND).or(heap),
@@ -80,9 +83,10 @@ fn takes_value(option: &str) -> bool {
             && (option.starts_with("--add-") || option.starts_with("--") && option.ends_with("-path"))
 }
 
-/// A script's order is its own, so the smallest heap that it might use counts.
+/// The heap of a JVM that a script starts. We cannot know which option the script lets win, so the smallest
+/// counts.
 fn of_script<'a>(env: &'a Environment, command: &[&str]) -> Option<Heap<'a>> {
-    // As in `export JAVA_OPTS=-Xmx256m; start`.
+    // The command sets the heap in a way that we do not follow, as in `export JAVA_OPTS=-Xmx256m; start`.
     if command.iter().any(|word| word.contains("-Xmx") && !word.starts_with("-Xmx")) {
         return Some(Heap::Unknown);
     }
@@ -90,7 +94,8 @@ fn of_script<'a>(env: &'a Environment, command: &[&str]) -> Option<Heap<'a>> {
     let usual: Vec<_> = FOR_SCRIPTS.iter().filter_map(|name| of_variable(name, env)).chain(passed).collect();
     let others = env.iter().filter(|(name, _)| !FIRST.contains(name)).filter_map(|(name, _)| of_variable(name, env));
     let bytes = |heap: &Heap| if let Heap::Of { bytes, .. } = heap { Some(*bytes) } else { None };
-    let (usual, other) = (usual.into_iter().min_by_key(bytes), others.filter_map(|heap| bytes(&heap)).min());
+    let usual = usual.into_iter().min_by_key(bytes);
+    let other = others.filter_map(|heap| bytes(&heap)).min();
     match (usual, other) {
         // A variable that we do not know of may be the one that this script reads.
         (Some(heap), Some(other)) if Some(other) < bytes(&heap) => Some(Heap::Unknown),

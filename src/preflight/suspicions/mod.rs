@@ -20,7 +20,8 @@ use crate::document::{Environment, Variable};
 use crate::policy::{Policy, RuleId, Type};
 use crate::types;
 
-/// Far above the usual 1048576, and far below the billion that "infinity" gives.
+/// A limit on open files that is far above the usual 1048576, and far below the billion that "infinity"
+/// gives.
 const HUGE_OPEN_FILES: u64 = 1 << 26;
 /// Our own settings, and what shells, build tools and CI services export for themselves.
 const FOREIGN_PREFIXES: [&str; 12] = [
@@ -130,7 +131,8 @@ fn of_variable(
     env: &Environment,
     setting: &Setting,
 ) -> Option<Finding> {
-    let (suspect, rule) = (Suspect::new(name, variable, policy)?, policy.env.get(name));
+    let suspect = Suspect::new(name, variable, policy)?;
+    let rule = policy.env.get(name);
     let is_judged = rule.is_some_and(|rule| {
         !matches!(rule.kind, Type::Any | Type::String)
             || rule.pattern.is_some()

@@ -32,7 +32,8 @@ pub fn check(env: &Environment) -> Option<Finding> {
 
 /// Whether any common client takes `entry` to cover `server`.
 fn covers(entry: &str, server: &str) -> bool {
-    let (entry, server) = (entry.trim().to_lowercase(), server.to_lowercase());
+    let entry = entry.trim().to_lowercase();
+    let server = server.to_lowercase();
     let address = server.parse::<IpAddr>().ok();
     if let Ok(range) = entry.parse::<IpNet>().or_else(|_| entry.parse::<IpAddr>().map(IpNet::from)) {
         return address.is_some_and(|address| range.contains(&address));

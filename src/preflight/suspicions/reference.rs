@@ -6,7 +6,7 @@ use crate::kube;
 use crate::policy::RuleId;
 use crate::preflight::Finding;
 
-/// Shorter names are mostly make's: `$(CC)`, `$(PWD)`.
+/// Shorter names are ignored, since most are make's variables, such as `$(CC)` and `$(PWD)`.
 const SHORTEST: usize = 4;
 
 pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<Finding> {
@@ -21,7 +21,8 @@ pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<
     let name = references(suspect.value).find(|name| match env.get(name) {
         _ if is_manifest && kube::may_be_link(name) && env.get(name).is_none() => false,
         Some(_) => true,
-        // In a password it may be chance, and to name it would give part of the password away.
+        // In a password such text may be there by chance, and quoting it would give part of the password
+        // away.
         None => env.lookup(name) == Lookup::Unset && is_one_word && !suspect.seems_secret(),
     })?;
     let fix = match env.get(name) {

@@ -15,14 +15,14 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// For a child of ours.
+    /// The setting that a child of this process would run in.
     pub fn here(command: Vec<String>) -> Self {
         let open_files = open_files(&read_to_string("/proc/self/limits").unwrap_or_default());
         Self { command, memory_limit: Cgroup::own().memory_limit(), open_files, is_manifest: false }
     }
 }
 
-/// The soft limit, which is the one that programs count up to.
+/// The soft limit on open files, which is the one that programs loop up to.
 fn open_files(limits: &str) -> Option<u64> {
     limits.lines().find_map(|line| line.strip_prefix("Max open files"))?.split_whitespace().next()?.parse().ok()
 }

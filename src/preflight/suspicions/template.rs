@@ -18,7 +18,8 @@ pub(super) fn check(suspect: &Suspect) -> Option<Finding> {
     })
 }
 
-/// The leftover that `text` surely holds. Prose, scripts, patterns and templates may only mention one.
+/// The mark of a missing value in `text`, if it is surely one. Prose, scripts, patterns and templates may
+/// only mention such a mark.
 pub fn unrendered(text: &str) -> Option<&'static str> {
     memchr::memchr(b'<', text.as_bytes())?;
     let leftover = LEFTOVERS.into_iter().find(|leftover| text.contains(leftover))?;

@@ -5,7 +5,8 @@ use crate::policy::RuleId;
 use crate::preflight::Finding;
 use crate::text;
 
-/// Besides plurals, the names that a YAML block scalar of one line is usual for.
+/// Names that end in one of these words, like plural names, often get a YAML block scalar, whose final
+/// newline is harmless.
 const COLLECTIONS: [&str; 5] = ["LIST", "MAP", "CONFIG", "CONF", "YAML"];
 /// Names whose values have quotes as part of their syntax.
 const QUOTING: [&str; 8] = ["ETAG", "MATCH", "CSP", "SRC", "ANCESTORS", "OPTS", "ARGS", "FLAGS"];
@@ -42,7 +43,8 @@ pub fn exponent(suspect: &Suspect) -> Option<Finding> {
     })
 }
 
-/// The whole number that Go prints as `value`. It does so from a million up, with no spare zero.
+/// The whole number that Go prints as `value`. Go uses an exponent from a million up, and writes no
+/// trailing zero.
 fn spelled_out(value: &str) -> Option<String> {
     let (mantissa, power) = value.split_once('+')?;
     let mantissa = mantissa.strip_suffix('e')?;
@@ -54,7 +56,7 @@ fn spelled_out(value: &str) -> Option<String> {
     Some(format!("{lead}{fraction}{}", "0".repeat(power.checked_sub(fraction.len())?)))
 }
 
-/// Around anything but one plain word, quotes may be meant for a shell or a parser.
+/// Finds quotes around one plain word. Around anything else, they may be meant for a shell or a parser.
 pub fn quotes(suspect: &Suspect) -> Option<Finding> {
     let value = suspect.value;
     let inner = ['"', '\''].iter().find_map(|&mark| value.strip_prefix(mark)?.strip_suffix(mark))?;

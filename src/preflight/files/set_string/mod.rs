@@ -15,14 +15,18 @@ use crate::types;
 
 pub fn check(reading: &Reading, rule: &SetString, root: &Place, ignores_case: bool) -> Vec<Finding> {
     let mut findings = Vec::new();
-    // A chart must be there even where no value is set, so the walk stops one step short.
+    // The chart is checked even if no value is overridden, so the walk stops at the owner of each map.
     let (owners, last) = rule.at.split_last();
     for owner in owners.select(root.clone(), ignores_case) {
         let named = rule.chart.as_ref().and_then(|path| path.select(owner.clone(), ignores_case).next());
-        let chart = named.and_then(|named| {
-            open_chart(reading, &named).map_err(|found| findings.extend(found.map(|found| *found))).ok()
-        });
-        let chart = chart.unwrap_or_default();
+        let chart = match named.map(|named| open_chart(reading, &named)) {
+            Some(Ok(chart)) => chart,
+            Some(Err(Some(missing))) => {
+                findings.push(*missing);
+                Chart::default()
+            }
+            Some(Err(None)) | None => Chart::default(),
+        };
         for map in last.select(owner, ignores_case) {
             let entries = map.node.entries().map(|(key, _)| key).zip(map.children());
             let judged =
@@ -33,7 +37,8 @@ pub fn check(reading: &Reading, rule: &SetString, root: &Place, ignores_case: bo
     findings
 }
 
-/// In CI the chart may be elsewhere than it will be in the image, and then nothing is said.
+/// Opens the chart that `named` points to. In CI it may be elsewhere than in the image, so a chart that is
+/// not found is not always a finding.
 fn open_chart(reading: &Reading, named: &Place) -> Result<Chart, Option<Box<Finding>>> {
     let is_embedded = matches!(reading.origin, Origin::Embedded { .. });
     let given = Path::new(named.node.as_str().filter(|path| !path.is_empty() && !is_embedded).ok_or(None)?);
@@ -99,7 +104,8 @@ impl Override<'_> {
     }
 
     fn damaged(&self, text: &str) -> Option<Finding> {
-        let (id, comma) = (RuleId::OverrideValue, r"write each comma as \, inside single quotes");
+        let id = RuleId::OverrideValue;
+        let comma = r"write each comma as \, inside single quotes";
         let fails = "the operator stays up and looks healthy, while every reconcile fails";
         Some(match syntax::damage(text)? {
             Damage::BareKey => self
@@ -114,7 +120,8 @@ impl Override<'_> {
         })
     }
 
-    /// A name is given only where it is the whole value: in `pa$word` it is part of a password.
+    /// Reports a variable that is not set. It is named only if it is the whole value, since in `pa$word` it
+    /// is part of a password.
     fn lost(&self, expanded: &Expanded) -> Option<Finding> {
         let first = expanded.unset.first()?;
         let is_name = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || "${}_".contains(c);
@@ -131,7 +138,8 @@ impl Override<'_> {
     }
 
     fn retyped(&self, text: &str, role: Role) -> Option<Finding> {
-        let (id, node) = (RuleId::OverrideType, self.place.node);
+        let id = RuleId::OverrideType;
+        let node = self.place.node;
         let truth = types::truth(text, None);
         let place = self.rule.elsewhere.as_deref().unwrap_or("the chart's values.yaml");
         let remedy = |truth: bool| format!("remove it here, and set {} to the boolean {truth} in {place}", self.key);

@@ -8,9 +8,10 @@ pub struct Expanded {
     pub unset: Vec<String>,
 }
 
-/// None where a variable cannot be known.
+/// Expands `$VAR` as Go's os.ExpandEnv does. Returns None if the value of a variable cannot be known.
 pub fn expand(text: &str, env: &Environment) -> Option<Expanded> {
-    let (mut done, mut rest) = (Expanded { text: String::new(), unset: Vec::new() }, text);
+    let mut done = Expanded { text: String::new(), unset: Vec::new() };
+    let mut rest = text;
     while let Some((before, after)) = rest.split_once('$') {
         done.text += before;
         let word = after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len());
@@ -42,7 +43,7 @@ pub enum Damage {
 
 pub fn damage(value: &str) -> Option<Damage> {
     let mut is_backslash_lost = false;
-    // The text up to the first of `stops` that is not escaped, and what follows that.
+    // Finds the first of `stops` that is not escaped, and the offset just after it.
     let mut until = |text: &'_ str, stops: &str| -> Option<(char, usize)> {
         let mut chars = text.char_indices();
         while let Some((at, c)) = chars.next() {
@@ -54,7 +55,8 @@ pub fn damage(value: &str) -> Option<Damage> {
         }
         None
     };
-    let (mut rest, mut is_cut) = (value, false);
+    let mut rest = value;
+    let mut is_cut = false;
     loop {
         rest = match (rest.starts_with('{'), until(rest, if rest.starts_with('{') { "}" } else { "," })) {
             (true, None) => return Some(Damage::UnclosedList),
@@ -67,7 +69,10 @@ pub fn damage(value: &str) -> Option<Damage> {
         };
         match until(rest, "=,") {
             None if rest.is_empty() => break,
-            Some(('=', end)) => (rest, is_cut) = (&rest[end..], true),
+            Some(('=', end)) => {
+                rest = &rest[end..];
+                is_cut = true;
+            }
             _ => return Some(Damage::BareKey),
         }
     }
