@@ -10,11 +10,9 @@ mod manifest;
 mod manner;
 mod probe;
 mod profile;
-mod rule;
 mod rule_id;
 mod schema;
 mod validate;
-mod values;
 mod vars;
 
 #[cfg(test)]
@@ -28,18 +26,18 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
+pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use decode::from_table;
-pub use error::{Fault, PolicyError};
+pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
 pub use manner::{ExecCodes, Leftovers, Manner, Placement};
 pub use probe::Probe;
 pub use profile::{BUILT_IN, built_in};
-pub use rule::{Comparison, Condition, Dialect, Empty, EmptyItems, Rule, Severity, Type};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
-pub use values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 
 use crate::lifecycle::{self, Limits};
 

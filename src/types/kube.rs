@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Mismatch;
-use crate::policy::Dialect;
+use super::rule::Dialect;
 
 /// Begins and ends with a letter or digit, and holds only those and `inner`.
 fn is_word(word: &str, inner: &str) -> bool {
@@ -50,7 +50,8 @@ fn is_requirement(requirement: &str) -> bool {
         return is_label_key(key.trim());
     }
     let end = requirement.find(|c: char| c.is_whitespace() || "=!<>".contains(c)).unwrap_or(requirement.len());
-    let (key, test) = (&requirement[..end], requirement[end..].trim());
+    let key = &requirement[..end];
+    let test = requirement[end..].trim();
     let operand = |operators: &[&str]| operators.iter().find_map(|operator| test.strip_prefix(operator)).map(str::trim);
     let set = operand(&["in", "notin"]).and_then(|set| set.strip_prefix('(')?.strip_suffix(')'));
     is_label_key(key)
