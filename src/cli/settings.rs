@@ -121,19 +121,25 @@ impl Settings {
         Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
     }
 
-    /// Applies the flags and defaults of tini or dumb-init, if we were called as one. May return a warning
-    /// to print.
-    pub fn shape(&self, policy: &mut Policy) -> Option<&'static str> {
-        let personality = self.personality.as_ref()?;
-        personality.shape(policy, !self.is_empty());
-        personality.warning(policy)
+    /// Resolves `layers`, with the flags and defaults of tini or dumb-init if we were called as one.
+    pub fn policy(&self, layers: &Layers, variable: impl Fn(&str) -> Option<String>) -> Result<Policy, PolicyError> {
+        layers.resolve_with(variable, |tables| {
+            if let Some(personality) = &self.personality {
+                personality.apply(tables, !self.is_empty());
+            }
+        })
+    }
+
+    /// The warning that the init we were called as prints when orphans will not be reparented to it.
+    pub fn reaper_warning(&self, policy: &Policy) -> Option<&'static str> {
+        self.personality.as_ref()?.warning(policy)
     }
 
     /// The output settings alone, which say where to report a mistake in any of the others.
     pub fn output(&self) -> Output {
         let about_output = self.given.iter().filter(|setting| setting.flag.key.starts_with("output."));
         let layers = Layers::new(about_output.filter_map(|setting| setting.layer().ok()).collect());
-        layers.and_then(|layers| layers.resolve(|_| None)).map(|policy| policy.output).unwrap_or_default()
+        layers.and_then(|layers| layers.resolve(|_| None)).map(|policy| policy.output.clone()).unwrap_or_default()
     }
 }
 

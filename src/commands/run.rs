@@ -7,7 +7,7 @@ use crate::cli::{self, CommandLine, Settings, Usage};
 use crate::diagnose::ExecFailure;
 use crate::document::Environment;
 use crate::lifecycle::{Restart, Streak};
-use crate::policy::{LogFormat, Policy};
+use crate::policy::{Layers, LogFormat, Policy};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Finding};
 use crate::report::sink::{self, Patience};
@@ -19,8 +19,8 @@ use crate::sys::signal::Inherited;
 use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
-    let mut policy = policy(invocation, settings)?;
-    let warning = settings.shape(&mut policy);
+    let policy = policy(invocation, settings)?;
+    let warning = settings.reaper_warning(&policy);
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().map(String::as_str).chain(warning).for_each(log::warn);
     let needs_supervisor = policy.follows_readiness() || policy.restart.when != Restart::Never;
@@ -30,7 +30,7 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
     let board = if policy.process.exec { Board::default() } else { board(&policy)? };
 
     let mut surroundings = Surroundings::of(invocation);
-    if policy.process.manner.resets_signals {
+    if policy.process.behaviour.resets_signals {
         surroundings.signals = Inherited::reset();
     }
     if policy.check.repair {
@@ -71,22 +71,22 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
 }
 
 fn exec_failed(policy: &Policy, launch: &Launch, failure: &ExecFailure) -> Report {
-    let manner = &policy.process.manner;
+    let behaviour = &policy.process.behaviour;
     if let (Some(tag), Some(errno), LogFormat::Text) =
-        (manner.exec_failure_tag, failure.errno, policy.output.log_format)
+        (behaviour.exec_failure_tag, failure.errno, policy.output.log_format)
     {
         sink::STDERR.push_lines(format!("{tag} {}: {}\n", text::escape(&launch.name()), errno.desc()).as_bytes());
     }
-    Report::exec_failed(&launch.name(), failure, manner.exec_codes.of(failure.errno))
+    Report::exec_failed(&launch.name(), failure, behaviour.exec_codes.of(failure.errno))
 }
 
 pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
     if settings.is_empty() {
-        return Ok(Policy::default());
+        return Ok(settings.policy(&Layers::default(), |_| None)?);
     }
     let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
     let layers = invocation.signals.interruptible(|| settings.layers())?;
-    Ok(layers.resolve(|name| env.value(name).map(str::to_owned))?)
+    Ok(settings.policy(&layers, |name| env.value(name).map(str::to_owned))?)
 }
 
 /// Served, if the policy says where.
@@ -168,8 +168,8 @@ fn judge(
 
 /// Execs the command with no check and no supervisor.
 pub fn bypass(invocation: &Invocation, settings: &Settings, command: CommandLine) -> u8 {
-    let (mut policy, surroundings) = (Policy::default(), Surroundings::of(invocation));
-    settings.shape(&mut policy);
+    let policy = settings.policy(&Layers::default(), |_| None).unwrap_or_default();
+    let surroundings = Surroundings::of(invocation);
     let launch = Launch::of_program(command, &surroundings);
     let failure = launch.exec();
     fail(&mut Reporter::new(Default::default()), &exec_failed(&policy, &launch, &failure))

@@ -32,10 +32,10 @@ enum Search {
 }
 
 pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> Result<u8, Usage> {
-    let mut policy = policy(invocation, settings)?;
+    let policy = policy(invocation, settings)?;
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
-    fit_for_a_sidecar(&mut policy)?;
+    let policy = fit_for_a_sidecar(policy)?;
     let (board, surroundings) = (board(&policy)?, Surroundings::of(invocation));
     if let Err(report) = supervise::wait_for(&policy, &surroundings) {
         return Ok(fail(&mut reporter, &report));
@@ -85,7 +85,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
 }
 
 /// Refuses what only a parent can do, and drops the markers, which a profile may have brought.
-fn fit_for_a_sidecar(policy: &mut Policy) -> Result<(), Usage> {
+fn fit_for_a_sidecar(policy: Policy) -> Result<Policy, Usage> {
     let (startup, has_deadline) = (&policy.startup, policy.limits().startup.is_some());
     let mistake = match () {
         () if !proc::is_usable() => "/proc is not mounted, or is that of another PID namespace",
@@ -109,10 +109,8 @@ fn fit_for_a_sidecar(policy: &mut Policy) -> Result<(), Usage> {
     }
     if has_deadline && !startup.standby_log.is_empty() {
         log::warn("a standby would pass for a stall, so the start-up timeout is dropped");
-        policy.startup.timeout = None;
     }
-    (policy.startup.ready_log, policy.process.wait_all) = Default::default();
-    Ok(())
+    Ok(policy.for_sidecar())
 }
 
 fn by_number(pid: i32) -> Result<Identity, Usage> {

@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use super::error::{line_at, locate, suggest};
 use super::profile::{self, Extras};
-use super::{Fault, Identity, List, Mistake, Policy, PolicyError, Type, from_table, schema, validate, vars};
+use super::{Fault, Identity, List, Mistake, Policy, PolicyError, Tables, Type, from_table, schema, validate, vars};
 use crate::{document, text};
 
 const MAX_POLICY_BYTES: u64 = 1 << 20;
@@ -146,6 +146,7 @@ fn blame_line(name: &str, text: &str, fault: &Fault) -> PolicyError {
 }
 
 /// All the layers, in order. A later one overrides an earlier one.
+#[derive(Default)]
 pub struct Layers(Vec<Layer>);
 
 impl Layers {
@@ -168,6 +169,15 @@ impl Layers {
     /// The policy for the program that we run. `variable` reads its environment, where a release
     /// may be named.
     pub fn resolve(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Policy, PolicyError> {
+        self.resolve_with(variable, |_| {})
+    }
+
+    /// Like `resolve`, but `adjust` may change the merged tables before they are validated.
+    pub fn resolve_with(
+        &self,
+        variable: impl Fn(&str) -> Option<String>,
+        adjust: impl FnOnce(&mut Tables),
+    ) -> Result<Policy, PolicyError> {
         let mut merged = Table::new();
         for layer in &self.0 {
             let table = layer.settings(layer.extras.running(&variable, None).as_deref())?;
@@ -178,11 +188,12 @@ impl Layers {
             from_table(documents).and_then(|own| validate::documents(&own)).map_err(|fault| layer.blame(&fault))?;
             merge(&mut merged, table);
         }
-        let policy: Policy = from_table(merged).map_err(|fault| self.blame(&fault))?;
+        let mut tables = from_table(merged).map_err(|fault| self.blame(&fault))?;
+        adjust(&mut tables);
         let own = || self.0.iter().filter(|layer| !layer.is_built_in);
-        validate::policy(&policy, |name| own().any(|layer| layer.extras.declares(&layer.table, name)))
+        validate::policy(&tables, |name| own().any(|layer| layer.extras.declares(&layer.table, name)))
             .map_err(|fault| self.blame(&fault))?;
-        Ok(policy)
+        Ok(Policy(tables))
     }
 
     /// Whether every layer is meant for this container.
@@ -231,7 +242,7 @@ impl Layers {
             }
             merge(&mut merged, table);
         }
-        Ok(Policy { matched, ..from_table(merged).map_err(|fault| self.blame(&fault))? })
+        Ok(Policy(Tables { matched, ..from_table(merged).map_err(|fault| self.blame(&fault))? }))
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {

@@ -1,13 +1,13 @@
 //! What to check and watch. A policy file, a profile and the flags are all layers of one TOML
-//! table, and [`Policy`] is that table once they are merged.
+//! table, and [`Policy`] is that table once they are merged and validated.
 
+mod behaviour;
 mod decode;
 mod error;
 mod file;
 pub mod host;
 mod layers;
 mod manifest;
-mod manner;
 mod probe;
 mod profile;
 mod rule_id;
@@ -19,6 +19,7 @@ mod vars;
 mod tests;
 
 use std::num::NonZeroU32;
+use std::ops::Deref;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -28,12 +29,12 @@ use serde::Deserialize;
 
 pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
+pub use behaviour::{ExecCodes, InitBehaviour, Leftovers, Placement};
 pub use decode::from_table;
 pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
-pub use manner::{ExecCodes, Leftovers, Manner, Placement};
 pub use probe::Probe;
 pub use profile::{BUILT_IN, built_in};
 pub use rule_id::{Allow, RuleId};
@@ -41,9 +42,37 @@ pub use schema::schema;
 
 use crate::lifecycle::{self, Limits};
 
+/// Tables that have passed validation. Only this module makes a policy, and nothing can change one.
+#[derive(Debug, Default)]
+pub struct Policy(Tables);
+
+impl Deref for Policy {
+    type Target = Tables;
+
+    fn deref(&self) -> &Tables {
+        &self.0
+    }
+}
+
+impl Policy {
+    /// Makes the policy for a process that we did not start, whose output we cannot read and whose
+    /// descendants we cannot wait for. A standby would look like a stall there, so a policy with a standby
+    /// line loses its start-up timeout. The caller must refuse a timeout that only a ready line could meet.
+    pub fn for_sidecar(self) -> Self {
+        let Self(mut tables) = self;
+        tables.startup.ready_log = List::default();
+        tables.process.wait_all = false;
+        if !tables.startup.standby_log.is_empty() {
+            tables.startup.timeout = None;
+        }
+        Self(tables)
+    }
+}
+
+// A doc comment here would become part of the JSON Schema.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Policy {
+pub struct Tables {
     pub env: IndexMap<String, Rule>,
     pub compare: Vec<Comparison>,
     pub file: Vec<FileRule>,
@@ -156,7 +185,7 @@ pub struct Process {
     pub success_codes: List<ExitCode>,
     pub parent_death_signal: Option<SignalName>,
     #[serde(skip)]
-    pub manner: Manner,
+    pub behaviour: InitBehaviour,
 }
 
 #[derive(Debug, Default, Clone, Deserialize, JsonSchema)]
@@ -178,7 +207,7 @@ pub enum LogFormat {
     Json,
 }
 
-impl Policy {
+impl Tables {
     /// Whether readiness and standby matter beyond the start-up deadline.
     pub fn follows_readiness(&self) -> bool {
         !self.live.probe.is_empty() || self.output.listen.is_some()

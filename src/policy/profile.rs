@@ -6,7 +6,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::layers::{Require, merge};
-use super::{Fault, Identity, List, Match, Mistake, Policy, Rule, from_table, validate, vars};
+use super::{Fault, Identity, List, Match, Mistake, Rule, Tables, from_table, validate, vars};
 use crate::text;
 
 pub struct BuiltIn {
@@ -180,7 +180,7 @@ fn check_part(part: &Table) -> Result<(), Fault> {
         rule.remove("use");
         Ok(())
     })?;
-    let policy = from_table::<Policy>(part).map_err(|mut fault| {
+    let policy = from_table::<Tables>(part).map_err(|mut fault| {
         // The extra keys were taken out above, so serde could not suggest them.
         if let Mistake::UnknownKey { key, known } = &mut fault.mistake
             && fault.path.len() == 1

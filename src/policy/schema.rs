@@ -67,13 +67,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use crate::policy::profile::Extras;
-    use crate::policy::{Policy, Rule};
+    use crate::policy::{Rule, Tables};
 
     fn derived() -> Value {
         let mut generator = SchemaSettings::draft07().into_generator();
         let rule = generator.subschema_for::<Rule>();
         let extras = generator.root_schema_for::<Extras>().to_value();
-        let mut schema = generator.root_schema_for::<Policy>().to_value();
+        let mut schema = generator.root_schema_for::<Tables>().to_value();
         schema["title"] = "unwedge policy".into();
         if let (Some(own), Some(more)) = (schema["properties"].as_object_mut(), extras["properties"].as_object()) {
             own.extend(more.clone());

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 
 use indexmap::IndexMap;
 
-use super::{Fault, Match, Pattern, Policy, Probe, Rule, Type};
+use super::{Fault, Match, Pattern, Probe, Rule, Tables, Type};
 use crate::document::{Format, KeyPath};
 use crate::text;
 use crate::types::{self, Number};
 
 /// Checks the merged policy. Of the rules for variables, it checks only those that `is_own` says the user
 /// wrote.
-pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {
+pub fn policy(policy: &Tables, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {
     let startup = &policy.startup;
     if policy.limits().startup.is_some() && startup.ready.is_empty() && startup.ready_log.is_empty() {
         let message = "nothing could meet this start-up timeout; add --ready-log RE or --ready PROBE";
@@ -39,7 +39,7 @@ pub fn policy(policy: &Policy, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
 
 /// Checks one layer's rules for documents. Layers add such rules and never amend them, so each can be
 /// checked alone.
-pub fn documents(policy: &Policy) -> Result<(), Fault> {
+pub fn documents(policy: &Tables) -> Result<(), Fault> {
     let expects = |expect: &IndexMap<KeyPath, Rule>| {
         expect.iter().try_for_each(|(path, own)| rule(own).map_err(|fault| fault.under(&["expect", &path.to_string()])))
     };
@@ -83,7 +83,7 @@ pub fn matches(all: &[Match]) -> Result<(), Fault> {
     })
 }
 
-pub fn markers(policy: &Policy) -> Result<(), Fault> {
+pub fn markers(policy: &Tables) -> Result<(), Fault> {
     let all = [
         (["startup", "ready_log"], &policy.startup.ready_log),
         (["startup", "standby_log"], &policy.startup.standby_log),

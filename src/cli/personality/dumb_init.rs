@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use super::getopt::{Getopt, leading_number};
 use super::{ABOUT_US, Parsed, Personality, Reply, VERSION, shown, variable};
-use crate::policy::{ExecCodes, Leftovers, Manner, Placement, Process};
+use crate::policy::{ExecCodes, InitBehaviour, Leftovers, Placement, Process};
 use crate::sys::Invocation;
 use crate::sys::signal::{JOB_CONTROL, LAST_STANDARD};
 
@@ -48,7 +48,7 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     // In a session of its own, the child's process group is orphaned, and only SIGSTOP can stop such a
     // group.
     let stops = JOB_CONTROL.into_iter().filter(|_| has_session).map(|number| (number, libc::SIGSTOP));
-    let manner = Manner {
+    let behaviour = InitBehaviour {
         placement: if has_session { Placement::Session } else { Placement::Shared },
         rewrites: stops.chain(rewrites).chain([(libc::SIGCHLD, 0)]).collect(),
         leftovers: if has_session { Leftovers::Dismiss } else { Leftovers::Spare },
@@ -58,7 +58,7 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
         exec_codes: ExecCodes { missing: 2, denied: 2, other: 2, no_process: 1 },
         exec_failure_tag: Some("[dumb-init]"),
     };
-    let process = Process { signal_group: has_session, manner, ..Process::default() };
+    let process = Process { signal_group: has_session, behaviour, ..Process::default() };
     Ok((flags.rest, Personality { process, is_verbose, no_reaper_warning: None }))
 }
 

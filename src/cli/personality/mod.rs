@@ -11,7 +11,7 @@ use nix::sys::prctl;
 
 use super::CommandLine;
 use crate::lifecycle::Restart;
-use crate::policy::{Leftovers, Policy, Process};
+use crate::policy::{Leftovers, Policy, Process, Tables};
 use crate::sys::{Invocation, Pid};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -64,7 +64,7 @@ fn shown(word: &CStr) -> String {
 
 impl Personality {
     /// Applies this init's flags, which override `policy`, and its defaults, which do not.
-    pub fn shape(&self, policy: &mut Policy, has_settings: bool) {
+    pub fn apply(&self, policy: &mut Tables, has_settings: bool) {
         let own = &self.process;
         let process = &mut policy.process;
         policy.output.verbose |= self.is_verbose;
@@ -72,15 +72,15 @@ impl Personality {
         process.warn_reaped |= own.warn_reaped;
         process.success_codes.0.extend(own.success_codes.iter());
         process.parent_death_signal = own.parent_death_signal.or(process.parent_death_signal);
-        process.manner = own.manner.clone();
+        process.behaviour = own.behaviour.clone();
         // A setting may name a relative path, so with any setting we stay in the working directory.
-        process.manner.leaves_directory &= !has_settings;
+        process.behaviour.leaves_directory &= !has_settings;
 
         let needs_whole_tree = process.wait_all || policy.restart.when != Restart::Never;
         process.subreaper = own.subreaper.or(process.subreaper).or(Some(needs_whole_tree));
         // The kernel kills every process that PID 1 leaves behind, so there they cannot be spared.
         if needs_whole_tree || is_pid_1() {
-            process.manner.leftovers = Leftovers::Drain;
+            process.behaviour.leftovers = Leftovers::Drain;
         }
     }
 

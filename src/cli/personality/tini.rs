@@ -3,7 +3,7 @@
 use super::getopt::{Getopt, is_flag, leading_number};
 use super::{ABOUT_US, Parsed, Personality, Reply, VERSION, shown, variable};
 use crate::cli::CommandLine;
-use crate::policy::{ExecCodes, ExitCode, Leftovers, Manner, Placement, Process, SignalName};
+use crate::policy::{ExecCodes, ExitCode, InitBehaviour, Leftovers, Placement, Process, SignalName};
 use crate::sys::Invocation;
 use crate::text;
 
@@ -30,7 +30,7 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
         return answer(format!("tini version 0.19.0 - unwedge {VERSION}\n"));
     }
 
-    let mut process = Process { manner: manner(), ..Process::default() };
+    let mut process = Process { behaviour: behaviour(), ..Process::default() };
     let mut verbosity = 1;
     let mut flags = Getopt::new("sgwvlhe:p:", &[], &invocation.args);
     for flag in &mut flags {
@@ -65,13 +65,13 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     Ok((command, Personality { process, is_verbose: verbosity > 1, no_reaper_warning }))
 }
 
-fn manner() -> Manner {
-    Manner {
+fn behaviour() -> InitBehaviour {
+    InitBehaviour {
         placement: Placement::Foreground,
         rewrites: vec![(libc::SIGCHLD, 0), (libc::SIGTTIN, 0), (libc::SIGTTOU, 0)],
         leftovers: Leftovers::Spare,
         exec_codes: ExecCodes { missing: 127, denied: 126, other: 1, no_process: 1 },
-        ..Manner::default()
+        ..InitBehaviour::default()
     }
 }
 

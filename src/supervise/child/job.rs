@@ -18,7 +18,7 @@ pub struct JobControl {
 
 impl Child<'_> {
     pub(super) fn follow_child_into_suspense(&mut self) {
-        let at_once = self.settings.manner.suspends_at_once;
+        let at_once = self.settings.behaviour.suspends_at_once;
         let is_due = at_once || self.job.is_child_stopped || !self.tree.is_child_alive();
         if let Some(number) = self.job.asked.take_if(|_| is_due) {
             signal::suspend(if at_once { libc::SIGSTOP } else { number });
@@ -47,7 +47,7 @@ impl Child<'_> {
     }
 
     fn lends_terminal(&self) -> bool {
-        self.settings.manner.placement == Placement::Foreground
+        self.settings.behaviour.placement == Placement::Foreground
     }
 
     /// False if it was not ours to lend.

@@ -50,24 +50,24 @@ pub fn run(run: Run, launch: &Launch) -> Result<Next<u8>, ExecFailure> {
         let _ = policy.process.subreaper.unwrap_or(true).then(|| prctl::set_child_subreaper(true));
         let _ = policy.process.parent_death_signal.map(|name| prctl::set_pdeathsig(name.0));
 
-        let manner = &policy.process.manner;
-        let own_group = match manner.placement {
-            Placement::Fitting => !terminal::is_attached(),
+        let behaviour = &policy.process.behaviour;
+        let own_group = match behaviour.placement {
+            Placement::Auto => !terminal::is_attached(),
             Placement::Shared => false,
             Placement::Foreground | Placement::Session => true,
         };
-        let own_session = manner.placement == Placement::Session;
+        let own_session = behaviour.placement == Placement::Session;
         if own_session {
             terminal::give_up();
         }
-        let directory = manner.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
+        let directory = behaviour.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
         let strangers = tree::strangers();
         let setup = Setup {
             own_group,
             own_session,
-            takes_foreground: manner.placement == Placement::Foreground
+            takes_foreground: behaviour.placement == Placement::Foreground
                 && terminal::foreground() == Some(nix::unistd::getpgrp()),
-            takes_directory: manner.leaves_directory,
+            takes_directory: behaviour.leaves_directory,
             output: output.as_ref().map(|ends| ends.each_ref().map(AsFd::as_fd)),
             ..Setup::default()
         };
@@ -85,7 +85,7 @@ pub fn run(run: Run, launch: &Launch) -> Result<Next<u8>, ExecFailure> {
             settings: &policy.process,
             launch,
             own_pid: Pid::this(),
-            tree: Tree::new(pid, strangers, own_group, manner),
+            tree: Tree::new(pid, strangers, own_group, behaviour),
             job: job::JobControl::default(),
             directory,
             has_more_to_reap: false,

@@ -31,9 +31,9 @@ impl Child<'_> {
             info.ssi_code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number) && self.tree.shares_our_group();
         // The child may have asked our stand-in terminal for its size before we had resized it.
         let is_resized = number == libc::SIGWINCH && relay.copy_window_size();
-        let manner = &self.settings.manner;
+        let behaviour = &self.settings.behaviour;
         // With nobody left to shield from it, a signal means what it says.
-        let sent = if self.tree.is_empty() { Some(number) } else { manner.rewrite(number) };
+        let sent = if self.tree.is_empty() { Some(number) } else { behaviour.rewrite(number) };
         // A program that never hears of a stop cannot be late for it.
         let stop = sent.filter(|&sent| signal::is_stop_request(number) || sent == libc::SIGTERM);
         if stop.is_some() {
@@ -54,7 +54,7 @@ impl Child<'_> {
             events.push_back(Event::Stopping(Stop::Requested(sent)));
         }
         match number {
-            _ if JOB_CONTROL.contains(&number) && (sent.is_some() || manner.suspends_at_once) => {
+            _ if JOB_CONTROL.contains(&number) && (sent.is_some() || behaviour.suspends_at_once) => {
                 self.job.asked = Some(number);
             }
             libc::SIGCONT => self.job.asked = None,

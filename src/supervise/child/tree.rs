@@ -7,7 +7,7 @@ use nix::sys::prctl;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{getpgid, getpgrp};
 
-use crate::policy::{Leftovers, Manner};
+use crate::policy::{InitBehaviour, Leftovers};
 use crate::sys::proc::{self, Descendants, Family, Task};
 use crate::sys::{Pid, signal};
 
@@ -22,7 +22,7 @@ pub struct Tree<'a> {
     is_child_alive: bool,
     is_empty: bool,
     has_own_group: bool,
-    manner: &'a Manner,
+    behaviour: &'a InitBehaviour,
     reach: Reach,
     has_group_been_told: bool,
     /// Who has been told to stop. To many programs a second SIGTERM means "give up draining".
@@ -65,15 +65,15 @@ fn is_deaf_to(pid: Pid, number: c_int) -> bool {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, manner: &'a Manner) -> Self {
+    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, behaviour: &'a InitBehaviour) -> Self {
         Self {
             child,
             descendants: Descendants::Ours { strangers },
             is_child_alive: true,
             is_empty: false,
             has_own_group,
-            manner,
-            reach: if manner.leftovers == Leftovers::Drain { Reach::Everyone } else { Reach::Nobody },
+            behaviour,
+            reach: if behaviour.leftovers == Leftovers::Drain { Reach::Everyone } else { Reach::Nobody },
             has_group_been_told: false,
             told: HashSet::new(),
             sweep: Sweep::Nothing,
@@ -120,9 +120,9 @@ impl<'a> Tree<'a> {
 
     /// With nobody left there is no need to search, and the group's number may be another's.
     pub fn note_empty(&mut self) {
-        let is_dismissed = self.manner.leftovers == Leftovers::Dismiss && self.reach != Reach::Everyone;
+        let is_dismissed = self.behaviour.leftovers == Leftovers::Dismiss && self.reach != Reach::Everyone;
         let is_owed = is_dismissed && !self.has_group_been_told && !self.is_empty;
-        if let Some(number) = self.manner.rewrite(libc::SIGTERM).filter(|_| is_owed) {
+        if let Some(number) = self.behaviour.rewrite(libc::SIGTERM).filter(|_| is_owed) {
             let _ = signal::send_group(self.child, number);
         }
         self.is_empty = true;
@@ -149,7 +149,7 @@ impl<'a> Tree<'a> {
         for &pid in targets.iter().filter(|_| !is_sent) {
             let _ = signal::send(pid, number);
         }
-        if number == libc::SIGTERM || Some(number) == self.manner.rewrite(libc::SIGTERM) {
+        if number == libc::SIGTERM || Some(number) == self.behaviour.rewrite(libc::SIGTERM) {
             self.has_group_been_told |= is_sent;
             let has_heard = |&pid: &Pid| number == libc::SIGTERM || self.stop_signal_for(pid) == number;
             self.told.extend(targets.into_iter().filter(has_heard).collect::<Vec<_>>());
@@ -212,7 +212,7 @@ impl<'a> Tree<'a> {
         let is_meant = |&number: &c_int| {
             number != libc::SIGTERM && (pid == self.child || self.is_in_group(pid)) && !is_deaf_to(pid, number)
         };
-        self.manner.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
+        self.behaviour.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
     }
 
     /// Whether it is in the group that the child was started in.

@@ -1,11 +1,12 @@
-//! The ways in which inits differ. The default is our own way, and no policy file sets another.
+//! The ways in which inits differ. The defaults are unwedge's own. Only being called as tini or dumb-init
+//! changes them; a policy file cannot.
 
 use std::ffi::c_int;
 
 use nix::errno::Errno;
 
 #[derive(Debug, Default, Clone)]
-pub struct Manner {
+pub struct InitBehaviour {
     pub placement: Placement,
     /// A signal that we receive, and the one to forward in its place, or 0 for none. The last pair wins.
     pub rewrites: Vec<(c_int, c_int)>,
@@ -17,11 +18,11 @@ pub struct Manner {
     /// We move to / while the child runs, so as to keep no mount busy.
     pub leaves_directory: bool,
     pub exec_codes: ExecCodes,
-    /// A failed exec is first told as `TAG PROGRAM: ERROR`.
+    /// A failed exec is first printed as `TAG PROGRAM: ERROR`.
     pub exec_failure_tag: Option<&'static str>,
 }
 
-impl Manner {
+impl InitBehaviour {
     /// What is forwarded when `signal` is received.
     pub fn rewrite(&self, signal: c_int) -> Option<c_int> {
         let pair = self.rewrites.iter().rfind(|(from, _)| *from == signal);
@@ -32,14 +33,15 @@ impl Manner {
 /// The child's process group and session.
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 pub enum Placement {
-    /// In our group at a terminal, so that the shell's job control covers both. Otherwise in its own.
+    /// At a terminal the child is in our group, so that the shell's job control covers both. Elsewhere it
+    /// has its own.
     #[default]
-    Fitting,
-    /// In our group.
+    Auto,
+    /// The child is in our group.
     Shared,
-    /// In its own group, which has the terminal whenever ours would.
+    /// The child has its own group, which has the terminal whenever ours would.
     Foreground,
-    /// In its own session, which takes the terminal if it was ours to give.
+    /// The child has its own session, which takes the terminal if it was ours to give.
     Session,
 }
 
@@ -51,7 +53,7 @@ pub enum Leftovers {
     Drain,
     /// They run on. Only a stop from outside drains any, and then only the child's own group.
     Spare,
-    /// Likewise, but the child's group is always told to stop.
+    /// They run on, except that the child's group is always told to stop.
     Dismiss,
 }
 
@@ -61,7 +63,7 @@ pub struct ExecCodes {
     pub missing: u8,
     pub denied: u8,
     pub other: u8,
-    /// It never came to an exec.
+    /// No process could be made, so no exec was tried.
     pub no_process: u8,
 }
 
