@@ -77,16 +77,14 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
     })
 }
 
-/// An option that names one of an enum's values, by its flag or its variable.
+/// Reads an option whose value is one of an enum's, from its flag or else from its variable.
 fn word<T: serde::de::DeserializeOwned>(
     matches: &ArgMatches,
     settings: &Settings,
     name: &str,
 ) -> Result<Option<T>, Usage> {
     let given = matches.get_one::<String>(name).map(String::as_str).or_else(|| settings.option(name));
-    given
-        .map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {}", fault.message))))
-        .transpose()
+    given.map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {fault}")))).transpose()
 }
 
 fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {

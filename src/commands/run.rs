@@ -4,10 +4,11 @@ use std::cell::LazyCell;
 
 use super::fail;
 use crate::cli::{self, CommandLine, Settings, Usage};
+use crate::document::Environment;
 use crate::lifecycle::{Restart, Streak};
-use crate::policy::{LogFormat, Policy};
+use crate::policy::{Layers, LogFormat, Policy};
 use crate::preflight::suspicions::{self, Setting};
-use crate::preflight::{self, Environment, Finding};
+use crate::preflight::{self, Finding};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter, log};
 use crate::supervise::endpoint::{self, Status};
@@ -16,8 +17,8 @@ use crate::sys::Invocation;
 use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
-    let mut policy = policy(invocation, settings)?;
-    let warning = settings.shape(&mut policy);
+    let policy = policy(invocation, settings)?;
+    let warning = settings.reaper_warning(&policy);
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().map(String::as_str).chain(warning).for_each(log::warn);
     let needs_supervisor = policy.follows_readiness() || policy.restart.when != Restart::Never;
@@ -71,13 +72,13 @@ fn start_failed(policy: &Policy, launch: &Launch, failure: &StartFailure) -> Rep
         StartFailure::Hung(path) => return guard(policy, launch).hung("executing", path),
         StartFailure::Exec(failure) => failure,
     };
-    let manner = &policy.process.manner;
+    let behaviour = &policy.process.behaviour;
     if let (Some(tag), Some(errno), LogFormat::Text) =
-        (manner.exec_failure_tag, failure.errno, policy.output.log_format)
+        (behaviour.exec_failure_tag, failure.errno, policy.output.log_format)
     {
         sink::STDERR.push_lines(format!("{tag} {}: {}\n", text::escape(&launch.name()), errno.desc()).as_bytes());
     }
-    Report::exec_failed(&launch.name(), failure, manner.exec_codes.of(failure.errno))
+    Report::exec_failed(&launch.name(), failure, behaviour.exec_codes.of(failure.errno))
 }
 
 fn guard(policy: &Policy, launch: &Launch) -> StartGuard {
@@ -86,7 +87,7 @@ fn guard(policy: &Policy, launch: &Launch) -> StartGuard {
 
 pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
     if settings.is_empty() {
-        return Ok(Policy::default());
+        return Ok(settings.policy(&Layers::default(), |_| None)?);
     }
     let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
     let layers = match settings.policy_files() {
@@ -99,7 +100,7 @@ pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Pol
             })
         }
     }?;
-    Ok(layers.resolve(|name| env.value(name).map(str::to_owned))?)
+    Ok(settings.policy(&layers, |name| env.value(name).map(str::to_owned))?)
 }
 
 /// The status of the run, which is served if the policy says where.
@@ -181,9 +182,8 @@ fn judge(
 
 /// Execs the command with no check and no supervisor.
 pub fn bypass(invocation: &Invocation, settings: &Settings, command: CommandLine) -> u8 {
+    let policy = settings.policy(&Layers::default(), |_| None).unwrap_or_default();
     let surroundings = Surroundings::of(invocation, &Policy::default());
-    let mut policy = Policy::default();
-    settings.shape(&mut policy);
     let launch = Launch::of_program(command, &surroundings);
     let failure = launch.exec();
     fail(&mut Reporter::new(Default::default()), &start_failed(&policy, &launch, &failure))

@@ -1,7 +1,8 @@
 //! Writes findings as text, and chooses among the formats for machines.
 
 use super::ci;
-use crate::preflight::{Finding, Location};
+use crate::document::Location;
+use crate::preflight::Finding;
 use crate::text::{self, escape};
 
 const RED: &str = "1;31";

@@ -31,7 +31,7 @@ pub struct Surroundings {
 impl Surroundings {
     pub fn of(invocation: &Invocation, policy: &Policy) -> Self {
         let env = invocation.env.iter().copied().filter(|entry| !cli::is_ours(entry)).collect();
-        let signals = if policy.process.manner.resets_signals { Inherited::reset() } else { invocation.signals };
+        let signals = if policy.process.behaviour.resets_signals { Inherited::reset() } else { invocation.signals };
         Self { env, signals: signals.with_stop_signal(policy.stop_signal()), sockets: invocation.sockets }
     }
 

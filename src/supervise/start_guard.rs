@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use crate::policy::{Output, Policy};
+use crate::policy::{Output, Tables};
 use crate::report::sink::{self, Patience};
 use crate::report::{Report, Reporter};
 use crate::sys::room::Room;
@@ -27,7 +27,7 @@ pub struct StartGuard {
 }
 
 impl StartGuard {
-    pub fn new(program: String, policy: &Policy, signals: Inherited) -> Self {
+    pub fn new(program: String, policy: &Tables, signals: Inherited) -> Self {
         let signals = signals.with_stop_signal(policy.stop_signal());
         Self { program, limit: policy.enforced_startup_timeout(), signals, output: policy.output.clone() }
     }

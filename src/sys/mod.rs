@@ -7,7 +7,6 @@ pub mod children;
 pub mod counters;
 mod entry;
 pub mod file;
-mod heap;
 pub mod identity;
 pub mod memory;
 pub mod net;

@@ -3,7 +3,7 @@
 use super::getopt::{Getopt, is_flag, leading_number};
 use super::{ABOUT_US, Parsed, Personality, Reply, VERSION, shown, variable};
 use crate::cli::CommandLine;
-use crate::policy::{ExecCodes, ExitCode, Leftovers, Manner, Placement, Process, SignalName};
+use crate::policy::{ExecCodes, ExitCode, InitBehaviour, Leftovers, Placement, Process, SignalName};
 use crate::sys::Invocation;
 use crate::text;
 
@@ -26,11 +26,12 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     };
     let mistake = |what: String| Reply::mistake(format!("{}: {what}\n{}", shown(invocation.name), help()));
     if invocation.args == [c"--version"] {
-        // Docker reads the part before " - ".
+        // Docker takes the version from the text before " - ".
         return answer(format!("tini version 0.19.0 - unwedge {VERSION}\n"));
     }
 
-    let (mut process, mut verbosity) = (Process { manner: manner(), ..Process::default() }, 1);
+    let mut process = Process { behaviour: behaviour(), ..Process::default() };
+    let mut verbosity = 1;
     let mut flags = Getopt::new("sgwvlhe:p:", &[], &invocation.args);
     for flag in &mut flags {
         let (letter, value) = flag.map_err(mistake)?;
@@ -65,18 +66,18 @@ pub fn parse(invocation: &Invocation) -> Parsed<'_> {
     Ok((command, Personality { process, is_verbose: verbosity > 1, no_reaper_warning }))
 }
 
-fn manner() -> Manner {
-    Manner {
+fn behaviour() -> InitBehaviour {
+    InitBehaviour {
         placement: Placement::Foreground,
         rewrites: vec![(libc::SIGCHLD, 0), (libc::SIGTTIN, 0), (libc::SIGTTOU, 0)],
         leftovers: Leftovers::Spare,
         exec_codes: ExecCodes { missing: 127, denied: 126, other: 1, no_process: 1 },
-        ..Manner::default()
+        ..InitBehaviour::default()
     }
 }
 
-/// tini's documented form is `PROGRAM -- ARGS`. After a flag of the program's own, which tini would
-/// have swallowed or refused, the `--` is the program's too.
+/// Removes the `--` of tini's documented form, `PROGRAM -- ARGS`. A `--` that follows one of the program's
+/// own flags is kept: tini would have swallowed or refused that flag, so the `--` is meant for the program.
 fn less_dashes(command: CommandLine<'_>) -> CommandLine<'_> {
     match command.iter().position(|word| is_flag(word)) {
         Some(at) if command[at] == c"--" => [&command[..at], &command[at + 1..]].concat().leak(),

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::items;
 use crate::document::Document;
 use crate::policy::{Rule, Type};
-use crate::preflight::types;
+use crate::types;
 use crate::text;
 
 /// The runtime needs about half of this memory to start any container.

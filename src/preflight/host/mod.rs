@@ -1,4 +1,4 @@
-//! Holds this machine against a policy's `[host]` rules.
+//! Checks this machine against a policy's `[host]` rules.
 
 mod certificate;
 mod paths;
@@ -10,7 +10,8 @@ pub use paths::DEFAULT_PATH;
 use std::path::Path;
 
 use self::paths::Need;
-use super::{Environment, Finding};
+use super::Finding;
+use crate::document::Environment;
 use crate::policy::host::Host;
 
 pub fn check(host: &Host, env: &Environment, visiting: &dyn Fn(&Path)) -> Vec<Finding> {

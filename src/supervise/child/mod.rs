@@ -114,17 +114,17 @@ impl<'a> Child<'a> {
             let _ = prctl::set_pdeathsig(name.0);
         }
 
-        let manner = &settings.manner;
-        let own_group = match manner.placement {
-            Placement::Fitting => !terminal::is_attached(),
+        let behaviour = &settings.behaviour;
+        let own_group = match behaviour.placement {
+            Placement::Auto => !terminal::is_attached(),
             Placement::Shared => false,
             Placement::Foreground | Placement::Session => true,
         };
-        let own_session = manner.placement == Placement::Session;
+        let own_session = behaviour.placement == Placement::Session;
         if own_session {
             terminal::give_up();
         }
-        let directory = manner.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
+        let directory = behaviour.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
         let strangers = tree::strangers();
         let began = Instant::now();
         let gives_up = || {
@@ -134,9 +134,9 @@ impl<'a> Child<'a> {
         let setup = Setup {
             own_group,
             own_session,
-            takes_foreground: manner.placement == Placement::Foreground
+            takes_foreground: behaviour.placement == Placement::Foreground
                 && terminal::foreground() == Some(nix::unistd::getpgrp()),
-            takes_directory: manner.leaves_directory,
+            takes_directory: behaviour.leaves_directory,
             gives_up: Some(&gives_up),
             ..setup
         };
@@ -153,7 +153,7 @@ impl<'a> Child<'a> {
             launch,
             own_pid: Pid::this(),
             image_signal: policy.stop_signal(),
-            tree: Tree::new(pid, strangers, own_group, manner),
+            tree: Tree::new(pid, strangers, own_group, behaviour),
             sweep: Sweep::default(),
             orphans: Orphans::AreLeft,
             has_group_been_told: false,

@@ -44,9 +44,9 @@ impl Child<'_> {
         let is_from_terminal = info.ssi_code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number);
         // The child may have asked our stand-in terminal for its size before we had resized it.
         let is_resized = number == libc::SIGWINCH && relay.copy_window_size();
-        let manner = &self.settings.manner;
+        let behaviour = &self.settings.behaviour;
         // With nobody left to shield from it, a signal means what it says.
-        let sent = if self.tree.is_empty() { Some(number) } else { manner.rewrite(number) };
+        let sent = if self.tree.is_empty() { Some(number) } else { behaviour.rewrite(number) };
         self.has_terminal_delivered = is_from_terminal && self.tree.shares_our_group() && sent == Some(number);
         // A program that never hears of a stop cannot be late for it. A resized window is never a stop.
         let is_resize = is_from_terminal && number == libc::SIGWINCH;
@@ -74,7 +74,7 @@ impl Child<'_> {
             events.push_back(Event::Stopping(Stop::Requested(stop)));
         }
         match number {
-            _ if JOB_CONTROL.contains(&number) && (sent.is_some() || manner.suspends_at_once) => {
+            _ if JOB_CONTROL.contains(&number) && (sent.is_some() || behaviour.suspends_at_once) => {
                 self.job.asked = Some(number);
             }
             libc::SIGCONT => self.job.asked = None,

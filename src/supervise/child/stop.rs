@@ -41,7 +41,7 @@ impl Child<'_> {
             }
             self.sweep.note_told(pid, number);
         }
-        if number == libc::SIGTERM || Some(number) == self.settings.manner.rewrite(libc::SIGTERM) {
+        if number == libc::SIGTERM || Some(number) == self.settings.behaviour.rewrite(libc::SIGTERM) {
             self.has_group_been_told |= has_group_had_it;
             if number != libc::SIGTERM {
                 targets.retain(|&pid| self.usual_stop_signal(pid) == number);
@@ -105,12 +105,12 @@ impl Child<'_> {
 
     /// Nobody is left to wait for. dumb-init then tells the child's group to stop, and so do we in its place.
     pub(super) fn dismiss_group(&mut self) {
-        let manner = &self.settings.manner;
-        let is_owed = manner.leftovers == Leftovers::Dismiss && !self.tree.reaches_everyone();
+        let behaviour = &self.settings.behaviour;
+        let is_owed = behaviour.leftovers == Leftovers::Dismiss && !self.tree.reaches_everyone();
         if is_owed
             && !self.has_group_been_told
             && !self.tree.is_empty()
-            && let Some(number) = manner.rewrite(libc::SIGTERM)
+            && let Some(number) = behaviour.rewrite(libc::SIGTERM)
         {
             let _ = signal::send_group(self.tree.child, number);
         }
@@ -135,7 +135,7 @@ impl Child<'_> {
     }
 
     fn usual_stop_signal(&self, pid: Pid) -> c_int {
-        let rewritten = self.settings.manner.rewrite(libc::SIGTERM).unwrap_or(libc::SIGTERM);
+        let rewritten = self.settings.behaviour.rewrite(libc::SIGTERM).unwrap_or(libc::SIGTERM);
         let tree = census::signals_of(&[pid]);
         tree.members().first().map_or(rewritten, |member| self.tree.stop_signal_for(member))
     }

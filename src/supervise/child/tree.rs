@@ -7,7 +7,7 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{getpgid, getpgrp};
 
 use crate::lifecycle::tree::Member;
-use crate::policy::{Leftovers, Manner};
+use crate::policy::{Leftovers, InitBehaviour};
 use crate::supervise::sweep::Processes;
 use crate::sys::proc::{Descendants, Family};
 use crate::sys::{Pid, signal};
@@ -18,7 +18,7 @@ pub struct Tree<'a> {
     pub has_own_group: bool,
     is_child_alive: bool,
     is_empty: bool,
-    manner: &'a Manner,
+    behaviour: &'a InitBehaviour,
     reach: Reach,
 }
 
@@ -40,15 +40,15 @@ fn has_child(which: Id) -> bool {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, manner: &'a Manner) -> Self {
+    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, behaviour: &'a InitBehaviour) -> Self {
         Self {
             child,
             descendants: Descendants::Ours { strangers },
             has_own_group,
             is_child_alive: true,
             is_empty: false,
-            manner,
-            reach: if manner.leftovers == Leftovers::Drain { Reach::Everyone } else { Reach::Nobody },
+            behaviour,
+            reach: if behaviour.leftovers == Leftovers::Drain { Reach::Everyone } else { Reach::Nobody },
         }
     }
 
@@ -157,6 +157,6 @@ impl Processes for Tree<'_> {
     fn stop_signal_for(&self, member: &Member) -> c_int {
         let pid = Pid::from_raw(member.pid);
         let is_meant = |&number: &c_int| (pid == self.child || self.is_in_group(pid)) && !member.is_deaf_to(number);
-        self.manner.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
+        self.behaviour.rewrite(libc::SIGTERM).filter(is_meant).unwrap_or(libc::SIGTERM)
     }
 }
