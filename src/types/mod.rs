@@ -8,6 +8,7 @@ mod mismatch;
 mod net;
 mod number;
 pub mod rule;
+pub mod stop_signal;
 mod time;
 pub mod values;
 

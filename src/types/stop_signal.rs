@@ -6,7 +6,7 @@ use nix::sys::signal::Signal;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Scalar;
+use super::values::Scalar;
 use crate::text;
 
 /// Container runtimes number the real-time signals as glibc does, whatever C library the image has.
