@@ -2,7 +2,7 @@
 
 use clap::{Arg, ArgAction};
 
-pub const PREFIX: &str = "UNWEDGE_";
+pub use crate::policy::VARIABLE_PREFIX as PREFIX;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {

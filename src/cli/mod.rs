@@ -14,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 pub use export::Exported;
 pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
 pub use personality::Reply;
-pub use settings::{Settings, is_ours};
+pub use settings::Settings;
 
 use crate::policy::PolicyError;
 use crate::sys::Invocation;

@@ -9,7 +9,7 @@ use toml::Value;
 use super::Usage;
 use super::flags::{self, Flag, Kind, PREFIX};
 use super::personality::Personality;
-use crate::policy::{Layer, Layers, Output, Policy, PolicyError, Scalar, Startup, Stop, Tables, Timeout};
+use crate::policy::{Layer, Layers, Output, Policy, PolicyError, Scalar, Startup, Stop, Tables, Timeout, is_ours};
 use crate::text;
 use crate::types::truth;
 

@@ -3,10 +3,10 @@
 use std::cell::LazyCell;
 
 use super::fail;
-use crate::cli::{self, CommandLine, Settings, Usage};
+use crate::cli::{CommandLine, Settings, Usage};
 use crate::document::Environment;
 use crate::lifecycle::{Restart, Streak};
-use crate::policy::{Layers, LogFormat, Policy};
+use crate::policy::{Layers, LogFormat, Policy, is_ours};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Finding};
 use crate::report::sink::{self, Patience};
@@ -120,7 +120,7 @@ pub(super) fn serve_status(policy: &Policy) -> Result<Status, Usage> {
 
 /// What preflight looks at: the child's variables, and ours.
 fn visible(invocation: &Invocation, surroundings: &Surroundings) -> Environment {
-    let ours = invocation.env.iter().filter(|entry| cli::is_ours(entry));
+    let ours = invocation.env.iter().filter(|entry| is_ours(entry));
     Environment::from_entries(&surroundings.env.iter().chain(ours).copied().collect::<Vec<_>>())
 }
 

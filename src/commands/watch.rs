@@ -57,7 +57,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
         };
         let name = Task::main(found.pid).stat().map(|stat| stat.name).unwrap_or_default();
         check_permission(found, &name, &policy)?;
-        log::detail(|| format!("watching {name} (pid {})", found.pid));
+        log::detail!(event = "watching", pid = found.pid.as_raw(); "watching {name} (pid {})", found.pid);
         if last.replace(found).is_some() {
             status.count_restart();
             reporter.withdraw();

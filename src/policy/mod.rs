@@ -18,6 +18,7 @@ mod vars;
 #[cfg(test)]
 mod tests;
 
+use std::ffi::CStr;
 use std::num::NonZeroU32;
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -28,7 +29,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
-pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, StopSignal, Timeout};
+pub use crate::types::stop_signal::StopSignal;
+pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use behaviour::{ExecCodes, InitBehaviour, Leftovers, Placement};
 pub use decode::from_table;
 pub use error::{Fault, Mistake, PolicyError};
@@ -41,6 +43,14 @@ pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
 
 use crate::lifecycle::{self, Limits};
+
+/// How the name of each variable that holds one of our settings begins.
+pub const VARIABLE_PREFIX: &str = "UNWEDGE_";
+
+/// Whether an environment entry is meant for us, and so not for the child.
+pub fn is_ours(entry: &CStr) -> bool {
+    entry.to_bytes().starts_with(VARIABLE_PREFIX.as_bytes())
+}
 
 /// Tables that have passed validation. Only this module makes a policy, and nothing can change one.
 #[derive(Debug, Default)]

@@ -1,30 +1,26 @@
-//! Our own lines on stderr, as text or JSON. A healthy run has none, so the subscriber is set up
-//! only for the first.
+//! Our own lines on stderr, as text or JSON, through `tracing`. A healthy run has none, so without
+//! `--verbose` the subscriber is set up only for the first.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use tracing::Level;
+use tracing_subscriber::fmt::format::debug_fn;
 
 use super::{Report, findings, sink};
-use crate::lifecycle::{Event, Observation};
+use crate::lifecycle::{Event, Observation, Stage, Stop};
 use crate::policy::{LogFormat, Output};
 use crate::preflight::Finding;
 use crate::text::escape;
 
-#[derive(Clone, Copy)]
-struct Style {
-    format: LogFormat,
-    is_verbose: bool,
-}
-
-static STYLE: Mutex<Style> = Mutex::new(Style { format: LogFormat::Text, is_verbose: false });
+static STYLE: Mutex<(LogFormat, Level)> = Mutex::new((LogFormat::Text, Level::WARN));
 
 pub(super) fn configure(output: &Output) {
-    *STYLE.lock().unwrap_or_else(PoisonError::into_inner) =
-        Style { format: output.log_format, is_verbose: output.verbose };
-}
-
-fn style() -> Style {
-    *STYLE.lock().unwrap_or_else(PoisonError::into_inner)
+    let level = if output.verbose { Level::INFO } else { Level::WARN };
+    *STYLE.lock().unwrap_or_else(PoisonError::into_inner) = (output.log_format, level);
+    if output.verbose {
+        subscribe();
+    }
 }
 
 struct Queue;
@@ -40,19 +36,30 @@ impl io::Write for Queue {
     }
 }
 
-/// Makes sure of a subscriber, and says whether it writes JSON.
-fn is_json() -> bool {
-    static INSTALLED: Once = Once::new();
-    let is_json = style().format == LogFormat::Json;
-    INSTALLED.call_once(|| {
-        let builder = tracing_subscriber::fmt().with_writer(|| Queue);
-        let _ = if is_json {
-            builder.json().flatten_event(true).with_current_span(false).with_span_list(false).try_init()
-        } else {
-            builder.without_time().with_level(false).with_target(false).try_init()
+/// Sets the subscriber up if that has not been done, and returns its format. Text shows only each message, and JSON its fields too.
+fn subscribe() -> LogFormat {
+    static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+    *FORMAT.get_or_init(|| {
+        let (format, level) = *STYLE.lock().unwrap_or_else(PoisonError::into_inner);
+        let builder = tracing_subscriber::fmt().with_max_level(level).with_writer(|| Queue);
+        let message_only = debug_fn(|line, field, value| match field.name() {
+            "message" => write!(line, "{value:?}"),
+            _ => Ok(()),
+        });
+        let _ = match format {
+            LogFormat::Json => {
+                builder.json().flatten_event(true).with_current_span(false).with_span_list(false).try_init()
+            }
+            LogFormat::Text => {
+                builder.without_time().with_level(false).with_target(false).fmt_fields(message_only).try_init()
+            }
         };
-    });
-    is_json
+        format
+    })
+}
+
+fn is_json() -> bool {
+    subscribe() == LogFormat::Json
 }
 
 pub fn has_colour(stream: impl IsTerminal) -> bool {
@@ -60,7 +67,8 @@ pub fn has_colour(stream: impl IsTerminal) -> bool {
     stream.is_terminal() && !is_refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-fn line(message: &str) -> String {
+/// A message as it is logged.
+pub fn line(message: &str) -> String {
     if is_json() { escape(message) } else { format!("unwedge: {}", escape(message)) }
 }
 
@@ -69,29 +77,30 @@ pub fn warn(message: &str) {
     tracing::warn!(target: "unwedge", "{line}");
 }
 
-/// Logs under `--verbose` only.
-pub fn detail(message: impl FnOnce() -> String) {
-    if style().is_verbose {
-        let line = line(&message());
-        tracing::info!(target: "unwedge", "{line}");
-    }
+/// Logs under `--verbose` only. The fields come first, as in `detail!(pid = 7; "started {name}")`.
+macro_rules! detail {
+    ($($field:ident = $value:expr),+; $($message:tt)+) => {
+        tracing::info!(target: "unwedge", $($field = $value,)+ "{}", $crate::report::log::line(&format!($($message)+)))
+    };
 }
+pub(crate) use detail;
 
-/// Logs an event of the lifecycle under `--verbose`, unless it is of a kind that comes all the time.
-pub fn event(event: Event) {
-    let is_routine = matches!(
-        event,
-        Event::Tick
-            | Event::ExitAtWork
-            | Event::ExitStandsStill
-            | Event::Health(Observation::Heartbeat | Observation::Probed { .. })
-    );
+/// Logs an event of the lifecycle and the phase that it led to, unless such events come all the time.
+pub fn event(event: Event, phase: Stage) {
+    let phase = phase.name();
     match event {
-        _ if is_routine => {}
-        Event::Health(observation) => detail(|| format!("event: {observation:?}")),
-        Event::ChildExited(code) => detail(|| format!("event: ChildExited({code})")),
-        Event::Stopping(stop) => detail(|| format!("event: Stopping({stop:?})")),
-        _ => detail(|| format!("event: {event:?}")),
+        Event::Tick | Event::ExitAtWork | Event::ExitStandsStill => {}
+        Event::Health(Observation::Heartbeat | Observation::Probed { .. }) => {}
+        Event::Health(observation) => detail!(event = "health", phase = phase; "event: {observation:?}"),
+        Event::ChildExited(code) => detail!(event = "child-exited", phase = phase, code = code; "event: {event:?}"),
+        Event::Stopping(Stop::Requested(signal)) => {
+            detail!(event = "stop-from-outside", phase = phase, signal = signal; "event: {event:?}")
+        }
+        Event::Stopping(_) => detail!(event = "stop-from-inside", phase = phase; "event: {event:?}"),
+        Event::Revived | Event::ExitOver => detail!(event = "stop-withdrawn", phase = phase; "event: {event:?}"),
+        Event::Diagnosed { .. } => detail!(event = "diagnosed", phase = phase; "event: {event:?}"),
+        Event::AllExited => detail!(event = "all-exited", phase = phase; "event: {event:?}"),
+        Event::Dismissed => detail!(event = "dismissed", phase = phase; "event: {event:?}"),
     }
 }
 

@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 
 use super::passwords;
-use crate::policy::{Policy, Probe};
 use crate::document::Environment;
+use crate::policy::{Policy, Probe};
 use crate::preflight::suspicions::is_secret_name;
 
 /// Shorter values are mostly ordinary words and numbers, which would be masked all over a line.

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use crate::cli;
 use crate::diagnose::{self, ExecFailure};
-use crate::policy::Policy;
+use crate::policy::{Policy, is_ours};
 use crate::preflight::host::DEFAULT_PATH;
 use crate::sys::activation::{self, Sockets};
 use crate::sys::signal::Inherited;
@@ -30,7 +29,7 @@ pub struct Surroundings {
 
 impl Surroundings {
     pub fn of(invocation: &Invocation, policy: &Policy) -> Self {
-        let env = invocation.env.iter().copied().filter(|entry| !cli::is_ours(entry)).collect();
+        let env = invocation.env.iter().copied().filter(|entry| !is_ours(entry)).collect();
         let signals = if policy.process.behaviour.resets_signals { Inherited::reset() } else { invocation.signals };
         Self { env, signals: signals.with_stop_signal(policy.stop_signal()), sockets: invocation.sockets }
     }

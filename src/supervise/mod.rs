@@ -224,8 +224,8 @@ impl<'a> Supervisor<'a> {
                 self.pending.push_back(Event::Tick);
             }
             while let Some(event) = self.pending.pop_front() {
-                log::event(event);
                 let actions = self.lifecycle.handle(event, self.clock.now());
+                log::event(event, self.lifecycle.stage());
                 self.publish();
                 for action in actions {
                     if let Some(next) = self.act(action) {

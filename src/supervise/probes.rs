@@ -111,7 +111,7 @@ impl Probes {
     }
 
     pub fn note_not_live(&mut self, index: usize, failure: String) {
-        log::detail(|| format!("liveness probe failed: {failure}"));
+        log::detail!(event = "probe-failed", probe = index; "liveness probe failed: {failure}");
         self.live[index].1 = failure;
     }
 

@@ -3,7 +3,7 @@
 //! Rust's own start-up code ignores SIGPIPE and opens /dev/null on closed standard descriptors.
 //! The child would inherit both, so the C runtime calls us directly.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char};
 use std::os::fd::IntoRawFd;
 
 use nix::fcntl::{OFlag, open};
@@ -23,18 +23,36 @@ pub struct Invocation {
     pub sockets: Option<&'static Sockets>,
 }
 
-#[cfg_attr(not(test), unsafe(no_mangle))]
-#[cfg_attr(test, allow(dead_code))]
-extern "C" fn main(_: c_int, argv: *const *const c_char, envp: *const *const c_char) -> c_int {
-    // First of all: the kernel drops a signal that PID 1 neither blocks nor handles.
-    let signals = Inherited::block_all();
-    reserve_standard_descriptors();
-    // SAFETY: the C runtime passes null-terminated arrays, and nothing here changes the environment.
-    let (mut words, env) = unsafe { (strings(argv).fuse(), strings(envp).collect::<Vec<_>>()) };
-    // SAFETY: nothing has been opened above descriptor 2.
-    let sockets = unsafe { Sockets::claim(&env) }.map(|sockets| &*Box::leak(Box::new(sockets)));
-    let name = words.next().unwrap_or_default();
-    crate::run(Invocation { name, args: words.collect(), env, signals, sockets }).into()
+/// Defines C's `main`, which calls `$run` with the [`Invocation`] and exits with the code that it returns.
+#[macro_export]
+macro_rules! entry_point {
+    ($run:path) => {
+        #[unsafe(no_mangle)]
+        extern "C" fn main(
+            _: std::ffi::c_int,
+            argv: *const *const std::ffi::c_char,
+            envp: *const *const std::ffi::c_char,
+        ) -> std::ffi::c_int {
+            // SAFETY: these are the C runtime's own arrays, and no code of ours has run before.
+            $run(unsafe { $crate::Invocation::take(argv, envp) }).into()
+        }
+    };
+}
+
+impl Invocation {
+    /// # Safety
+    /// The arguments are those of C's `main`, which calls this before anything else.
+    pub unsafe fn take(argv: *const *const c_char, envp: *const *const c_char) -> Self {
+        // This comes first, since the kernel drops a signal that PID 1 neither blocks nor handles.
+        let signals = Inherited::block_all();
+        reserve_standard_descriptors();
+        // SAFETY: the C runtime passes null-terminated arrays, and nothing here changes the environment.
+        let (mut words, env) = unsafe { (strings(argv).fuse(), strings(envp).collect::<Vec<_>>()) };
+        // SAFETY: nothing has been opened above descriptor 2.
+        let sockets = unsafe { Sockets::claim(&env) }.map(|sockets| &*Box::leak(Box::new(sockets)));
+        let name = words.next().unwrap_or_default();
+        Self { name, args: words.collect(), env, signals, sockets }
+    }
 }
 
 /// # Safety

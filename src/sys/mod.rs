@@ -5,7 +5,7 @@ pub mod activation;
 pub mod cgroup;
 pub mod children;
 pub mod counters;
-mod entry;
+pub mod entry;
 pub mod file;
 pub mod identity;
 pub mod memory;

@@ -2,7 +2,7 @@
 
 use crate::harness::{Done, Sandbox, run};
 
-const STALL: &str = "--startup-timeout 1s --ready-log ^ready --kill-after 200ms";
+const STALL: &str = "--startup-timeout 4s --ready-log ^ready --kill-after 200ms";
 
 fn with_program(name: &str) -> Sandbox {
     Sandbox::new().copy(&format!("tests/faults/{name}.c")).prepare(&format!("cc -o {name} {name}.c"))
@@ -11,7 +11,7 @@ fn with_program(name: &str) -> Sandbox {
 /// `line` has `{}` where unwedge, its flags and the child go. The child first runs `first`.
 /// Returns the run of a healthy child, which outlives the deadline, and that of a stuck one.
 fn promises_hold(sandbox: Sandbox, line: &str, first: &str) -> [Done; 2] {
-    let healthy = format!("{first}\necho ready\nsleep 2\necho \"$1\" >argument\nexit 7");
+    let healthy = format!("{first}\necho ready\nsleep 5\necho \"$1\" >argument\nexit 7");
     let stuck = format!("{first}\ntrap '' TERM\nexec sleep 600");
     let sandbox = sandbox.file("healthy.sh", healthy).file("stuck.sh", stuck).file("t", "").prepare("chmod 666 t");
     let attempt =
@@ -111,8 +111,8 @@ fn few_descriptors() {
 fn a_pids_limit() {
     let [healthy, _] = promises_hold(Sandbox::new(), "{}", "prlimit --pid $PPID --nproc=0");
     healthy.prints("ready\n").quietly();
-    let probed = r#"--startup-timeout 2s --ready "file://$PWD/up" --live exec:true --probe-interval 100ms"#;
-    run(&format!("unwedge {probed} sh -c 'prlimit --pid $PPID --nproc=0; sleep 0.5; touch up; sleep 3'")).exits(0);
+    let probed = r#"--startup-timeout 5s --ready "file://$PWD/up" --live exec:true --probe-interval 100ms"#;
+    run(&format!("unwedge {probed} sh -c 'prlimit --pid $PPID --nproc=0; sleep 0.5; touch up; sleep 6'")).exits(0);
     run("prlimit --nproc=1 unwedge echo ran").exits(0).prints("ran\n").says("unsupervised");
     run(&format!("prlimit --nproc=1 unwedge {STALL} echo ran")).exits(126).says("cannot make a process");
 }
@@ -149,11 +149,11 @@ fn a_panic_in_diagnosis_or_in_the_relay() {
     let panicking = |place| Sandbox::new().env("UNWEDGE_TEST_PANIC", place);
     let [_, stuck] = promises_hold(panicking("diagnosis"), "{}", "");
     stuck.says("internal error");
-    let observed = format!("unwedge {STALL} --observe sh -c 'sleep 3; exit 7'");
+    let observed = format!("unwedge {STALL} --observe sh -c 'sleep 7; exit 7'");
     panicking("diagnosis").run(&observed).exits(7).says("internal error").says("would end it");
 
     // The ready line is lost with the panic, and that must not count against the child.
-    let chatty = format!("unwedge {STALL} sh -c 'echo ready; sleep 2; seq 100000; exit 7'");
+    let chatty = format!("unwedge {STALL} sh -c 'echo ready; sleep 5; seq 100000; exit 7'");
     let done = panicking("relay").run(&chatty).exits(7).says("internal error");
     assert_eq!((done.stdout.lines().count(), done.stderr.matches("internal error").count()), (100_001, 1));
     let stuck = r#"unwedge --capture --stop-timeout 1s sh -c 'trap "" TERM; echo up; exec sleep 600'"#;

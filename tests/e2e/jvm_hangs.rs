@@ -80,13 +80,7 @@ fn a_main_that_threw_is_named_without_its_message() {
 #[test]
 fn a_deadlock_is_found_among_two_thousand_idle_threads() {
     let sandbox = compiled("more/Shapes", Sandbox::new());
-    // On a busy machine, a debug build may run into the limit on a diagnosis.
-    for _ in 0..4 {
-        sandbox.run("unwedge --fatal-log crowded --fatal-timeout 1s --report r.json java Shapes crowd").exits(123);
-        if !sandbox.read("r.json").contains("not seen") {
-            break;
-        }
-    }
+    sandbox.run("unwedge --fatal-log crowded --fatal-timeout 1s --report r.json java Shapes crowd").exits(123);
     assert_cause(&sandbox, &["deadlock", "auditor"]);
 }
 

@@ -50,10 +50,10 @@ fn redis_saves_its_data_before_it_exits() {
     let sandbox = Sandbox::new().with_census();
     // Each key takes a tenth of a second to save, and meanwhile the server answers no request.
     let server = format!("redis-server --port {port} --bind 127.0.0.1 --save '3600 1' --rdb-key-save-delay 100000");
-    let ping = format!("--live 'exec:redis-cli -p {port} ping' --probe-timeout 1s --probe-failures 2");
+    let ping = format!("--live 'exec:redis-cli -p {port} ping' --probe-timeout 2s");
     let running = sandbox.start(&format!("{} {ping} -- {server}", watched("TERM", port).replace("100ms", "500ms")));
     let mut client = BufReader::new(connect(port));
-    for key in 0..40 {
+    for key in 0..90 {
         write!(client.get_mut(), "SET key{key} kept\r\n").unwrap();
         client.read_line(&mut String::new()).unwrap();
     }

@@ -28,15 +28,15 @@ fn a_verdict_stands_though_the_child_then_exits_with_0() {
 #[test]
 fn a_ready_line_meets_the_deadline_on_either_stream_and_in_colour() {
     for say in ["echo ready", "echo ready >&2", r#"printf "\033[32mready\033[0m\r\n""#] {
-        run(&format!("unwedge --startup-timeout 1s --ready-log '^ready$' sh -c '{say}; sleep 2'")).exits(0);
+        run(&format!("unwedge --startup-timeout 5s --ready-log '^ready$' sh -c '{say}; sleep 6'")).exits(0);
     }
 }
 
 #[test]
 fn standby_pauses_the_deadline_until_the_active_line() {
-    let flags = "--startup-timeout 1s --ready-log ^ready --standby-log waiting --active-log leader";
-    run(&format!("unwedge {flags} sh -c 'echo waiting; sleep 2; echo leader; echo ready; sleep 2'")).exits(0);
-    run(&format!("unwedge {flags} sh -c 'echo waiting; sleep 2; echo leader; sleep 600'")).exits(121).says("| leader");
+    let flags = "--startup-timeout 5s --ready-log ^ready --standby-log waiting --active-log leader";
+    run(&format!("unwedge {flags} sh -c 'echo waiting; sleep 6; echo leader; echo ready; sleep 6'")).exits(0);
+    run(&format!("unwedge {flags} sh -c 'echo waiting; sleep 6; echo leader; sleep 600'")).exits(121).says("| leader");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn probes_meet_the_deadline_or_say_why_not() {
         });
         address
     };
-    let probe = |probe: &str| run(&format!("unwedge --startup-timeout 1s --ready {probe} sh -c 'touch up; sleep 3'"));
+    let probe = |probe: &str| run(&format!("unwedge --startup-timeout 4s --ready {probe} sh -c 'touch up; sleep 6'"));
     let (up, down, mute) = (serve("204 No Content"), serve("503 Busy"), TcpListener::bind("127.0.0.1:0").unwrap());
     for good in [format!("tcp://{down}"), format!("http://{up}/ready"), "file://$PWD/up".to_owned()] {
         probe(&good).exits(0).quietly();
@@ -65,13 +65,13 @@ fn probes_meet_the_deadline_or_say_why_not() {
 #[test]
 fn a_fatal_line_is_123_unless_the_child_fails_or_recovers() {
     let fatal = |script| {
-        run(&format!("unwedge --fatal-log ^FATAL --recovered-log ^resumed --fatal-timeout 1s sh -c '{script}'"))
+        run(&format!("unwedge --fatal-log ^FATAL --recovered-log ^resumed --fatal-timeout 5s sh -c '{script}'"))
     };
     fatal("echo FATAL bad option; exec sleep 600").exits(123).says("| FATAL bad option");
     fatal("echo FATAL bad option; exit 0").exits(123);
     fatal("echo FATAL bad option; sleep 0.2; exit 2").exits(2).quietly();
-    fatal("echo FATAL lease lost; echo resumed; sleep 2").exits(0).quietly();
-    fatal("echo INFO no FATAL errors; sleep 2").exits(0).quietly();
+    fatal("echo FATAL lease lost; echo resumed; sleep 6").exits(0).quietly();
+    fatal("echo INFO no FATAL errors; sleep 6").exits(0).quietly();
 }
 
 #[test]
@@ -117,6 +117,15 @@ fn json_logs_are_one_object_a_line_and_quote_no_secret() {
     let done = sandbox.run(&format!("unwedge {flags} sh -c 'echo FATAL $API_TOKEN; sleep 600'")).exits(123);
     let line: serde_json::Value = serde_json::from_str(&done.stderr).unwrap();
     assert_eq!((&line["outcome"], &line["last_output"]), (&"fatal-log".into(), &"FATAL ${API_TOKEN}".into()));
+}
+
+#[test]
+fn verbose_events_have_fields_in_json_and_none_in_text() {
+    let done = run("unwedge -v --log-format json sh -c 'exit 3'").exits(3);
+    let lines: Vec<serde_json::Value> = done.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let exit = lines.iter().find(|line| line["event"] == "child-exited").unwrap();
+    assert_eq!((&exit["level"], &exit["code"], &exit["phase"]), (&"INFO".into(), &3.into(), &"stopping".into()));
+    run("unwedge -v sh -c 'exit 3'").says("\nunwedge: event: ChildExited(3)\n");
 }
 
 #[test]

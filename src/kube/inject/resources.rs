@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::items;
 use crate::document::Document;
 use crate::policy::{Rule, Type};
-use crate::types;
 use crate::text;
+use crate::types;
 
 /// The runtime needs about half of this memory to start any container.
 const NEEDED: [(&str, &str); 3] = [("cpu", "50m"), ("memory", "32Mi"), ("ephemeral-storage", "32Mi")];

@@ -146,7 +146,7 @@ impl<'a> Child<'a> {
             let _ = prctl::set_child_subreaper(false);
         }
         let pid = spawned?;
-        log::detail(|| format!("started {} (pid {pid})", launch.name()));
+        log::detail!(event = "started", pid = pid.as_raw(); "started {} (pid {pid})", launch.name());
 
         Ok(Self {
             settings,

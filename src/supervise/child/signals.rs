@@ -64,7 +64,7 @@ impl Child<'_> {
             (_, Some(stop)) if !self.tree.is_child_alive() => self.note_stop_without_child(stop),
             (Some(sent), _) if !self.has_terminal_delivered || is_resized => {
                 if self.forward(sent) {
-                    log::detail(|| format!("forwarded {}", signal::name(sent)));
+                    log::detail!(event = "forwarded", signal = sent; "forwarded {}", signal::name(sent));
                 }
             }
             _ => {}

@@ -7,7 +7,7 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{getpgid, getpgrp};
 
 use crate::lifecycle::tree::Member;
-use crate::policy::{Leftovers, InitBehaviour};
+use crate::policy::{InitBehaviour, Leftovers};
 use crate::supervise::sweep::Processes;
 use crate::sys::proc::{Descendants, Family};
 use crate::sys::{Pid, signal};
