@@ -38,11 +38,6 @@ pub struct Settings {
     pub warnings: Vec<String>,
 }
 
-/// Whether an environment entry is meant for us, and so not for the child.
-pub fn is_ours(entry: &CStr) -> bool {
-    entry.to_bytes().starts_with(PREFIX.as_bytes())
-}
-
 /// The number of an inline policy: 1 for `UNWEDGE_POLICY_TOML`, and 2 for `UNWEDGE_POLICY_TOML_2`, which
 /// overrides it.
 fn inline_number(variable: &str) -> Option<u32> {
