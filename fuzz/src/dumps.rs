@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::diagnose::{self, Occasion, Process, Runtime, RuntimeKind, Situation, Thread};
+use crate::diagnose::{self, Occasion, Process, RuntimeInfo, Situation, Thread};
 use crate::parsers::{go, jvm};
 use crate::{files, input};
 
@@ -25,13 +25,13 @@ pub fn jvm_dump(input: &[u8]) {
         owners.describe(java, &mut thread);
         thread
     });
-    check(process(RuntimeKind::Jvm, threads.collect()));
+    check(process("jvm", threads.collect()));
 }
 
 pub fn go_dump(input: &[u8]) {
     let threads = go::dump::parse(&input::text(input), &files::budget());
     assert!(threads.iter().all(|thread| thread.tid < 0), "a goroutine could pass for a thread");
-    check(process(RuntimeKind::Go, threads));
+    check(process("go", threads));
 }
 
 pub fn snapshot(input: &[u8]) {
@@ -41,8 +41,8 @@ pub fn snapshot(input: &[u8]) {
     }
 }
 
-fn process(kind: RuntimeKind, threads: Vec<Thread>) -> Process {
-    Process { pid: 1, runtime: Some(Runtime { kind, version: None }), threads, ..Process::default() }
+fn process(kind: &str, threads: Vec<Thread>) -> Process {
+    Process { pid: 1, runtime: Some(RuntimeInfo { kind: kind.to_owned(), version: None }), threads, ..Process::default() }
 }
 
 /// Whatever was read from a program, the report of it is bounded.

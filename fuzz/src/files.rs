@@ -10,11 +10,11 @@ use nix::errno::Errno;
 
 use crate::diagnose::budget::Budget;
 use crate::diagnose::{self, ExecFailure, Licence, Process, Scope, Thread};
-use crate::parsers::collect::{descriptors, futex};
+use crate::parsers::collect::futex;
 use crate::parsers::jvm::tables::Tables;
 use crate::sys::memory::Mapping;
 use crate::sys::proc::{self, Task};
-use crate::sys::{Pid, net};
+use crate::sys::{Pid, descriptors, net};
 use crate::{dumps, input};
 
 /// Above the kernel's limit, so that no real process has it.
@@ -47,7 +47,7 @@ pub fn proc_text(input: &[u8]) {
     assert!(Mapping::all(TASK).iter().all(|mapping| mapping.path.starts_with('/') && !mapping.path.contains('\n')));
     assert!(net::inet_sockets(TASK).count() <= 2 * text.lines().count());
     assert!(net::unix_sockets(TASK).count() <= text.lines().count());
-    assert!(descriptors::blocker(&text, 1, 1).is_none_or(|pid| pid > 0));
+    assert!(descriptors::parse_lock_taker(text.lines().map(str::to_owned), 1, 1).is_none_or(|pid| pid > 0));
     let word = |address: u64| Some(u32::from_le_bytes(*input.get(address as usize..)?.first_chunk()?).into());
     let wait = TASK.syscall().map(|call| futex::decode(call.args, word, |tid| Some((tid.try_into().ok()?, true))));
     std::hint::black_box((wait, TASK.inner_tid(), TASK.wchan(), proc::process_of(TASK.pid)));
@@ -78,7 +78,7 @@ pub fn elf(input: &[u8]) {
     std::hint::black_box(Tables::load(TASK, &Mapping::all(TASK)[0]));
     let mut process =
         Process { pid: PID, threads: vec![Thread { tid: PID, ..Thread::default() }], ..Process::default() };
-    diagnose::inspect_runtime(&mut process, &scope(), &budget());
+    diagnose::runtime::inspect(&mut process, &scope(), &budget());
     dumps::check(process);
 }
 

@@ -32,6 +32,7 @@ mod unwedge {
     #[allow(unsafe_code)]
     pub mod sys {
         pub mod cgroup;
+        pub mod descriptors;
         pub mod identity;
         #[path = "memory.rs"]
         pub mod intact_memory;
@@ -56,7 +57,6 @@ mod unwedge {
     #[path = "diagnose"]
     pub mod parsers {
         pub mod collect {
-            pub mod descriptors;
             pub mod futex;
         }
 
@@ -67,9 +67,9 @@ mod unwedge {
         pub mod jvm {
             pub mod dump;
             pub mod frames;
+            pub mod hotspot;
             pub mod monitors;
             pub mod tables;
-            pub mod target;
             pub mod waits;
         }
     }

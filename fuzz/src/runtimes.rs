@@ -5,10 +5,10 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::diagnose::jvm::{ExitState, Jvm};
-use crate::diagnose::{self, Process};
+use crate::diagnose::target::Target;
+use crate::diagnose::{self, ExitState, Process};
 use crate::memory::Recording;
-use crate::parsers::jvm::{monitors, target::Target};
+use crate::parsers::jvm::{hotspot::HotSpot, monitors};
 use crate::sys::Pid;
 use crate::{dumps, files};
 
@@ -92,7 +92,7 @@ impl Runtime {
 }
 
 fn inspect(mut process: Process) -> bool {
-    diagnose::inspect_runtime(&mut process, &files::scope(), &files::budget());
+    diagnose::runtime::inspect(&mut process, &files::scope(), &files::budget());
     let has_stack = process.threads.iter().any(|thread| !thread.stack.is_empty());
     let is_whole =
         process.runtime.is_some() && process.missing.is_empty() && (has_stack || !process.handles.is_empty());
@@ -102,10 +102,11 @@ fn inspect(mut process: Process) -> bool {
 
 /// All but the request for a dump, which would signal it.
 fn hotspot(process: Process) -> bool {
-    let Some(target) = Target::find(&process) else { return false };
+    let target = process.live_task().map(|task| Target::open(task, files::scope().deadline));
+    let Some(jvm) = target.as_ref().and_then(HotSpot::find) else { return false };
     let tids = process.threads.iter().map(|thread| (thread.tid, thread.tid)).collect();
-    let waits = monitors::waits(&target, &tids, files::scope().deadline);
+    let waits = monitors::waits(&jvm, &tids, files::scope().deadline);
     assert!(waits.iter().all(|(tid, _)| tids.contains_key(tid)));
-    let state = Jvm::open(target.task.pid).map(|mut jvm| jvm.state());
-    state.is_some_and(|state| state != ExitState::Gone) & target.release().is_some() & target.allows_attach().is_some()
+    let state = diagnose::watch(jvm.task.pid).map(|mut watch| watch.exit_state());
+    state.is_some_and(|state| state != ExitState::Gone) & jvm.release().is_some() & jvm.allows_attach().is_some()
 }

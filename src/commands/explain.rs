@@ -1,4 +1,4 @@
-//! `unwedge explain PID`: why is this process tree stuck? It is left as it was.
+//! `unwedge explain PID`: says why a process tree is stuck, and leaves it as it was.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,6 +10,7 @@ use crate::diagnose::{self, Diagnosis, Licence, Scope, Situation};
 use crate::report::{Format, Report};
 use crate::sys::proc::{self, Task};
 use crate::sys::room::Room;
+use crate::sys::status::Status;
 use crate::sys::worker::{self, Failure};
 use crate::sys::{Invocation, Pid};
 
@@ -21,23 +22,24 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
         return Err(Usage("/proc is not mounted, or is that of another PID namespace".to_owned()));
     }
     // A thread's id stands for its process.
-    let status = Task::main(Pid::from_raw(pid)).text("status").unwrap_or_default();
-    let (Some(name), Some(Ok(root))) = (proc::field(&status, "Name"), proc::field(&status, "Tgid").map(str::parse))
+    let status = Task::main(Pid::from_raw(pid)).status();
+    let (Some(name), Some(root)) = (status.as_ref().and_then(Status::name), proc::process_of(Pid::from_raw(pid)))
     else {
         return Err(Usage(format!("there is no process {pid}, or /proc hides it from this user")));
     };
     let deadline = Instant::now() + diagnose::LIMIT;
     let licence = Licence::Stranger;
     let supervisor: diagnose::Supervisor = Arc::new(move |process, request| {
-        licence.signal_for(request).is_some_and(|number| process.signal(number).is_ok())
+        let Some(number) = licence.signal_for(request) else { return false };
+        process.signal(number).is_ok()
     });
     let scope = Scope { deadline, licence, tap: None, supervisor };
     let best = Arc::new(Mutex::new(None));
     let best_so_far = Arc::clone(&best);
     let examine = move || {
-        let mut pids = proc::family_of(vec![Pid::from_raw(root)], usize::MAX);
+        let mut pids = proc::family_of(vec![root], usize::MAX);
         pids.retain(|&pid| pid != Pid::this());
-        diagnose::examine(&pids, &scope, &Situation { root, ..Situation::default() }, &|result| {
+        diagnose::examine(&pids, &scope, &Situation { root: root.as_raw(), ..Situation::default() }, &|result| {
             *best_so_far.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
         });
     };

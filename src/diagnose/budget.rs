@@ -17,7 +17,7 @@ pub const FRAME_BYTES: u64 = 1 << 10;
 /// What one byte of a runtime's own dump costs, once it has been parsed and reported.
 pub const BYTES_PER_DUMP_BYTE: u64 = 16;
 /// What is said to be left out when the budget refuses a stack.
-pub const STACKS: &str = "some stacks";
+pub const SOME_STACKS: &str = "some stacks";
 
 /// One handle on the budget of a diagnosis. Each handle remembers what it was refused.
 pub struct Budget {
@@ -52,7 +52,7 @@ impl Budget {
     }
 
     pub fn take_frames(&self, count: usize) -> bool {
-        self.take(STACKS, count as u64 * FRAME_BYTES)
+        self.take(SOME_STACKS, count as u64 * FRAME_BYTES)
     }
 
     /// Collects `items` for as long as the budget lasts. They may take a quarter of it, so that some
@@ -61,8 +61,11 @@ impl Budget {
         let most = self.left() / 4 / bytes_each;
         let mut kept = Vec::new();
         for item in items {
-            if kept.len() as u64 >= most || !self.take(what, bytes_each) {
+            if kept.len() as u64 >= most {
                 self.leave_out(what);
+                break;
+            }
+            if !self.take(what, bytes_each) {
                 break;
             }
             kept.push(item);

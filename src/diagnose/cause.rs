@@ -4,16 +4,15 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::graph::{Chain, Graph, NOTABLE, Node};
+use super::graph::{Chain, Graph, Node};
 use super::program::SHELLS;
-use super::{HeldBack, Occasion, Process, Situation, State, Wait, wording};
+use super::weight::Weight;
+use super::{HeldBack, Occasion, Process, Situation, State, Wait, runtime, wording};
 use crate::sys::signal::{self, bit};
 use crate::text;
 
 pub const MAX_BYTES: usize = 600;
 const MAX_ASIDES: usize = 2;
-/// The outer frames of a thread that takes its tasks from a pool's queue.
-const POOL_WORKERS: [&str; 3] = ["ThreadPoolExecutor.runWorker", "ForkJoinPool.runWorker", "concurrent._worker"];
 
 /// One link of the wait chain.
 #[derive(Debug, Clone, Serialize)]
@@ -59,7 +58,11 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
 fn is_pool_exhausted(Node { process, thread }: Node) -> bool {
     let stem = thread.name.trim_end_matches(|c: char| c.is_ascii_digit());
     let mut mates = process.threads.iter().filter(|other| other.name.starts_with(stem));
-    thread.stack.iter().any(|frame| POOL_WORKERS.contains(&frame.function.as_str())) && mates.all(|mate| !mate.is_idle)
+    thread
+        .stack
+        .iter()
+        .any(|frame| runtime::find(process.runtime.as_ref()).pool_workers.contains(&frame.function.as_str()))
+        && mates.all(|mate| !mate.is_idle)
 }
 
 struct Teller<'a> {
@@ -79,7 +82,7 @@ impl Teller<'_> {
     }
 
     fn tell(&self, node: Node, speaking_of: Option<i32>) -> String {
-        if node.thread.is_idle && node.process.threads.iter().all(|thread| thread.weight() == 0) {
+        if node.thread.is_idle && node.process.threads.iter().all(|thread| thread.weight() == Weight::Idle) {
             return format!("{} is idle: each of its threads waits for work", node.process);
         }
         let owner = self.graph.owner(node).map(|owner| match owner.id() == node.id() {
@@ -87,11 +90,11 @@ impl Teller<'_> {
             false => Self::name(owner, Some(node.process.pid)),
         });
         let child = |pid| self.graph.process(pid).map_or_else(|| format!("pid {pid}"), Process::to_string);
-        let told = format!("{} {}", Self::name(node, speaking_of), node.thread.account(owner, child));
+        let told = format!("{} {}", Self::name(node, speaking_of), node.thread.describe_wait(owner, child));
         let is_first = !self.chain.is_deadlock
-            && self.chain.clue.is_none()
+            && self.chain.explanation.is_none()
             && self.chain.nodes.first().is_some_and(|first| first.id() == node.id());
-        match self.graph.crowd(node) {
+        match self.graph.identical_count(node) {
             count @ 2.. if is_first => {
                 let pool = if is_pool_exhausted(node) { ", and no thread of that pool is free" } else { "" };
                 format!("each of {count} threads such as {told}{pool}")
@@ -105,7 +108,7 @@ impl Teller<'_> {
     }
 
     fn story(&self, speaking_of: Option<i32>) -> Vec<String> {
-        let Chain { nodes, is_deadlock, clue } = self.chain;
+        let Chain { nodes, is_deadlock, explanation: clue } = self.chain;
         if *is_deadlock {
             let mut told = self.tell_all(nodes, None);
             told[0].insert_str(0, "deadlock: ");
@@ -114,7 +117,7 @@ impl Teller<'_> {
         // Shells and other wrappers only lead to the program, unless all that they run is a sleep.
         let is_wrapper =
             |node: &&Node| matches!(node.thread.wait, Some(Wait::Children { .. })) && node.thread.stack.is_empty();
-        let is_dull = clue.is_none() && nodes.last().is_some_and(|last| last.thread.weight() <= 1);
+        let is_dull = clue.is_none() && nodes.last().is_some_and(|last| last.thread.weight() <= Weight::Routine);
         let wrappers = nodes
             .iter()
             .take_while(is_wrapper)
@@ -142,7 +145,7 @@ impl Teller<'_> {
         let mut told = self.tell_all(nodes.get(wrappers..start).unwrap_or_default(), None);
         told.push(clue.text.clone());
         let rest =
-            nodes.get((start + clue.chain.len()).saturating_sub(1)..).filter(|_| clue.is_open).unwrap_or_default();
+            nodes.get((start + clue.chain.len()).saturating_sub(1)..).filter(|_| clue.continues).unwrap_or_default();
         told.extend(self.tell_all(rest, rest.first().map(|first| first.process.pid)));
         told
     }
@@ -150,31 +153,31 @@ impl Teller<'_> {
     /// Where the chain ends in a wait that names nobody, other threads, children or connections may show why.
     fn asides(&self) -> Vec<String> {
         let Some(last) = self.chain.nodes.last().filter(|_| !self.chain.is_deadlock) else { return Vec::new() };
-        let is_ownerless = last.thread.wants_ownerless_lock();
-        let is_open = is_ownerless || self.chain.clue.is_none_or(|(_, clue)| clue.is_open);
-        if last.thread.weight() >= NOTABLE && !is_ownerless || !is_open && !self.chain.ends_in_a_loop() {
+        let is_ownerless = last.thread.waits_for_ownerless_lock();
+        let is_open = is_ownerless || self.chain.explanation.is_none_or(|(_, clue)| clue.continues);
+        if last.thread.weight() >= Weight::NOTABLE && !is_ownerless || !is_open && !self.chain.ends_in_event_loop() {
             return Vec::new();
         }
         // A closed clue has ranked the goroutines already.
         let is_worth_telling = |Node { thread, .. }: &Node| {
-            if is_open { thread.is_telling() } else { thread.tid > 0 && thread.weight() > NOTABLE }
+            if is_open { thread.is_worth_reporting() } else { thread.tid > 0 && thread.weight() > Weight::NOTABLE }
         };
         let others = last.process.threads.iter().map(|thread| Node { process: last.process, thread });
         let mut others: Vec<Node> = others.filter(is_worth_telling).collect();
-        others.sort_by_key(|&node| Reverse((node.thread.weight(), self.graph.crowd(node))));
-        let mut chains = Vec::from_iter(self.graph.below(self.chain));
+        others.sort_by_key(|&node| Reverse((node.thread.weight(), self.graph.identical_count(node))));
+        let mut chains = Vec::from_iter(self.graph.chain_of_children(self.chain));
         for node in others {
             let is_like =
                 |told: &Node| (&told.thread.stack, &told.thread.wait) == (&node.thread.stack, &node.thread.wait);
             let is_told = chains.iter().chain([self.chain]).any(|chain| chain.nodes.iter().any(is_like));
             if !is_told && chains.len() < MAX_ASIDES {
-                chains.push(self.graph.beside(self.chain, node));
+                chains.push(self.graph.side_chain(self.chain, node));
             }
         }
         chains.sort_by_key(|chain| Reverse(chain.weight()));
         let told = chains.iter().map(|chain| Teller { chain, ..*self }.story(Some(last.process.pid)).join("; "));
         // Node's clue names its connections, and so does the account of a wait for events.
-        let has_named = match self.chain.clue.filter(|_| !is_open) {
+        let has_named = match self.chain.explanation.filter(|_| !is_open) {
             Some(_) => !last.process.handles.is_empty(),
             None => matches!(last.thread.wait, Some(Wait::Events { .. })),
         };

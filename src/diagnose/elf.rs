@@ -18,13 +18,13 @@ use crate::sys::memory::Mapping;
 use crate::sys::proc::Task;
 
 const MAX_SECTION_BYTES: u64 = 32 << 20;
-const MAX_NAME_BYTES: usize = 2048;
+const MAX_SYMBOL_BYTES: usize = 2048;
 const MAX_EXPORTS: usize = 4096;
 const SYMBOLS_AT_ONCE: usize = 1024;
 const STRING_BYTES_AT_ONCE: usize = 32 << 10;
 const SYMBOL_BYTES: u64 = size_of::<Sym64<LE>>() as u64;
 
-/// Opens each file on first use.
+/// The programs and libraries of one process. Each file is opened when it is first used.
 pub struct Images {
     task: Task,
     executable: String,
@@ -52,21 +52,24 @@ impl Images {
     pub fn of(task: Task) -> Self {
         let mappings = Mapping::all(task);
         let opened = mappings.iter().map(|mapping| (mapping.path.clone(), OnceCell::new())).collect();
-        let executable = fs::read_link(task.path("exe")).unwrap_or_default().to_string_lossy().into_owned();
-        Self { task, executable, mappings, opened }
+        Self { task, executable: task.executable().unwrap_or_default(), mappings, opened }
+    }
+
+    /// The first mapping of the first file whose name starts with `prefix`.
+    pub fn mapping(&self, prefix: &str) -> Option<&Mapping> {
+        self.mappings.iter().find(|mapping| mapping.file_name().starts_with(prefix))
     }
 
     pub fn has(&self, prefix: &str) -> bool {
-        self.mappings.iter().any(|mapping| mapping.file_name().starts_with(prefix))
+        self.mapping(prefix).is_some()
     }
 
     pub fn executable(&self) -> Option<&Image> {
         self.open(&self.executable)
     }
 
-    /// The first whose file name starts with `prefix`.
     pub fn named(&self, prefix: &str) -> Option<&Image> {
-        self.open(&self.mappings.iter().find(|mapping| mapping.file_name().starts_with(prefix))?.path)
+        self.open(&self.mapping(prefix)?.path)
     }
 
     pub fn at(&self, address: u64) -> Option<&Image> {
@@ -115,14 +118,21 @@ impl Image {
         }
         let mut loads: Vec<ProgramHeader64<LE>> = read(&file, header.e_phoff.get(LE), header.e_phnum.get(LE).into())?;
         loads.retain(|segment| segment.p_type.get(LE) == elf::PT_LOAD);
-        let (low, high) = (loads.first()?, loads.last()?);
+        let low = loads.first()?;
+        let high = loads.last()?;
         let bias = first.range.start.wrapping_sub(low.p_vaddr.get(LE).wrapping_sub(low.p_offset.get(LE)));
         let end = bias.wrapping_add(high.p_vaddr.get(LE)).checked_add(high.p_memsz.get(LE))?;
         let sections: Vec<SectionHeader64<LE>> = read(&file, header.e_shoff.get(LE), header.e_shnum.get(LE).into())?;
         let names = sections.get(header.shstrndx(LE, &[][..]).ok()? as usize)?;
         let section_names = read(&file, names.sh_offset.get(LE), names.sh_size.get(LE).min(1 << 16) as usize)?;
-        let (name, range) = (first.file_name().to_owned(), first.range.start..end);
-        Some(Self { file, name, bias, range, sections, section_names })
+        Some(Self {
+            file,
+            name: first.file_name().to_owned(),
+            bias,
+            range: first.range.start..end,
+            sections,
+            section_names,
+        })
     }
 
     fn header(&self, name: &str) -> Option<&SectionHeader64<LE>> {
@@ -159,7 +169,7 @@ impl Image {
         let wanted = self.dynamic_strings(prefixes, deadline);
         let Some(table) = self.header(".dynsym").filter(|_| !wanted.is_empty()) else { return HashMap::new() };
         let export = |symbol: Sym64<LE>| {
-            let name = self.section_bytes(".dynstr", symbol.st_name.get(LE).into(), MAX_NAME_BYTES)?;
+            let name = self.section_bytes(".dynstr", symbol.st_name.get(LE).into(), MAX_SYMBOL_BYTES)?;
             let name = String::from_utf8_lossy(until_nul(&name)).into_owned();
             Some((name, symbol.st_value.get(LE).wrapping_add(self.bias)))
         };
@@ -190,7 +200,8 @@ impl Image {
     }
 
     fn entries(&self, table: &SectionHeader64<LE>, deadline: Instant) -> impl Iterator<Item = Sym64<LE>> {
-        let (offset, count) = (table.sh_offset.get(LE), table.sh_size.get(LE) / SYMBOL_BYTES);
+        let offset = table.sh_offset.get(LE);
+        let count = table.sh_size.get(LE) / SYMBOL_BYTES;
         let chunk = move |first: u64| {
             let length = (count - first).min(SYMBOLS_AT_ONCE as u64) as usize;
             read(&self.file, offset.checked_add(first * SYMBOL_BYTES)?, length).filter(|_| Instant::now() < deadline)
@@ -198,12 +209,13 @@ impl Image {
         (0..count).step_by(SYMBOLS_AT_ONCE).map_while(chunk).flatten()
     }
 
-    /// `addresses` are sorted. Sizes count, or a function that was stripped would get its neighbour's name.
+    /// The symbols that cover `addresses`, which are sorted. An address must lie within a symbol's size, or
+    /// else a function that was stripped would get its neighbour's name.
     pub fn symbols(&self, addresses: &[u64], deadline: Instant) -> Option<HashMap<u64, Symbol>> {
         let table = self.header(".symtab").or_else(|| self.header(".dynsym"))?;
         let strings = self.sections.get(table.sh_link.get(LE) as usize)?.sh_offset.get(LE);
         let name = |symbol: &Sym64<LE>| {
-            let mut bytes = [0; MAX_NAME_BYTES];
+            let mut bytes = [0; MAX_SYMBOL_BYTES];
             self.file.read_at(&mut bytes, strings.checked_add(symbol.st_name.get(LE).into())?).ok()?;
             Some(String::from_utf8_lossy(until_nul(&bytes)).into_owned()).filter(|name| !name.is_empty())
         };

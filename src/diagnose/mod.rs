@@ -1,5 +1,7 @@
-//! Says why a process tree is stuck. `collect` and each runtime's `inspect` fill a snapshot; `graph`
-//! reasons on that alone; `cause` and `wording` tell the result.
+//! Says why a process tree is stuck. It only reads, and asks the supervisor for any signal that it needs.
+//!
+//! `collect` fills a snapshot from /proc, and each [`runtime::Runtime`] adds to it. `graph` reasons
+//! on that snapshot alone. `cause` and `wording` put the result into words.
 
 pub mod budget;
 mod cause;
@@ -9,16 +11,19 @@ mod exec;
 mod go;
 mod graph;
 mod inspect;
-pub mod jvm;
+mod jvm;
 mod native;
 mod node;
 mod ownerless;
-mod pause;
 mod program;
 mod python;
-mod runtime;
+pub mod runtime;
 mod scope;
 mod snapshot;
+mod tap;
+pub mod target;
+mod timing;
+mod weight;
 mod wording;
 
 #[cfg(test)]
@@ -32,20 +37,22 @@ pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 use inspect::Inspector;
 pub use jvm::remove_attach_triggers;
 pub use program::{SHELLS, is_the_program};
-use runtime::Clue;
-pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor, Tap};
+use runtime::Explanation;
+pub use runtime::{ExitState, Watch, watch};
+pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor};
 pub use snapshot::*;
+pub use tap::Tap;
 #[cfg(fuzzing)]
-pub use {cause::of as cause_of, collect::take, runtime::inspect as inspect_runtime};
+pub use {cause::of as cause_of, collect::take};
 
 use crate::sys::Pid;
 use crate::sys::room::Room;
 
-/// For the whole of a diagnosis.
+/// The time limit on a whole diagnosis.
 pub const LIMIT: Duration = Duration::from_secs(2);
-/// The part of it that is kept for a runtime to hand in its result, and again for reasoning.
+/// This much of the time is kept for the runtimes to hand in their results, and as much again for reasoning.
 const MARGIN: Duration = Duration::from_millis(150);
-/// With less memory to spare, even the smallest look is a risk. Only a verdict, which must have a cause, takes it.
+/// With less memory to spare, even the smallest look is a risk. Only a verdict takes it, since it must have a cause.
 const LEAST_SPARE_BYTES: u64 = 512 << 10;
 
 pub struct Diagnosis {
@@ -68,10 +75,10 @@ impl Diagnosis {
     }
 
     /// An early result, as it should read if no later one comes.
-    fn early(processes: &[Process], situation: &Situation, lacking: &str) -> Self {
+    fn early(processes: &[Process], situation: &Situation, missing: &str) -> Self {
         let mut processes = processes.to_vec();
         for process in &mut processes {
-            process.missing.push(lacking.to_owned());
+            process.missing.push(missing.to_owned());
         }
         Self::of(processes, situation)
     }
@@ -81,13 +88,11 @@ impl Diagnosis {
 /// belongs on a worker. Each result that `publish` gets is better than the last, and the final one
 /// comes by the scope's deadline unless a read hangs.
 pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
-    let scope = &Scope { deadline: scope.deadline.checked_sub(2 * MARGIN).unwrap_or(scope.deadline), ..scope.clone() };
+    let scope = &Scope { deadline: timing::before(scope.deadline, 2 * MARGIN), ..scope.clone() };
     let room = Room::own();
     if room.memory < LEAST_SPARE_BYTES && scope.licence < Licence::Condemned {
-        return publish(Diagnosis::unknown(&format!(
-            "it was not looked at, as {}",
-            budget::memory_is_short(room.memory)
-        )));
+        let why = format!("it was not looked at, as {}", budget::memory_is_short(room.memory));
+        return publish(Diagnosis::unknown(&why));
     }
     let budget = &Budget::within(room.memory.max(LEAST_SPARE_BYTES));
     let mut processes = collect::take(pids, budget);
@@ -98,8 +103,8 @@ pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn
     crate::fault::inject("diagnosis");
     collect::add_waits(&mut processes, budget, scope.deadline);
     let early = Diagnosis::early(&processes, situation, inspect::HUNG);
-    let spinners = processes.iter().filter(|it| it.threads.iter().any(|thread| thread.state == State::Spinning));
-    let suspects: Vec<i32> = early.chain.iter().map(|step| step.pid).chain(spinners.map(|it| it.pid)).collect();
+    let spinning = processes.iter().filter(|process| process.has_thread_in(State::Spinning));
+    let suspects = early.chain.iter().map(|step| step.pid).chain(spinning.map(|process| process.pid)).collect();
     publish(early);
     let inspector = Inspector { scope, budget, spare_pids: room.pids, suspects, grace: MARGIN };
     inspector.run(&mut processes, &|so_far| publish(Diagnosis::of(so_far.to_vec(), situation)));

@@ -1,34 +1,157 @@
-//! The runtimes that can say more than the kernel does. Each has an `inspect`, which adds to a
-//! snapshot, and an `explain`, which only reads one.
+//! The runtimes that can say more than the kernel does. To add one, implement [`Runtime`] and list it in [`ALL`].
+
+use std::time::Instant;
 
 use super::budget::Budget;
-use super::{Process, RuntimeKind, Scope, Situation, go, jvm, native, node, ownerless, python};
+use super::target::Target;
+use super::{LIMIT, Process, RuntimeInfo, Scope, Situation, go, jvm, native, node, python};
+use crate::sys::Pid;
+use crate::sys::proc::Task;
+use crate::text;
 
-/// What a runtime makes of its process, where the wait-for graph alone would not say it.
-#[derive(Debug, PartialEq)]
-pub struct Clue {
-    /// A sentence or two with no full stop, of at most 400 characters.
-    pub text: String,
-    /// The threads that it speaks of, each waiting for the next.
-    pub chain: Vec<i32>,
-    /// If set, the graph goes on from the last thread, and says what that waits for and where.
-    pub is_open: bool,
+pub const MAX_EXPLANATION_BYTES: usize = 400;
+
+/// The first that recognises a process gets it. Any program passes for a native one, so that comes last.
+static ALL: [Entry; 5] = [
+    Entry::of::<jvm::HotSpot>(),
+    Entry::of::<python::CPython>(),
+    Entry::of::<node::Node>(),
+    Entry::of::<go::Go>(),
+    NATIVE,
+];
+const NATIVE: Entry = Entry::of::<native::Native>();
+
+/// A value of this type is the runtime as it was found in one process.
+pub trait Runtime: Sized {
+    /// The runtime's `kind` in a JSON report.
+    const KIND: &str;
+    /// The runtime's name for a reader.
+    const NAME: &str;
+    /// The functions in which a pool's thread takes its tasks from the pool's queue.
+    const POOL_WORKERS: &[&str] = &[];
+    /// A [`Wait::Runtime`](super::Wait::Runtime) that has one of these words is a wait for a lock.
+    const LOCK_WAITS: &[&str] = &[];
+    /// The runtime's own scheduler holds whatever sleeps, as an event loop does.
+    const HAS_SCHEDULER: bool = false;
+
+    /// None if the process is not of this runtime. It only reads.
+    fn recognise(target: &Target) -> Option<Self>;
+
+    /// Adds what the runtime knows to the snapshot of its process.
+    fn inspect(self, target: &Target, process: &mut Process, scope: &Scope, budget: &Budget);
+
+    /// Explains a hang that the wait-for graph alone would not. It reads nothing but the snapshot.
+    fn explain(process: &Process, situation: &Situation) -> Option<Explanation>;
+
+    /// Starts to watch a running process. None if it is not of this runtime, or has nothing to watch for.
+    /// The supervisor calls this again and again on any program, so it must be cheap to refuse.
+    fn watch(_target: &Target) -> Option<Box<dyn Watch>> {
+        None
+    }
+
+    fn info(version: Option<String>) -> RuntimeInfo {
+        RuntimeInfo { kind: Self::KIND.to_owned(), version }
+    }
 }
 
-/// Returns false if the process is not of this runtime.
-type Inspect = fn(&mut Process, &Scope, &Budget) -> bool;
+/// Watches one running process, with no signal and no pause. A call may block, so it belongs on a worker.
+pub trait Watch: Send {
+    fn exit_state(&mut self) -> ExitState;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ExitState {
+    Running,
+    /// The process has begun an exit that cannot be taken back.
+    Exiting {
+        on_signal: bool,
+    },
+    /// The state could not be read this time, which is normal during start-up and garbage collection.
+    Unknown,
+    /// The process has ended, or has executed something else.
+    Gone,
+}
+
+/// What a runtime makes of its process.
+#[derive(Debug, PartialEq)]
+pub struct Explanation {
+    /// A sentence or two with no full stop.
+    pub text: String,
+    /// The threads that the text speaks of, each waiting for the next.
+    pub chain: Vec<i32>,
+    /// If set, the graph goes on from the last thread, and says what that thread waits for and where.
+    pub continues: bool,
+}
+
+impl Explanation {
+    pub fn complete(text: String, chain: Vec<i32>) -> Self {
+        Self { text, chain, continues: false }
+    }
+
+    pub fn continued(text: String, chain: Vec<i32>) -> Self {
+        Self { text, chain, continues: true }
+    }
+}
+
+/// One implementation of [`Runtime`], in a form that can be listed with the others.
+pub struct Entry {
+    kind: &'static str,
+    pub name: &'static str,
+    pub pool_workers: &'static [&'static str],
+    lock_waits: &'static [&'static str],
+    pub has_scheduler: bool,
+    /// Returns false if the process is not of this runtime.
+    inspect: fn(&Target, &mut Process, &Scope, &Budget) -> bool,
+    explain: fn(&Process, &Situation) -> Option<Explanation>,
+    watch: fn(&Target) -> Option<Box<dyn Watch>>,
+}
+
+impl Entry {
+    const fn of<R: Runtime>() -> Self {
+        Self {
+            kind: R::KIND,
+            name: R::NAME,
+            pool_workers: R::POOL_WORKERS,
+            lock_waits: R::LOCK_WAITS,
+            has_scheduler: R::HAS_SCHEDULER,
+            inspect: |target, process, scope, budget| {
+                let Some(runtime) = R::recognise(target) else { return false };
+                runtime.inspect(target, process, scope, budget);
+                true
+            },
+            explain: R::explain,
+            watch: R::watch,
+        }
+    }
+}
+
+/// The runtime that a snapshot names. One that names none is of a native program.
+pub fn find(info: Option<&RuntimeInfo>) -> &'static Entry {
+    ALL.iter().find(|entry| info.is_some_and(|info| info.kind == entry.kind)).unwrap_or(&NATIVE)
+}
 
 pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) {
-    let runtimes: [Inspect; 5] = [jvm::inspect, python::inspect, node::inspect, go::inspect, native::inspect];
-    let _ = runtimes.iter().any(|inspect| inspect(process, scope, budget));
+    let Some(task) = process.live_task() else { return };
+    let target = Target::open(task, scope.deadline);
+    for entry in &ALL {
+        if (entry.inspect)(&target, process, scope, budget) {
+            return;
+        }
+    }
 }
 
-pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
-    let Some(runtime) = &process.runtime else { return ownerless::explain(process, situation) };
-    match runtime.kind {
-        RuntimeKind::Jvm => jvm::explain(process, situation),
-        RuntimeKind::Python => python::explain(process, situation),
-        RuntimeKind::Go => go::explain(process, situation),
-        RuntimeKind::Node => node::explain(process, situation),
-    }
+pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
+    let explanation = (find(process.runtime.as_ref()).explain)(process, situation)?;
+    Some(Explanation { text: text::clip(&explanation.text, MAX_EXPLANATION_BYTES), ..explanation })
+}
+
+/// Starts to watch a process, if its runtime has something to watch for.
+pub fn watch(pid: Pid) -> Option<Box<dyn Watch>> {
+    let target = Target::open(Task::main(pid), Instant::now() + LIMIT);
+    ALL.iter().find_map(|entry| (entry.watch)(&target))
+}
+
+/// Whether a wait that some runtime has named is a wait for a lock.
+pub fn is_lock_wait(what: &str) -> bool {
+    ALL.iter().flat_map(|entry| entry.lock_waits).any(|word| what.contains(word))
 }

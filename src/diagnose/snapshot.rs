@@ -5,15 +5,27 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::runtime;
+use crate::text;
+
+/// A runtime gives this name to the thread that runs the program's `main`.
+pub const MAIN_THREAD: &str = "main";
+pub const MAX_NAME_BYTES: usize = 200;
+
+/// Cuts a name that was read from the program to the length that a snapshot keeps.
+pub fn clip_name(name: &str) -> String {
+    text::clip(name, MAX_NAME_BYTES)
+}
+
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub name: String,
-    /// "JVM 17", "CPython 3.12", "Go 1.22", "Node 20".
+    /// None for a native program, or one that was not inspected.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub runtime: Option<Runtime>,
+    pub runtime: Option<RuntimeInfo>,
     pub signals: Signals,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
@@ -33,18 +45,10 @@ pub struct Process {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Runtime {
-    pub kind: RuntimeKind,
+pub struct RuntimeInfo {
+    /// See [`runtime::Runtime::KIND`].
+    pub kind: String,
     pub version: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum RuntimeKind {
-    Jvm,
-    Python,
-    Go,
-    Node,
 }
 
 /// Masks with bit n-1 for signal n.
@@ -58,7 +62,7 @@ pub struct Signals {
     pub pending: u64,
 }
 
-/// By its cgroup.
+/// How a process's cgroup keeps it from running.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HeldBack {
@@ -69,7 +73,7 @@ pub enum HeldBack {
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Thread {
-    /// Negative for one that only its runtime knows, such as a goroutine.
+    /// It is negative for a thread or task that only its runtime knows.
     pub tid: i32,
     pub name: String,
     pub state: State,
@@ -86,10 +90,10 @@ pub struct Thread {
     /// It does not keep its process alive.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_daemon: bool,
-    /// How many more goroutines have this same stack.
+    /// How many more of the runtime's own tasks have this same stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copies: Option<usize>,
-    /// Innermost first.
+    /// The innermost frame comes first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,
 }
@@ -109,17 +113,17 @@ pub enum State {
 #[derive(Debug, Default, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Frame {
-    /// As short as still says which: "Operator.stop", "main.worker", "load_config".
+    /// The shortest name that still identifies the function: "Operator.stop", "main.worker", "load_config".
     pub function: String,
-    /// Its last segment only.
+    /// The last segment of the source file's path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
-    /// Of the runtime, its standard library or libc.
+    /// The function belongs to the runtime, its standard library or libc.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_library: bool,
-    /// Of a package that the program depends on.
+    /// The function belongs to a package that the program depends on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_dependency: bool,
 }
@@ -148,7 +152,7 @@ pub enum Wait {
     },
     FileLock {
         path: String,
-        holder: Option<Party>,
+        holder: Option<NamedProcess>,
     },
     /// Opening a FIFO whose other end nobody opens.
     Fifo {
@@ -160,7 +164,7 @@ pub enum Wait {
         path: Option<String>,
         fd: i32,
         is_writing: bool,
-        others: Vec<Party>,
+        others: Vec<NamedProcess>,
     },
     Socket(Socket),
     /// A terminal, a device or a file on a slow mount.
@@ -180,24 +184,37 @@ pub enum Wait {
     Signal,
 }
 
-/// A process, in the tree or not.
+/// A process that a wait refers to. It need not be in the snapshot.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Party {
+pub struct NamedProcess {
     pub pid: i32,
     pub name: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Socket {
-    /// "TCP", "UDP" or "Unix".
-    pub protocol: String,
+    pub protocol: Protocol,
     pub state: SocketState,
-    /// The peer's or, for a listener, its own.
+    /// The peer's address or, for a listener, its own.
     pub address: String,
-    pub peer: Option<Party>,
+    pub peer: Option<NamedProcess>,
     /// The peer is a client of one of our listeners.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inbound: bool,
+}
+
+impl Socket {
+    /// The address of a Unix socket that has no path.
+    pub const UNNAMED: &str = "an unnamed socket";
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Protocol {
+    #[serde(rename = "TCP")]
+    Tcp,
+    #[serde(rename = "UDP")]
+    Udp,
+    Unix,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -217,19 +234,17 @@ impl fmt::Display for Process {
     }
 }
 
-impl fmt::Display for Runtime {
+impl fmt::Display for RuntimeInfo {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self.kind {
-            RuntimeKind::Jvm => "JVM",
-            RuntimeKind::Python => "CPython",
-            RuntimeKind::Go => "Go",
-            RuntimeKind::Node => "Node",
-        })?;
-        self.version.iter().try_for_each(|version| write!(formatter, " {version}"))
+        let name = runtime::find(Some(self)).name;
+        match &self.version {
+            Some(version) => write!(formatter, "{name} {version}"),
+            None => formatter.write_str(name),
+        }
     }
 }
 
-impl fmt::Display for Party {
+impl fmt::Display for NamedProcess {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{} (pid {})", self.name, self.pid)
     }
@@ -250,9 +265,19 @@ impl Process {
         self.threads.iter().find(|thread| thread.tid == tid)
     }
 
-    /// The JVM's and Go's are not the process's first thread.
+    pub fn has_thread_in(&self, state: State) -> bool {
+        self.threads.iter().any(|thread| thread.state == state)
+    }
+
+    /// Some runtimes run the program's `main` on another thread than the process's first.
     pub fn main_thread(&self) -> Option<&Thread> {
-        let is_named = |thread: &&Thread| matches!(thread.name.as_str(), "main" | "goroutine 1");
-        self.threads.iter().filter(|_| self.runtime.is_some()).find(is_named).or(self.thread(self.pid))
+        let named = self.threads.iter().find(|thread| thread.name == MAIN_THREAD);
+        named.filter(|_| self.runtime.is_some()).or(self.thread(self.pid))
+    }
+}
+
+impl Thread {
+    pub fn is_in_epoll(&self) -> bool {
+        self.syscall.as_ref().is_some_and(|call| call.starts_with("epoll"))
     }
 }

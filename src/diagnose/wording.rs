@@ -1,16 +1,33 @@
-//! One thread and its wait, in words.
+//! Puts one thread and its wait into words.
 
-use super::{Frame, Party, Process, Socket, SocketState, State, Thread, Wait};
+use indexmap::IndexSet;
+
+use super::{Frame, NamedProcess, Process, Protocol, Socket, SocketState, State, Thread, Wait};
 use crate::text;
 
 const MAX_CALLERS: usize = 3;
+const MAX_LISTED: usize = 3;
+const OUT_OF_SIGHT: &str = "a process that is out of sight";
 
-impl Socket {
-    pub const UNNAMED: &str = "an unnamed socket";
+/// The words for a wait. The place in the code goes between the two parts.
+struct Phrase {
+    wait: String,
+    /// Who could end the wait, or why nobody does. It begins with a comma, or is empty.
+    remark: String,
+}
+
+impl Phrase {
+    fn of(wait: impl Into<String>) -> Self {
+        Self { wait: wait.into(), remark: String::new() }
+    }
+
+    fn with(self, remark: impl Into<String>) -> Self {
+        Self { remark: remark.into(), ..self }
+    }
 }
 
 impl Thread {
-    /// What it is called within its process.
+    /// What the thread is called within its process.
     pub fn title(&self, process: &Process) -> String {
         if self.tid == process.pid && process.main_thread().is_some_and(|main| main.tid == self.tid) {
             "the main thread".to_owned()
@@ -32,18 +49,23 @@ impl Thread {
         self.stack.iter().find(|frame| !frame.is_library && !frame.is_dependency)
     }
 
+    /// " at " and the program's own innermost frame. It is empty if there is no such frame.
+    pub fn at_own_frame(&self) -> String {
+        self.own_frame().map(|frame| format!(" at {frame}")).unwrap_or_default()
+    }
+
     fn place(&self) -> Option<String> {
         let caller = self.dependency_caller().map(|caller| format!(", under {caller}")).unwrap_or_default();
         Some(format!("{}{caller}", self.own_frame()?))
     }
 
-    /// How a thread came back to a lock that it holds is in its callers.
-    fn path(&self) -> Option<String> {
+    /// The program's innermost frames. They show how a thread came back to a lock that it already holds.
+    fn call_path(&self) -> Option<String> {
         let own = self.stack.iter().filter(|frame| !frame.is_library).take(1 + MAX_CALLERS).map(Frame::to_string);
         own.reduce(|inner, caller| format!("{inner} under {caller}"))
     }
 
-    /// "in CompletableFuture.join, called from StuckHook.flush(StuckHook.java:12)".
+    /// Where the thread is, as in "in Queue.get, called from flush(app.c:12)".
     pub fn site(&self) -> Option<String> {
         let own = self.stack.iter().position(|frame| !frame.is_library);
         Some(match own {
@@ -53,7 +75,7 @@ impl Thread {
         })
     }
 
-    /// In a few words that many threads may share. Follows "is".
+    /// The thread's state, in a few words that many threads may share. They follow "is".
     pub fn doing(&self) -> String {
         let place =
             self.syscall.as_ref().or(self.wchan.as_ref()).map(|place| format!(" in {place}")).unwrap_or_default();
@@ -68,111 +90,107 @@ impl Thread {
         }
     }
 
-    /// What it waits for, where, and who could end that. Follows its name. `owner` and `child` give
-    /// the names of a thread and of a process.
-    pub fn account(&self, owner: Option<String>, child: impl Fn(i32) -> String) -> String {
-        let call = self.syscall.as_deref().unwrap_or("a system call");
-        let held = || match &owner {
-            Some(owner) => format!(", held by {owner}"),
-            None => ", held by a thread that has exited".to_owned(),
-        };
-        let (what, whom) = match (self.state, &self.wait) {
-            (State::Uninterruptible, Some(Wait::File { path })) => {
-                (format!("is {} on {path}", self.doing()), String::new())
-            }
-            (State::Uninterruptible, Some(Wait::Children { .. }))
-            | (State::Sleeping, Some(_))
-            | (State::Running, Some(_)) => match self.wait.as_ref() {
-                Some(Wait::Lock { name, owner: None }) => (format!("waits for {name}"), String::new()),
-                Some(Wait::Lock { name, .. }) => (format!("waits for {name}"), held()),
-                Some(Wait::Mutex { name: Some(name), .. }) => (format!("waits for the mutex {name}"), held()),
-                Some(Wait::Mutex { .. }) => ("waits for a mutex".to_owned(), held()),
-                Some(Wait::Join { .. }) => {
-                    (format!("waits for {} to end", owner.as_deref().unwrap_or("a thread")), String::new())
-                }
-                Some(Wait::Runtime { what }) => (format!("waits in {what}"), String::new()),
-                Some(Wait::FileLock { path, holder }) => {
-                    let holder = holder.as_ref().map_or("a process that is out of sight".to_owned(), Party::to_string);
-                    (format!("waits in {call} for the lock on {path}"), format!(", held by {holder}"))
-                }
-                Some(Wait::Fifo { path, is_writing }) => (
-                    format!("waits to open the FIFO {path}"),
-                    format!(", which nobody opens for {}", if *is_writing { "reading" } else { "writing" }),
-                ),
-                Some(Wait::Pipe { path, fd, is_writing, others }) => pipe(path.as_deref(), *fd, *is_writing, others),
-                Some(Wait::Socket(socket)) => on_socket(call, socket),
-                Some(Wait::File { path }) => (format!("waits in {call} on {path}"), String::new()),
-                Some(Wait::Children { pids }) if pids.is_empty() => {
-                    ("waits for a child".to_owned(), ", which began during this look, as in a retry loop".to_owned())
-                }
-                Some(Wait::Children { pids }) => {
-                    let names: Vec<String> = pids.iter().map(|&pid| child(pid)).collect();
-                    (
-                        format!(
-                            "waits for its {} {}",
-                            if names.len() == 1 { "child" } else { "children" },
-                            text::some_of(&names, 3)
-                        ),
-                        String::new(),
-                    )
-                }
-                Some(Wait::Events { sockets }) => (format!("waits in {call} for events"), watching(sockets)),
-                Some(Wait::Futex) if self.stack.is_empty() => {
-                    ("waits on a condition variable, semaphore or lock".to_owned(), String::new())
-                }
-                Some(Wait::Futex) => ("waits".to_owned(), String::new()),
-                Some(Wait::Signal) => ("waits for a signal".to_owned(), String::new()),
-                Some(Wait::Sleep) | None => ("is asleep on a timer".to_owned(), String::new()),
-            },
-            _ => (format!("is {}", self.doing()), String::new()),
+    /// What the thread waits for, where, and who could end that wait. The words follow its name.
+    /// `owner` is the name of the thread that it waits for, and `child` gives the name of a process.
+    pub fn describe_wait(&self, owner: Option<String>, child: impl Fn(i32) -> String) -> String {
+        let Phrase { wait, remark } = match (self.state, &self.wait) {
+            (State::Uninterruptible, Some(Wait::File { path })) => Phrase::of(format!("is {} on {path}", self.doing())),
+            (State::Uninterruptible, Some(wait @ Wait::Children { .. }))
+            | (State::Sleeping | State::Running, Some(wait)) => self.phrase(wait, owner.as_deref(), child),
+            _ => Phrase::of(format!("is {}", self.doing())),
         };
         // Where the wait has been named, the library call that makes it adds nothing.
         let site = match &self.wait {
             None | Some(Wait::Futex | Wait::Sleep) => self.site(),
             Some(Wait::Mutex { owner, .. } | Wait::Lock { owner: Some(owner), .. }) if *owner == self.tid => {
-                self.path().map(|path| format!("at {path}"))
+                self.call_path().map(|path| format!("at {path}"))
             }
             Some(_) => self.place().map(|place| format!("at {place}")),
         };
-        format!("{what}{}{whom}", site.map(|site| format!(" {site}")).unwrap_or_default())
+        format!("{wait}{}{remark}", site.map(|site| format!(" {site}")).unwrap_or_default())
+    }
+
+    fn phrase(&self, wait: &Wait, owner: Option<&str>, child: impl Fn(i32) -> String) -> Phrase {
+        let call = self.syscall.as_deref().unwrap_or("a system call");
+        let held = format!(", held by {}", owner.unwrap_or("a thread that has exited"));
+        match wait {
+            Wait::Lock { name, owner: None } => Phrase::of(format!("waits for {name}")),
+            Wait::Lock { name, .. } => Phrase::of(format!("waits for {name}")).with(held),
+            Wait::Mutex { name: Some(name), .. } => Phrase::of(format!("waits for the mutex {name}")).with(held),
+            Wait::Mutex { .. } => Phrase::of("waits for a mutex").with(held),
+            Wait::Join { .. } => Phrase::of(format!("waits for {} to end", owner.unwrap_or("a thread"))),
+            Wait::Runtime { what } => Phrase::of(format!("waits in {what}")),
+            Wait::FileLock { path, holder } => {
+                let holder = holder.as_ref().map_or(OUT_OF_SIGHT.to_owned(), NamedProcess::to_string);
+                Phrase::of(format!("waits in {call} for the lock on {path}")).with(format!(", held by {holder}"))
+            }
+            Wait::Fifo { path, is_writing } => {
+                let other_end = if *is_writing { "reading" } else { "writing" };
+                Phrase::of(format!("waits to open the FIFO {path}"))
+                    .with(format!(", which nobody opens for {other_end}"))
+            }
+            Wait::Pipe { path, fd, is_writing, others } => on_pipe(path.as_deref(), *fd, *is_writing, others),
+            Wait::Socket(socket) => on_socket(call, socket),
+            Wait::File { path } => Phrase::of(format!("waits in {call} on {path}")),
+            Wait::Children { pids } if pids.is_empty() => {
+                Phrase::of("waits for a child").with(", which began during this look, as in a retry loop")
+            }
+            Wait::Children { pids } => {
+                let names: Vec<String> = pids.iter().map(|&pid| child(pid)).collect();
+                let noun = if names.len() == 1 { "child" } else { "children" };
+                Phrase::of(format!("waits for its {noun} {}", text::some_of(&names, MAX_LISTED)))
+            }
+            Wait::Events { sockets } => Phrase::of(format!("waits in {call} for events")).with(watched(sockets)),
+            Wait::Futex if self.stack.is_empty() => Phrase::of("waits on a condition variable, semaphore or lock"),
+            Wait::Futex => Phrase::of("waits"),
+            Wait::Signal => Phrase::of("waits for a signal"),
+            Wait::Sleep => Phrase::of("is asleep on a timer"),
+        }
     }
 }
 
-fn pipe(path: Option<&str>, fd: i32, is_writing: bool, others: &[Party]) -> (String, String) {
+impl Socket {
+    /// The process at the other end, after the words `lead`. It is empty if that process is not known.
+    pub fn peer_after(&self, lead: &str) -> String {
+        self.peer.as_ref().map(|peer| format!("{lead} {peer}")).unwrap_or_default()
+    }
+}
+
+fn on_pipe(path: Option<&str>, fd: i32, is_writing: bool, others: &[NamedProcess]) -> Phrase {
     let pipe = path.map_or("a pipe".to_owned(), |path| format!("the FIFO {path}"));
     let stream = usize::try_from(fd).ok().and_then(|fd| ["stdin", "stdout", "stderr"].get(fd));
     let pipe = stream.map_or(pipe.clone(), |stream| format!("its {stream}, {pipe}"));
-    let others = if others.is_empty() { "a process that is out of sight".to_owned() } else { text::some_of(others, 3) };
-    match is_writing {
-        true => (format!("waits to write to {pipe}"), format!(", which is full and not being read by {others}")),
-        false => (format!("waits to read from {pipe}"), format!(", whose writing end is held by {others}")),
+    let others = if others.is_empty() { OUT_OF_SIGHT.to_owned() } else { text::some_of(others, MAX_LISTED) };
+    if is_writing {
+        Phrase::of(format!("waits to write to {pipe}")).with(format!(", which is full and not being read by {others}"))
+    } else {
+        Phrase::of(format!("waits to read from {pipe}")).with(format!(", whose writing end is held by {others}"))
     }
 }
 
-fn on_socket(call: &str, socket: &Socket) -> (String, String) {
-    let Socket { protocol, address, .. } = socket;
-    let peer = |lead: &str| socket.peer.as_ref().map(|peer| format!("{lead} {peer}")).unwrap_or_default();
-    let connection = match address.as_str() {
-        Socket::UNNAMED => format!("waits in {call} on a Unix socket"),
-        _ => format!(
-            "waits in {call} on a {protocol} connection {} {address}",
-            if socket.is_inbound && protocol != "Unix" { "from" } else { "to" }
-        ),
+fn on_socket(call: &str, socket: &Socket) -> Phrase {
+    let address = &socket.address;
+    let direction = if socket.is_inbound { "from" } else { "to" };
+    let connection = match socket.protocol {
+        _ if address == Socket::UNNAMED => "Unix socket".to_owned(),
+        Protocol::Unix => format!("Unix connection to {address}"),
+        Protocol::Tcp => format!("TCP connection {direction} {address}"),
+        Protocol::Udp => format!("UDP connection {direction} {address}"),
     };
+    let waits = Phrase::of(format!("waits in {call} on a {connection}"));
     match socket.state {
-        SocketState::Listening => (format!("waits in {call} for a client on {address}"), String::new()),
-        SocketState::Connecting => {
-            (format!("waits to connect to {address}"), format!(", which does not answer{}", peer(" and belongs to")))
-        }
-        SocketState::Unaccepted => (connection, format!(", which has not been accepted{}", peer(" by"))),
-        SocketState::Closing => (connection, ", which is half closed".to_owned()),
+        SocketState::Listening => Phrase::of(format!("waits in {call} for a client on {address}")),
+        SocketState::Connecting => Phrase::of(format!("waits to connect to {address}"))
+            .with(format!(", which does not answer{}", socket.peer_after(" and belongs to"))),
+        SocketState::Unaccepted => waits.with(format!(", which has not been accepted{}", socket.peer_after(" by"))),
+        SocketState::Closing => waits.with(", which is half closed"),
         SocketState::Established if address.ends_with(":53") => {
-            (format!("waits for an answer from the DNS server {address}"), String::new())
+            Phrase::of(format!("waits for an answer from the DNS server {address}"))
         }
         SocketState::Established if call.starts_with("write") || call.starts_with("send") => {
-            (connection, format!(", which is full and not being read{}", peer(" by")))
+            waits.with(format!(", which is full and not being read{}", socket.peer_after(" by")))
         }
-        SocketState::Established => (connection, peer(", whose other end is")),
+        SocketState::Established => waits.with(socket.peer_after(", whose other end is")),
     }
 }
 
@@ -185,30 +203,30 @@ pub fn servers(process: &Process) -> Option<String> {
     });
     let outbound =
         polled.filter(|it| !it.is_inbound && it.state != SocketState::Listening && it.address != Socket::UNNAMED);
-    let told = |socket: &Socket| {
+    let describe = |socket: &Socket| {
         let state = match socket.state {
             SocketState::Connecting => " (still connecting)",
             SocketState::Unaccepted => " (not yet accepted)",
             _ => "",
         };
-        format!(
-            "{}{}{state}",
-            socket.address,
-            socket.peer.as_ref().map(|peer| format!(" of {peer}")).unwrap_or_default()
-        )
+        format!("{}{}{state}", socket.address, socket.peer_after(" of"))
     };
-    let each = Vec::from_iter(outbound.map(told).collect::<indexmap::IndexSet<_>>());
-    (!each.is_empty()).then(|| format!("it has a connection open to {}", text::some_of(&each, 3)))
+    Some(format!("it has a connection open to {}", list_distinct(outbound.map(describe), MAX_LISTED)?))
 }
 
-fn watching(sockets: &[Socket]) -> String {
-    let each = sockets.iter().filter(|socket| socket.protocol != "Unix" || socket.state == SocketState::Listening).map(
-        |socket| match socket.state {
-            SocketState::Listening => format!("listening on {}", socket.address),
-            SocketState::Connecting => format!("still connecting to {}", socket.address),
-            _ => format!("connected to {}", socket.address),
-        },
-    );
-    let each: Vec<String> = each.collect::<indexmap::IndexSet<_>>().into_iter().collect();
-    if each.is_empty() { String::new() } else { format!(", {}", text::some_of(&each, 3)) }
+/// A remark on the sockets that a wait for events watches.
+fn watched(sockets: &[Socket]) -> String {
+    let shown = sockets.iter().filter(|it| it.protocol != Protocol::Unix || it.state == SocketState::Listening);
+    let describe = |socket: &Socket| match socket.state {
+        SocketState::Listening => format!("listening on {}", socket.address),
+        SocketState::Connecting => format!("still connecting to {}", socket.address),
+        _ => format!("connected to {}", socket.address),
+    };
+    list_distinct(shown.map(describe), MAX_LISTED).map(|list| format!(", {list}")).unwrap_or_default()
+}
+
+/// Lists up to `limit` of the items, each only once. None if there are no items.
+pub fn list_distinct(items: impl Iterator<Item = String>, limit: usize) -> Option<String> {
+    let distinct = Vec::from_iter(items.collect::<IndexSet<_>>());
+    (!distinct.is_empty()).then(|| text::some_of(&distinct, limit))
 }

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::{Mailbox, Message};
-use crate::diagnose::is_the_program;
-use crate::diagnose::jvm::{ExitState, Jvm};
+use crate::diagnose::{self, ExitState, Watch, is_the_program};
 use crate::lifecycle::{Event, Stop};
 use crate::sys::proc::{Descendants, Task};
 use crate::sys::{Pid, signal};
@@ -79,7 +78,7 @@ struct Watcher {
     child: Pid,
     descendants: Descendants,
     mailbox: Mailbox,
-    jvms: Vec<Jvm>,
+    jvms: Vec<(Pid, Box<dyn Watch>)>,
     exiting: Option<Pid>,
 }
 
@@ -107,8 +106,8 @@ impl Watcher {
 
     fn search(&mut self) {
         for pid in candidates(&self.descendants) {
-            if self.jvms.iter().all(|jvm| jvm.pid != pid) && is_the_program(pid, self.child, &self.descendants) {
-                self.jvms.extend(Jvm::open(pid));
+            if self.jvms.iter().all(|(known, _)| *known != pid) && is_the_program(pid, self.child, &self.descendants) {
+                self.jvms.extend(diagnose::watch(pid).map(|watch| (pid, watch)));
             }
         }
     }
@@ -117,8 +116,8 @@ impl Watcher {
     fn poll(&mut self) -> bool {
         let before = self.jvms.len();
         let send = |event| _ = self.mailbox.send(Message::Event(event));
-        self.jvms.retain_mut(|jvm| {
-            let (state, pid) = (jvm.state(), jvm.pid);
+        self.jvms.retain_mut(|&mut (pid, ref mut watch)| {
+            let state = watch.exit_state();
             match state {
                 ExitState::Exiting { on_signal }
                     if self.exiting.is_none() && is_the_program(pid, self.child, &self.descendants) =>

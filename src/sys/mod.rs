@@ -3,6 +3,7 @@
 
 pub mod activation;
 pub mod cgroup;
+pub mod descriptors;
 mod entry;
 mod heap;
 pub mod identity;

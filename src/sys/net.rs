@@ -17,7 +17,7 @@ pub struct InetSocket {
     pub local: SocketAddr,
     pub remote: SocketAddr,
     pub state: u8,
-    /// 0 for a connection that nobody has accepted.
+    /// It is 0 for a connection that nobody has accepted.
     pub inode: u64,
 }
 
@@ -42,6 +42,10 @@ pub fn unix_sockets(task: Task) -> impl Iterator<Item = UnixSocket> {
 /// The inode of the socket that a descriptor points to, from a link such as `socket:[123]`.
 pub fn socket_inode(link: &str) -> Option<u64> {
     link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+pub fn socket_link(inode: u64) -> String {
+    format!("socket:[{inode}]")
 }
 
 pub fn parse_inet(line: &str, is_tcp: bool) -> Option<InetSocket> {
@@ -69,7 +73,7 @@ pub fn parse_unix(line: &str) -> Option<UnixSocket> {
     Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
 }
 
-/// The inode at the other end of a Unix socket in our own network namespace. Only sock_diag(7) knows.
+/// The inode at the other end of a Unix socket in our own network namespace. /proc does not show it, so sock_diag(7) is asked.
 pub fn unix_peer(inode: u64) -> Option<u64> {
     const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;

@@ -1,10 +1,12 @@
-//! What /proc says of one thread beyond its `stat` file: its status, its limits and its registers.
+//! What /proc says of one thread beyond its `stat` file: its status, limits, environment and registers.
 
-use std::fs::File;
+use std::collections::HashMap;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use super::proc::{self, Task};
+use super::proc::{self, Stat, Task};
+use super::{Pid, signal};
 
 /// The lines of a file, one at a time. A table of sockets or mappings can take tens of megabytes.
 pub fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
@@ -15,6 +17,16 @@ pub fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
 /// The text of a `status` file.
 pub struct Status(String);
 
+/// A thread's signal masks, with bit n-1 for signal n.
+#[derive(Default)]
+pub struct SignalMasks {
+    pub ignored: u64,
+    pub caught: u64,
+    pub blocked: u64,
+    /// The signals that are pending for the whole process.
+    pub pending: u64,
+}
+
 /// The only two registers of a thread that /proc shows.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Position {
@@ -23,27 +35,84 @@ pub struct Position {
 }
 
 impl Status {
+    fn columns(&self, name: &str) -> impl Iterator<Item = &str> {
+        proc::field(&self.0, name).unwrap_or_default().split_whitespace()
+    }
+
     fn number<T: std::str::FromStr>(&self, name: &str, column: usize) -> Option<T> {
-        proc::field(&self.0, name)?.split_whitespace().nth(column)?.parse().ok()
+        self.columns(name).nth(column)?.parse().ok()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        proc::field(&self.0, "Name")
     }
 
     pub fn real_user(&self) -> Option<u32> {
         self.number("Uid", 0)
     }
 
+    pub fn effective_user_and_group(&self) -> Option<(u32, u32)> {
+        self.number("Uid", 1).zip(self.number("Gid", 1))
+    }
+
     pub fn threads(&self) -> Option<u64> {
         self.number("Threads", 0)
     }
 
-    /// The size of its descriptor table, which is at least the number of its open descriptors.
+    pub fn resident_kib(&self) -> Option<u64> {
+        self.number("VmRSS", 0)
+    }
+
+    /// The size of the descriptor table, which is at least the number of open descriptors.
     pub fn descriptor_slots(&self) -> Option<u64> {
         self.number("FDSize", 0)
+    }
+
+    pub fn signals(&self) -> SignalMasks {
+        let mask = |name| self.columns(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+        SignalMasks {
+            ignored: mask("SigIgn"),
+            caught: mask("SigCgt"),
+            blocked: mask("SigBlk"),
+            pending: mask("ShdPnd"),
+        }
+    }
+}
+
+impl Stat {
+    pub fn is_stopped(&self) -> bool {
+        matches!(self.state, 'T' | 't')
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
     }
 }
 
 impl Task {
+    /// Another thread of the same process.
+    pub fn sibling(self, tid: i32) -> Self {
+        Self { tid: Pid::from_raw(tid), ..self }
+    }
+
     pub fn status(self) -> Option<Status> {
         self.text("status").map(Status)
+    }
+
+    pub fn catches(self, number: i32) -> bool {
+        self.status().is_some_and(|status| status.signals().caught & signal::bit(number) != 0)
+    }
+
+    /// How often the thread has gone to sleep.
+    pub fn sleep_count(self) -> Option<u64> {
+        self.status()?.number("voluntary_ctxt_switches", 0)
+    }
+
+    /// Maps the ids that these threads of its process have in their own PID namespace to the ids that we see.
+    pub fn by_inner_tid(self, tids: impl Iterator<Item = i32>) -> HashMap<i32, i32> {
+        let is_nested = self.status().is_some_and(|status| status.columns("NSpid").count() > 1);
+        let inner = |tid| if is_nested { self.sibling(tid).inner_tid() } else { Some(tid) };
+        tids.filter_map(|tid| Some((inner(tid)?, tid))).collect()
     }
 
     /// Its soft RLIMIT_NPROC, or None if it has none.
@@ -51,14 +120,43 @@ impl Task {
         self.soft_limit("Max processes")
     }
 
+    pub fn may_dump_core(self) -> bool {
+        self.soft_limit("Max core file size") != Some(0)
+    }
+
     fn soft_limit(self, name: &str) -> Option<u64> {
         lines(&self.path("limits")).find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+    }
+
+    pub fn arguments(self) -> Option<Vec<String>> {
+        self.null_separated("cmdline")
+    }
+
+    /// The `NAME=value` entries that the process was started with.
+    pub fn environment(self) -> Option<Vec<String>> {
+        self.null_separated("environ")
+    }
+
+    fn null_separated(self, file: &str) -> Option<Vec<String>> {
+        Some(self.text(file)?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// The path of the file that the process executes.
+    pub fn executable(self) -> Option<String> {
+        Some(fs::read_link(self.path("exe")).ok()?.to_string_lossy().into_owned())
+    }
+
+    /// The bytes that all threads of the process have written.
+    pub fn bytes_written_by_process(self) -> Option<u64> {
+        lines(Path::new(&format!("/proc/{}/io", self.pid))).find_map(|line| proc::field(&line, "wchar")?.parse().ok())
     }
 
     /// None while the thread runs, or where we may not trace it.
     pub fn position(self) -> Option<Position> {
         let text = self.text("syscall")?;
         let mut words = text.split_whitespace().rev().map(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
-        Some(Position { pc: words.next()??, sp: words.next()?? }).filter(|position| position.sp != 0)
+        let pc = words.next()??;
+        let sp = words.next()??;
+        (sp != 0).then_some(Position { sp, pc })
     }
 }

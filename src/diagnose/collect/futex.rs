@@ -1,4 +1,5 @@
-//! Which lock a futex is, and whose. A futex has no owner, but the C library keeps one beside it.
+//! Tells which lock a futex belongs to, and who holds that lock. A futex has no owner, but the C
+//! library keeps one beside it.
 
 use crate::diagnose::Wait;
 
@@ -14,7 +15,8 @@ const MAX_TID: u64 = 1 << 22;
 /// says whether that thread is one of its own.
 pub fn decode(args: [u64; 6], word: impl Fn(u64) -> Option<u64>, thread: impl Fn(u64) -> Option<(i32, bool)>) -> Wait {
     let [address, operation, expected, ..] = args;
-    let (is_private, expected) = (operation & PRIVATE != 0, expected & u64::from(u32::MAX));
+    let is_private = operation & PRIVATE != 0;
+    let expected = expected & u64::from(u32::MAX);
     let at = |offset| word(address.checked_add(offset)?);
     let holder = |tid: Option<u64>| thread(tid?).filter(|(_, is_own)| *is_own || !is_private).map(|(tid, _)| tid);
     let mutex = |owner| Wait::Mutex { address, name: None, owner };
@@ -23,7 +25,8 @@ pub fn decode(args: [u64; 6], word: impl Fn(u64) -> Option<u64>, thread: impl Fn
         operation if LOCK_PI.contains(&operation) || expected & HAS_WAITERS != 0 => {
             holder(at(0).map(|word| word & TID_BITS)).map(mutex)
         }
-        // glibc's: lock, count, owner, users, kind. An owner that is gone has exited with it held.
+        // A glibc mutex has the fields lock, count, owner, users and kind. An owner that is not among the
+        // threads has exited with the mutex held.
         WAIT if expected == 2
             && at(12).is_some_and(|users| users > 0)
             && at(16).is_some_and(|kind| kind & !PRIVATE < 4) =>

@@ -1,5 +1,6 @@
 //! Fills a snapshot with what the kernel knows, from two looks at /proc.
 
+mod calls;
 mod descriptors;
 mod futex;
 mod sockets;
@@ -21,42 +22,44 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 const MAX_LOOKS: usize = 3;
 const MAX_THREADS: usize = 10_000;
 
+type Look = HashMap<Pid, Stat>;
+
 /// Reads no file that takes a lock of the target's, so it answers even where the rest would hang.
 pub fn take(pids: &[Pid], budget: &Budget) -> Vec<Process> {
     let budget = budget.share();
     let tasks = affordable_threads(pids, &budget);
-    let look = || -> HashMap<Pid, Stat> { tasks.iter().filter_map(|task| Some((task.tid, task.stat()?))).collect() };
-    let cgroup = tasks.first().map(|&task| Cgroup::of(task));
-    let (before, throttlings) = (look(), cgroup.as_ref().map(Cgroup::throttlings));
-    let mut now = HashMap::new();
+    let Some(cgroup) = tasks.first().map(|&task| Cgroup::of(task)) else { return Vec::new() };
+    let look = || -> Look { tasks.iter().filter_map(|task| Some((task.tid, task.stat()?))).collect() };
+    let before = look();
+    let earlier_throttlings = cgroup.throttlings();
+    let mut now = Look::new();
     for _ in 0..MAX_LOOKS {
         std::thread::sleep(BETWEEN_LOOKS);
         now = look();
-        if !now
-            .iter()
-            .any(|(tid, now)| before.get(tid).is_some_and(|was| was.state == 'R' && state(was, now) == State::Running))
-        {
+        if !may_hide_a_spinning_thread(&before, &now) {
             break;
         }
     }
-    let held_back = cgroup.and_then(|cgroup| match cgroup.is_frozen() {
-        true => Some(HeldBack::Frozen),
-        false => (Some(cgroup.throttlings()) > throttlings).then_some(HeldBack::Throttled),
-    });
+    let held_back = if cgroup.is_frozen() {
+        Some(HeldBack::Frozen)
+    } else {
+        (cgroup.throttlings() > earlier_throttlings).then_some(HeldBack::Throttled)
+    };
 
     let thread = |task: &Task| {
-        let (was, now) = (before.get(&task.tid)?, now.get(&task.tid)?);
-        Some(Thread { tid: task.tid.as_raw(), name: now.name.clone(), state: state(was, now), ..Thread::default() })
+        let stat = now.get(&task.tid)?;
+        let state = state(before.get(&task.tid)?, stat);
+        Some(Thread { tid: task.tid.as_raw(), name: stat.name.clone(), state, ..Thread::default() })
     };
     let process = |tasks: &[Task]| {
-        let (pid, threads) = (tasks.first()?.pid, Vec::from_iter(tasks.iter().filter_map(thread)));
-        let main = now.get(&pid)?;
-        let signals = signals(tasks, &threads);
+        let first = *tasks.first()?;
+        let main = now.get(&first.pid)?;
+        let threads: Vec<Thread> = tasks.iter().filter_map(thread).collect();
         Some(Process {
-            pid: pid.as_raw(),
+            pid: first.pid.as_raw(),
             parent: main.parent.as_raw(),
             name: main.name.clone(),
-            signals,
+            signals: signals(first, &threads),
             held_back,
             threads,
             missing: Vec::from_iter(budget.shortfall()),
@@ -66,7 +69,13 @@ pub fn take(pids: &[Pid], budget: &Budget) -> Vec<Process> {
     tasks.chunk_by(|a, b| a.pid == b.pid).filter_map(process).collect()
 }
 
-/// The threads to look at, which may take half of the budget. The first processes come first.
+/// Whether a thread was runnable at both looks, and yet has used no CPU time between them.
+fn may_hide_a_spinning_thread(before: &Look, now: &Look) -> bool {
+    now.iter()
+        .any(|(tid, now)| before.get(tid).is_some_and(|was| was.state == 'R' && state(was, now) == State::Running))
+}
+
+/// The threads to look at, which may take half of the budget. Earlier processes are served first.
 fn affordable_threads(pids: &[Pid], budget: &Budget) -> Vec<Task> {
     // A process that was cut to one thread would pass for one that has no other.
     const LEAST_THREADS: usize = 2;
@@ -101,18 +110,15 @@ fn state(was: &Stat, now: &Stat) -> State {
     }
 }
 
-fn signals(tasks: &[Task], threads: &[Thread]) -> Signals {
-    let mask =
-        |status: &str, name| proc::field(status, name).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
+fn signals(task: Task, threads: &[Thread]) -> Signals {
     let live = threads.iter().filter(|thread| thread.state != State::Exited);
-    let mut statuses =
-        live.filter_map(|thread| Task { tid: Pid::from_raw(thread.tid), ..*tasks.first()? }.text("status"));
-    let Some(first) = statuses.next() else { return Signals::default() };
-    let (mut blocked, pending) = (mask(&first, "SigBlk"), mask(&first, "ShdPnd"));
-    // What is blocked matters only while it is pending, and a JVM has thousands of threads to read.
-    blocked &= pending;
-    while let Some(status) = (blocked != 0).then(|| statuses.next()).flatten() {
-        blocked &= mask(&status, "SigBlk");
+    let mut masks = live.filter_map(|thread| Some(task.sibling(thread.tid).status()?.signals()));
+    let first = masks.next().unwrap_or_default();
+    // A blocked signal matters only while it is pending, so the other threads, often thousands, are read only then.
+    let mut blocked = first.blocked & first.pending;
+    while blocked != 0 {
+        let Some(other) = masks.next() else { break };
+        blocked &= other.blocked;
     }
-    Signals { ignored: mask(&first, "SigIgn"), caught: mask(&first, "SigCgt"), blocked, pending }
+    Signals { ignored: first.ignored, caught: first.caught, blocked, pending: first.pending }
 }

@@ -5,16 +5,19 @@ use std::collections::HashMap;
 
 use super::descriptors::Descriptors;
 use crate::diagnose::budget::Budget;
-use crate::diagnose::{Socket, SocketState};
+use crate::diagnose::{NamedProcess, Protocol, Socket, SocketState, clip_name};
 use crate::sys::net::{self, InetSocket, UnixSocket};
 use crate::sys::proc::Task;
 
+/// What is said to be left out when the budget refuses a socket.
+pub const SOME_SOCKETS: &str = "some sockets";
 const SOCKET_BYTES: u64 = 384;
 
-/// The tables of one network namespace, each read when first needed.
+/// The socket tables of one network namespace. Each is read when it is first needed.
 pub struct Sockets<'a> {
     budget: &'a Budget,
     task: Task,
+    /// The sockets, and the index of each by its inode.
     inet: OnceCell<(Vec<InetSocket>, HashMap<u64, usize>)>,
     unix: OnceCell<HashMap<u64, UnixSocket>>,
 }
@@ -24,56 +27,66 @@ impl<'a> Sockets<'a> {
         Self { budget, task, inet: OnceCell::new(), unix: OnceCell::new() }
     }
 
-    pub fn describe(&self, inode: u64, task: Task, descriptors: &Descriptors) -> Option<Socket> {
-        let owner = |inode| descriptors.socket_owner(inode, task.pid);
+    pub fn describe(&self, inode: u64, waiter: Task, descriptors: &Descriptors) -> Option<Socket> {
+        let owner = |inode| descriptors.socket_owner(inode, waiter.pid);
         let (inet, by_inode) = self.inet.get_or_init(|| {
-            let all = self.budget.collect("some sockets", SOCKET_BYTES, net::inet_sockets(self.task));
+            let all = self.budget.collect(SOME_SOCKETS, SOCKET_BYTES, net::inet_sockets(self.task));
             let by_inode = all.iter().zip(0..).map(|(socket, index)| (socket.inode, index)).collect();
             (all, by_inode)
         });
-        if let Some(own) = by_inode.get(&inode).map(|&index| &inet[index]) {
-            let protocol = if own.is_tcp { "TCP" } else { "UDP" }.to_owned();
-            if own.remote.port() == 0 {
-                return Some(Socket {
-                    protocol,
-                    state: SocketState::Listening,
-                    address: own.local.to_string(),
-                    peer: None,
-                    is_inbound: false,
-                });
-            }
-            let alike = || inet.iter().filter(|other| other.is_tcp == own.is_tcp);
-            let far = alike().find(|other| (other.local, other.remote) == (own.remote, own.local));
-            let is_listener = |other: &&InetSocket| {
-                let is_here = other.local.ip().is_unspecified() && (far.is_some() || own.remote.ip().is_loopback());
-                other.remote.port() == 0
-                    && other.local.port() == own.remote.port()
-                    && (is_here || other.local == own.remote)
-            };
-            let state = match (own.state, far) {
-                (net::SYN_SENT, _) => SocketState::Connecting,
-                (net::ESTABLISHED, Some(far)) if far.inode == 0 => SocketState::Unaccepted,
-                (net::ESTABLISHED, _) => SocketState::Established,
-                _ => SocketState::Closing,
-            };
-            let peer =
-                far.filter(|far| far.inode != 0).or_else(|| alike().find(is_listener)).and_then(|far| owner(far.inode));
-            let is_inbound = alike().any(|other| other.remote.port() == 0 && other.local.port() == own.local.port());
-            return Some(Socket { protocol, state, address: own.remote.to_string(), peer, is_inbound });
+        match by_inode.get(&inode) {
+            Some(&index) => Some(describe_inet(&inet[index], inet, owner)),
+            None => self.describe_unix(inode, owner),
         }
-        let unix = self.unix.get_or_init(|| {
-            let all = self.budget.collect("some sockets", SOCKET_BYTES, net::unix_sockets(self.task));
+    }
+
+    fn describe_unix(&self, inode: u64, owner: impl Fn(u64) -> Option<NamedProcess>) -> Option<Socket> {
+        let all = self.unix.get_or_init(|| {
+            let all = self.budget.collect(SOME_SOCKETS, SOCKET_BYTES, net::unix_sockets(self.task));
             all.into_iter().map(|socket| (socket.inode, socket)).collect()
         });
-        let (own, far) = (unix.get(&inode)?, net::unix_peer(inode));
-        let state = match far {
+        let own = all.get(&inode)?;
+        let peer = net::unix_peer(inode);
+        let state = match peer {
             _ if own.is_listening => SocketState::Listening,
             Some(0) => SocketState::Unaccepted,
             _ => SocketState::Established,
         };
-        let path = far.and_then(|far| unix.get(&far)?.path.as_ref()).or(own.path.as_ref());
-        let address = path.map_or_else(|| Socket::UNNAMED.to_owned(), |path| crate::text::clip(path, 200));
+        let path = peer.and_then(|peer| all.get(&peer)?.path.as_deref()).or(own.path.as_deref());
+        let address = clip_name(path.unwrap_or(Socket::UNNAMED));
         let is_inbound = own.path.is_some() && !own.is_listening;
-        Some(Socket { protocol: "Unix".to_owned(), state, address, peer: far.and_then(owner), is_inbound })
+        Some(Socket { protocol: Protocol::Unix, state, address, peer: peer.and_then(owner), is_inbound })
+    }
+}
+
+fn describe_inet(own: &InetSocket, all: &[InetSocket], owner: impl Fn(u64) -> Option<NamedProcess>) -> Socket {
+    let protocol = if own.is_tcp { Protocol::Tcp } else { Protocol::Udp };
+    let is_listening = |socket: &&InetSocket| socket.remote.port() == 0;
+    if is_listening(&own) {
+        let address = own.local.to_string();
+        return Socket { protocol, state: SocketState::Listening, address, peer: None, is_inbound: false };
+    }
+    let same_protocol = || all.iter().filter(|other| other.is_tcp == own.is_tcp);
+    let other_end = same_protocol().find(|other| other.local == own.remote && other.remote == own.local);
+    let is_remote_local = other_end.is_some() || own.remote.ip().is_loopback();
+    let serves_remote = |listener: &&InetSocket| {
+        listener.local.port() == own.remote.port()
+            && (listener.local == own.remote || listener.local.ip().is_unspecified() && is_remote_local)
+    };
+    let state = match (own.state, other_end) {
+        (net::SYN_SENT, _) => SocketState::Connecting,
+        (net::ESTABLISHED, Some(other_end)) if other_end.inode == 0 => SocketState::Unaccepted,
+        (net::ESTABLISHED, _) => SocketState::Established,
+        _ => SocketState::Closing,
+    };
+    let accepted = other_end.filter(|other_end| other_end.inode != 0);
+    let peer = accepted.or_else(|| same_protocol().filter(is_listening).find(serves_remote));
+    let is_inbound = same_protocol().filter(is_listening).any(|listener| listener.local.port() == own.local.port());
+    Socket {
+        protocol,
+        state,
+        address: own.remote.to_string(),
+        peer: peer.and_then(|peer| owner(peer.inode)),
+        is_inbound,
     }
 }

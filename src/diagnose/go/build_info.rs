@@ -11,7 +11,7 @@ pub fn section(program: &Image) -> Option<Vec<u8>> {
     program.section_bytes(".go.buildinfo", 0, 128).filter(|start| start.starts_with(b"\xff Go buildinf:"))
 }
 
-/// "1.22.3".
+/// The version of Go, such as "1.22.3".
 pub fn version(section: &[u8]) -> Option<String> {
     section.get(15).filter(|&flags| flags & INLINE != 0)?;
     let (&length, rest) = section.get(HEADER_BYTES..)?.split_first()?;

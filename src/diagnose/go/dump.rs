@@ -3,20 +3,21 @@
 use indexmap::IndexMap;
 
 use crate::diagnose::budget::{Budget, FRAME_BYTES, THREAD_BYTES};
-use crate::diagnose::{Frame, State, Thread, Wait};
-use crate::text;
+use crate::diagnose::{Frame, MAIN_THREAD, State, Thread, Wait, clip_name};
 
-pub const MAIN: i32 = -1;
+/// The tid of a goroutine is its id, negated.
+pub const MAIN_GOROUTINE: i32 = -1;
 const MAX_GROUPS: usize = 1000;
 pub const MAX_FRAMES: usize = 64;
-const MAX_NAME: usize = 200;
+/// What is said to be left out when the budget refuses a goroutine.
+pub const SOME_GOROUTINES: &str = "some goroutines";
 
 /// The top directories of the standard library. A module's own path need not have a dot in it.
 const STANDARD: &str = "archive bufio bytes cmp compress container context crypto database debug embed encoding \
     errors expvar flag fmt go hash html image index internal io iter log maps math mime net os panic path plugin \
     reflect regexp runtime slices sort strconv strings sync syscall testing text time unicode unique vendor weak";
 
-/// The registers come last.
+/// A dump ends with the registers.
 pub fn is_complete(text: &str) -> bool {
     text.contains("\nrflags ") || text.contains("\nfault   0x")
 }
@@ -33,19 +34,23 @@ impl<'a> Groups<'a> {
     }
 
     pub fn add(&mut self, id: u64, status: &str, stack: Vec<Frame>) {
-        // Number 0 is a thread's scheduler.
+        // Goroutine 0 is a thread's scheduler, and is left out.
         if id == 0 || status.len() >= 64 || !status.chars().all(|c| c.is_ascii_alphabetic() || " .()".contains(c)) {
             return;
         }
-        // Ids outgrow a tid in a long-lived server.
+        // In a long-lived server, an id can be too large for a tid.
         let id = i32::try_from(id).unwrap_or((id % (1 << 30)) as i32 | 1 << 30);
         let key = (id == 1, status.to_owned(), stack);
         if let Some(group) = self.threads.get_mut(&key) {
             *group.copies.get_or_insert(0) += 1;
-        } else if (self.threads.len() < MAX_GROUPS || id == 1)
-            && self.budget.take("some goroutines", THREAD_BYTES + key.2.len() as u64 * FRAME_BYTES)
-        {
-            let thread = goroutine(id, status, &key.2);
+            return;
+        }
+        if self.threads.len() >= MAX_GROUPS && id != 1 {
+            return;
+        }
+        let (.., stack) = &key;
+        if self.budget.take(SOME_GOROUTINES, THREAD_BYTES + stack.len() as u64 * FRAME_BYTES) {
+            let thread = goroutine(id, status, stack);
             self.threads.insert(key, thread);
         }
     }
@@ -65,7 +70,10 @@ pub fn parse(text: &str, budget: &Budget) -> Vec<Thread> {
         let mut call = "";
         while let Some(line) = lines.next_if(|line| !line.is_empty() && header(line).is_none()) {
             match line.strip_prefix('\t') {
-                Some(place) if stack.len() < MAX_FRAMES => stack.extend(frame(std::mem::take(&mut call), place)),
+                Some(place) if stack.len() < MAX_FRAMES => {
+                    stack.extend(frame(call, place));
+                    call = "";
+                }
                 _ => call = line,
             }
         }
@@ -77,14 +85,15 @@ pub fn parse(text: &str, budget: &Budget) -> Vec<Thread> {
     groups.into_threads()
 }
 
-/// "goroutine 7 gp=0xc0 m=nil [chan receive, 2 minutes]:".
+/// The id and the status in a line such as "goroutine 7 gp=0xc0 m=nil [chan receive, 2 minutes]:".
 fn header(line: &str) -> Option<(u64, &str)> {
     let (id, rest) = line.strip_prefix("goroutine ")?.strip_suffix("]:")?.split_once(' ')?;
     let status = rest.split_once('[')?.1.split(',').next()?.split(" labels:").next()?.trim_end_matches(" (scan)");
     Some((id.parse().ok()?, status))
 }
 
-/// From "net/http.(*Server).Serve(0xc0, {0x1, 0x2})" and "/go/src/net/http/server.go:3070 +0x385".
+/// Reads a pair of lines such as "net/http.(*Server).Serve(0xc0, {0x1, 0x2})" and
+/// "/go/src/net/http/server.go:3070 +0x385".
 fn frame(call: &str, place: &str) -> Option<Frame> {
     let (name, _arguments) = call.strip_suffix(')')?.rsplit_once('(')?;
     let (path, rest) = place.rsplit_once(':')?;
@@ -100,8 +109,8 @@ pub fn named(name: &str, path: &str, line: u32) -> Option<Frame> {
     }
     let root = name.split_once('/').map_or_else(|| name.split('.').next(), |(root, _)| Some(root))?;
     Some(Frame {
-        function: text::clip(function, MAX_NAME),
-        file: path.rsplit('/').next().map(|file| text::clip(file, MAX_NAME)),
+        function: clip_name(function),
+        file: path.rsplit('/').next().map(clip_name),
         line: Some(line),
         is_library: STANDARD.split(' ').any(|standard| standard == root),
         is_dependency: path.contains("@v") || path.contains("/vendor/"),
@@ -122,7 +131,7 @@ fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
     let is_running = matches!(status, "running" | "runnable" | "preempted");
     Thread {
         tid: -id,
-        name: if id == 1 { "main".to_owned() } else { format!("goroutine {id}") },
+        name: if id == 1 { MAIN_THREAD.to_owned() } else { format!("goroutine {id}") },
         state: if is_running { State::Running } else { State::Sleeping },
         wait: (!is_running).then(|| Wait::Runtime { what: status.to_owned() }),
         is_timed: status == "sleep",
@@ -136,6 +145,7 @@ fn goroutine(id: i32, status: &str, stack: &[Frame]) -> Thread {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::text;
 
     fn parse(text: &str) -> Vec<Thread> {
         super::parse(text, &Budget::within(u64::MAX))

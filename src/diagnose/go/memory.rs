@@ -8,7 +8,7 @@ use super::dump::{self, Groups, MAX_FRAMES};
 use super::module::Module;
 use super::table::Table;
 use crate::diagnose::budget::{Budget, FRAME_BYTES};
-use crate::diagnose::elf::Image;
+use crate::diagnose::target::Target;
 use crate::diagnose::{Frame, Thread};
 use crate::sys::memory::Memory;
 use crate::sys::status::Position;
@@ -27,40 +27,45 @@ pub struct Reader<'a> {
     module: Module,
     table: Table<'a>,
     /// Where `g` keeps its status. Its id and its wait reason follow.
-    status_place: u64,
+    status_offset: u64,
     /// The calls and the frame size at each return address.
     known: HashMap<u64, (Vec<Frame>, u64)>,
     cache_limit: usize,
 }
 
 impl<'a> Reader<'a> {
-    /// None if this version of Go is not known, or its tables are not found by `until`.
-    pub fn new(program: &Image, memory: &'a Memory, version: &str, until: Instant) -> Option<Self> {
+    /// None if this version of Go is not known, or its tables are not found in time.
+    pub fn new(target: &Target, memory: &'a Memory, version: &str) -> Option<Self> {
         let minor = version.split('.').nth(1)?.parse().ok()?;
-        let status_place = match minor {
+        let status_offset = match minor {
             18..=22 | 25 | 26 => 144,
             23 | 24 => 152,
             _ => return None,
         };
-        let module = Module::find(program, memory, minor, status_place + 8, until)?;
+        let module = Module::find(target.images.executable()?, memory, minor, status_offset + 8, target.deadline)?;
         let Range { start, end } = module.table;
         let read = move |offset: usize, length| memory.bytes(start.checked_add(offset as u64)?, length);
         let table = Table::new(Box::new(read), end.checked_sub(start)? as usize)?;
-        Some(Self { memory, module, table, status_place, known: HashMap::new(), cache_limit: 0 })
+        Some(Self { memory, module, table, status_offset, known: HashMap::new(), cache_limit: 0 })
     }
 
     /// The goroutines, and whether there was time for all of them. `threads` has the registers of
     /// the threads that are not running.
-    pub fn goroutines(&mut self, threads: &[Position], budget: &Budget, until: Instant) -> Option<(Vec<Thread>, bool)> {
+    pub fn goroutines(
+        &mut self,
+        threads: &[Position],
+        budget: &Budget,
+        deadline: Instant,
+    ) -> Option<(Vec<Thread>, bool)> {
         self.cache_limit = MAX_CACHED_ADDRESSES.min(budget.left() / 4 / FRAME_BYTES) as usize;
         let first = self.field(self.module.goroutines, 0, 8)?;
         let count = self.field(self.module.goroutines, 8, 8)?;
         let mut groups = Groups::new(budget);
         let mut done = 0;
-        while done < count.min(MAX_GOROUTINES) && Instant::now() < until {
+        while done < count.min(MAX_GOROUTINES) && Instant::now() < deadline {
             if let Some(g) = self.field(first, done * 8, 8)
                 && let Some(status) = self.status(g)
-                && let Some(id) = self.field(g, self.status_place + 8, 8)
+                && let Some(id) = self.field(g, self.status_offset + 8, 8)
             {
                 let stack = if status == "running" { self.running_stack(g, threads) } else { self.saved_stack(g) };
                 groups.add(id, &status, stack.unwrap_or_default());
@@ -74,16 +79,16 @@ impl<'a> Reader<'a> {
         self.memory.number(base.checked_add(offset)?, length)
     }
 
-    /// As a dump words it. None for a goroutine that has ended.
+    /// A goroutine's status in the words of a dump. None for a goroutine that has ended.
     fn status(&self, g: u64) -> Option<String> {
         // The collector sets this bit while it scans the stack.
         const SCANNING: u64 = 0x1000;
-        match self.field(g, self.status_place, 4)? & !SCANNING {
+        match self.field(g, self.status_offset, 4)? & !SCANNING {
             1 | 9 => Some("runnable".to_owned()),
             2 => Some("running".to_owned()),
             3 => Some("syscall".to_owned()),
             4 => {
-                let reason = self.field(g, self.status_place + 32, 1)? * 16;
+                let reason = self.field(g, self.status_offset + 32, 1)? * 16;
                 let text = self.field(self.module.wait_reasons, reason, 8)?;
                 let length = self.field(self.module.wait_reasons, reason + 8, 8)?.min(63);
                 String::from_utf8(self.memory.bytes(text, length as usize)?).ok()

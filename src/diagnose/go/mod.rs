@@ -2,85 +2,82 @@
 //! the process asked for its own dump, which ends it.
 
 mod build_info;
-mod clue;
 mod dump;
+mod explain;
 mod memory;
 mod module;
 mod request;
 mod table;
 
-use std::time::Instant;
-
-pub use clue::explain;
-
 use super::budget::Budget;
-use super::elf::Images;
-use super::native::share_of_time;
-use super::{Licence, Process, Runtime, RuntimeKind, Scope, State, Thread, Wait, pause};
-use crate::sys::Pid;
+use super::runtime::{Explanation, Runtime};
+use super::target::{NOT_PAUSED, Target};
+use super::{Licence, Process, Scope, Situation, State, Thread, Wait};
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
 const UNREADABLE: &str = "no goroutine stacks, as they cannot be read from its memory, and a dump ends the process";
+const OUT_OF_TIME: &str = "no goroutine stacks, as time ran out";
 
-pub fn inspect(process: &mut Process, scope: &Scope, budget: &Budget) -> bool {
-    let Some(task) = super::native::live_task(process) else { return false };
-    let images = Images::of(task);
-    let Some(program) = images.executable() else { return false };
-    let Some(section) = build_info::section(program) else { return false };
-    let version = build_info::version(&section);
-    process.runtime = Some(Runtime { kind: RuntimeKind::Go, version: version.clone() });
-    // These are where the scheduler parks a thread, whatever the goroutines wait for.
-    for thread in &mut process.threads {
-        thread.is_idle = matches!(thread.wait, Some(Wait::Futex | Wait::Sleep | Wait::Events { .. }))
-            || thread.wait.is_some() && thread.syscall.as_ref().is_some_and(|call| call.starts_with("epoll"));
-    }
-    let until = share_of_time(scope.deadline, 0.8);
-    let memory = Memory::open(task);
-    let reader = memory
-        .as_ref()
-        .zip(version)
-        .and_then(|(memory, version)| memory::Reader::new(program, memory, &version, until));
-    match reader {
-        Some(reader) => add_from_memory(process, task, reader, scope, budget, until),
-        None if Instant::now() >= until => process.missing.push("no goroutine stacks, as time ran out".to_owned()),
-        None => add_from_dump(process, task, scope, budget),
-    }
-    true
+pub struct Go {
+    version: Option<String>,
 }
 
-fn add_from_memory(
-    process: &mut Process,
-    task: Task,
-    mut reader: memory::Reader,
-    scope: &Scope,
-    budget: &Budget,
-    until: Instant,
-) {
-    pause::if_spinning(task, &process.threads, scope);
-    let position = |thread: &Thread| Task { tid: Pid::from_raw(thread.tid), ..task }.position();
-    let on_cpu = process.threads.iter().filter(|thread| matches!(thread.state, State::Spinning | State::Running));
-    let is_paused = task.stat().is_some_and(|stat| stat.state == 'T');
+impl Runtime for Go {
+    const KIND: &str = "go";
+    const NAME: &str = "Go";
+    const LOCK_WAITS: &[&str] = &["Mutex"];
+    const HAS_SCHEDULER: bool = true;
+
+    fn recognise(target: &Target) -> Option<Self> {
+        let section = build_info::section(target.images.executable()?)?;
+        Some(Self { version: build_info::version(&section) })
+    }
+
+    fn inspect(self, target: &Target, process: &mut Process, scope: &Scope, budget: &Budget) {
+        process.runtime = Some(Self::info(self.version.clone()));
+        // The scheduler parks a thread in these waits, whatever the goroutines wait for.
+        for thread in &mut process.threads {
+            thread.is_idle = matches!(thread.wait, Some(Wait::Futex | Wait::Sleep | Wait::Events { .. }))
+                || thread.wait.is_some() && thread.is_in_epoll();
+        }
+        let memory = Memory::open(target.task);
+        let readable = memory.as_ref().zip(self.version);
+        match readable.and_then(|(memory, version)| memory::Reader::new(target, memory, &version)) {
+            Some(reader) => add_from_memory(process, target, reader, scope, budget),
+            None if target.is_out_of_time() => process.missing.push(OUT_OF_TIME.to_owned()),
+            None => add_from_dump(process, target.task, scope, budget),
+        }
+    }
+
+    fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
+        explain::explain(process, situation)
+    }
+}
+
+fn add_from_memory(process: &mut Process, target: &Target, mut reader: memory::Reader, scope: &Scope, budget: &Budget) {
+    target.pause_if_spinning(process, scope);
+    let is_paused = target.task.stat().is_some_and(|stat| stat.state == 'T');
     // The scheduler may have moved a goroutine to another thread since the snapshot was taken.
-    let positions: Vec<_> = match is_paused {
-        true => process.threads.iter().filter_map(position).collect(),
-        false => on_cpu.filter_map(position).collect(),
-    };
-    let (goroutines, is_whole) = reader.goroutines(&positions, budget, until).unwrap_or_default();
+    let may_run_goroutine = |thread: &&Thread| is_paused || matches!(thread.state, State::Spinning | State::Running);
+    let threads = process.threads.iter().filter(may_run_goroutine);
+    let positions: Vec<_> = threads.filter_map(|thread| target.task.sibling(thread.tid).position()).collect();
+    let (goroutines, is_whole) = reader.goroutines(&positions, budget, target.deadline).unwrap_or_default();
     if !is_whole {
         process.missing.push("some goroutines, as time ran out".to_owned());
     }
-    let is_spinning = process.threads.iter().any(|thread| thread.state == State::Spinning);
-    if is_spinning && !is_paused && goroutines.iter().any(|it| it.state == State::Running && it.stack.is_empty()) {
-        process.missing.push(pause::NOT_PAUSED.to_owned());
+    let lacks_running_stack = goroutines.iter().any(|it| it.state == State::Running && it.stack.is_empty());
+    if process.has_thread_in(State::Spinning) && !is_paused && lacks_running_stack {
+        process.missing.push(NOT_PAUSED.to_owned());
     }
     process.threads.extend(goroutines);
 }
 
 fn add_from_dump(process: &mut Process, task: Task, scope: &Scope, budget: &Budget) {
     if scope.licence < Licence::AboutToBeKilled {
-        process.wants_fatal_dump = scope.licence == Licence::Condemned && request::check(task).is_ok();
-        return process.missing.push(UNREADABLE.to_owned());
+        process.wants_fatal_dump = scope.licence == Licence::Condemned && request::check_would_dump(task).is_ok();
+        process.missing.push(UNREADABLE.to_owned());
+        return;
     }
     match request::goroutines(task, scope, budget) {
         Ok(goroutines) => process.threads.extend(goroutines),

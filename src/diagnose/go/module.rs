@@ -21,12 +21,12 @@ pub struct Module {
 }
 
 impl Module {
-    /// `id_place` is where a goroutine keeps its id.
-    pub fn find(program: &Image, memory: &Memory, minor: u32, id_place: u64, until: Instant) -> Option<Self> {
+    /// `id_offset` is where a goroutine keeps its id.
+    pub fn find(program: &Image, memory: &Memory, minor: u32, id_offset: u64, deadline: Instant) -> Option<Self> {
         let search = |range: Range<u64>, is_it: &dyn Fn(&[u64; 4]) -> bool| {
             let end = range.end.min(range.start.saturating_add(MAX_SEARCHED_BYTES));
             let mut window = [0; 4];
-            for (index, word) in memory.words(range.start..end).enumerate().take_while(|_| Instant::now() < until) {
+            for (index, word) in memory.words(range.start..end).enumerate().take_while(|_| Instant::now() < deadline) {
                 window = [window[1], window[2], window[3], word];
                 if index >= 3 && is_it(&window) {
                     return range.start.checked_add(8 * (index as u64 - 3));
@@ -34,23 +34,24 @@ impl Module {
             }
             None
         };
-        let home = program.loaded_span(".go.module").or_else(|| program.loaded_span(".noptrdata"))?;
+        let section = program.loaded_span(".go.module").or_else(|| program.loaded_span(".noptrdata"))?;
         // `runtime.firstmoduledata` opens with the table's header, and the names that follow it.
-        let module = search(home, &|&[header, names, length, room]| {
+        let module = search(section, &|&[header, names, length, capacity]| {
             (64..=128).contains(&names.wrapping_sub(header))
-                && length == room
+                && length == capacity
                 && memory.number(header, 4).is_some_and(|magic| magic | 1 == 0xffff_fff1)
         })?;
         let field = |offset| memory.word(module.checked_add(offset)?);
-        let id = |list: u64, index: u64| memory.word(memory.word(list.checked_add(8 * index)?)?.checked_add(id_place)?);
+        let id =
+            |list: u64, index: u64| memory.word(memory.word(list.checked_add(8 * index)?)?.checked_add(id_offset)?);
         Some(Self {
             table: field(0)?..field(104)?.checked_add(field(112)?)?,
             code: field(176)?,
             function_data: field(if minor < 20 { 304 } else { 320 })?,
             // The main goroutine comes first, and the runtime starts its own next.
-            goroutines: search(field(224)?..field(232)?, &|&[list, length, room, _]| {
-                (2..=room).contains(&length)
-                    && room < 1 << 28
+            goroutines: search(field(224)?..field(232)?, &|&[list, length, capacity, _]| {
+                (2..=capacity).contains(&length)
+                    && capacity < 1 << 28
                     && id(list, 0) == Some(1)
                     && id(list, 1).is_some_and(|id| (2..1 << 16).contains(&id))
             })?,

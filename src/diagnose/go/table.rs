@@ -1,6 +1,6 @@
 //! Go's `pclntab`: the function, line and frame size at an address, in Go 1.18 and later.
 
-/// Reads so many bytes at an offset in the table, which is too large to be read whole.
+/// Takes an offset and a length, and reads that part of the table, which is too large to be read whole.
 pub type Source<'a> = Box<dyn Fn(usize, usize) -> Option<Vec<u8>> + 'a>;
 
 pub struct Table<'a> {
@@ -18,7 +18,7 @@ pub struct Place {
     offset: u32,
 }
 
-/// The header's words that lead to each part.
+/// The offsets of the header's fields that say where each part of the table begins.
 const NAMES: usize = 32;
 const UNITS: usize = 40;
 const FILES: usize = 48;
@@ -71,19 +71,12 @@ impl<'a> Table<'a> {
     fn value(&self, place: Place, field: usize) -> Option<usize> {
         let start = self.int(place.record + field).filter(|&start| start != 0)?;
         let mut bytes = self.bytes_from(self.int(VALUES)? + start);
-        let mut varint = || {
-            let mut number = 0;
-            (0..5).find_map(|index| {
-                let byte = bytes.next()?;
-                number |= i64::from(byte & 0x7f) << (7 * index);
-                (byte & 0x80 == 0).then_some(number)
-            })
-        };
-        let (mut value, mut end) = (-1, 0);
+        let mut value = -1;
+        let mut end = 0;
         for index in 0..MAX_STEPS {
-            let step = varint().filter(|&step| step != 0 || index == 0)?;
+            let step = varint(&mut bytes).filter(|&step| step != 0 || index == 0)?;
             value += -(step & 1) ^ (step >> 1);
-            end += varint()? * i64::from(self.instruction_bytes);
+            end += varint(&mut bytes)? * i64::from(self.instruction_bytes);
             if i64::from(place.offset) < end {
                 return u32::try_from(value).ok().map(|value| value as usize);
             }
@@ -118,6 +111,18 @@ impl<'a> Table<'a> {
         calls.extend(call(place, self.int(place.record + 4)));
         calls
     }
+}
+
+/// Takes one unsigned LEB128 number of up to five bytes from `bytes`.
+fn varint(bytes: &mut impl Iterator<Item = u8>) -> Option<i64> {
+    let mut number = 0;
+    for (index, byte) in bytes.take(5).enumerate() {
+        number |= i64::from(byte & 0x7f) << (7 * index);
+        if byte & 0x80 == 0 {
+            return Some(number);
+        }
+    }
+    None
 }
 
 #[cfg(test)]

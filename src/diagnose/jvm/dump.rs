@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use crate::text;
+use crate::diagnose::clip_name;
 
 const START: &str = "Full thread dump ";
 const MAX_THREADS: usize = 20_000;
 /// HotSpot's own default limit.
 const MAX_CALLS: usize = 1024;
-const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Dump {
@@ -23,12 +22,12 @@ pub struct JavaThread {
     pub name: String,
     /// Its id in the JVM's PID namespace.
     pub nid: i32,
-    /// Of HotSpot's structure for it.
+    /// The address of HotSpot's structure for it.
     pub address: u64,
     pub is_daemon: bool,
     pub status: Status,
     pub calls: Vec<Call>,
-    pub wants: Option<Want>,
+    pub waits_for: Option<WaitsFor>,
     pub holds: Vec<u64>,
 }
 
@@ -44,19 +43,19 @@ pub enum Status {
 
 #[derive(Debug)]
 pub struct Call {
-    /// With its package.
+    /// The method's name, with its class and package.
     pub method: String,
     pub file: Option<String>,
     pub line: Option<u32>,
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Want {
+pub enum WaitsFor {
     Monitor(Object),
-    /// In `Object.wait`, having let go of the monitor. A compiled frame does not say of which.
+    /// The thread is in `Object.wait`, and has let go of the monitor. A compiled frame does not name the object.
     Notification(Option<Object>),
     Parked(Object),
-    /// JDK 8 does not say of which class.
+    /// The thread waits for a class to be initialised. JDK 8 does not name the class.
     Initialisation(Option<String>),
 }
 
@@ -83,14 +82,15 @@ impl Dump {
                 break;
             }
         }
-        dump.threads.iter_mut().for_each(JavaThread::settle);
+        for thread in &mut dump.threads {
+            thread.correct_wait();
+        }
         let mut wanted = None;
         for line in lines.map(str::trim) {
-            if let Some(rest) = line.strip_prefix("waiting for ownable synchronizer ") {
-                wanted = hex(rest);
-            } else if let (Some(lock), Some(owner)) = (wanted.take(), line.strip_prefix("which is held by \"")) {
-                dump.held_by.push((lock, name(owner.strip_suffix('"').unwrap_or(owner))));
+            if let (Some(lock), Some(owner)) = (wanted, line.strip_prefix("which is held by \"")) {
+                dump.held_by.push((lock, clip_name(owner.strip_suffix('"').unwrap_or(owner))));
             }
+            wanted = line.strip_prefix("waiting for ownable synchronizer ").and_then(hex);
         }
         (!dump.threads.is_empty()).then_some(dump)
     }
@@ -103,8 +103,8 @@ impl Dump {
 
     pub fn lacks_lock_owners(&self) -> bool {
         let reported: HashSet<u64> = self.held_by.iter().map(|(lock, _)| *lock).collect();
-        self.threads.iter().any(|thread| match &thread.wants {
-            Some(Want::Parked(lock)) => lock.is_lock() && !reported.contains(&lock.address),
+        self.threads.iter().any(|thread| match &thread.waits_for {
+            Some(WaitsFor::Parked(lock)) => lock.is_lock() && !reported.contains(&lock.address),
             _ => false,
         })
     }
@@ -118,11 +118,11 @@ impl JavaThread {
         // Only a Java thread has a number, and only one of those can keep the JVM alive.
         let is_daemon = !rest.starts_with('#') || rest.contains(" daemon ");
         Some(Self {
-            name: name(title.split_once('"').map_or(title, |(_, title)| title)),
+            name: clip_name(title.split_once('"').map_or(title, |(_, title)| title)),
             nid: hex(nid).map_or_else(|| nid.parse().ok(), |nid| nid.try_into().ok())?,
             address: hex(field("tid=")?)?,
             is_daemon,
-            wants: rest.contains(" in Object.wait()").then_some(Want::Notification(None)),
+            waits_for: rest.contains(" in Object.wait()").then_some(WaitsFor::Notification(None)),
             ..Self::default()
         })
     }
@@ -139,17 +139,19 @@ impl JavaThread {
                 _ => Status::Runnable,
             };
         } else if let Some(class) = line.strip_prefix("- waiting on the Class initialization monitor for ") {
-            self.wants = Some(Want::Initialisation(Some(name(class))));
+            self.waits_for = Some(WaitsFor::Initialisation(Some(clip_name(class))));
         } else if let Some((verb, object)) = line.strip_prefix("- ").and_then(Object::parse) {
             match verb.trim() {
-                "waiting to lock" => self.wants = Some(Want::Monitor(object)),
+                "waiting to lock" => self.waits_for = Some(WaitsFor::Monitor(object)),
                 // JDK 8 and 11 mix these two up, so the state decides.
-                "waiting on" | "waiting to re-lock in wait()" => self.wants = Some(Want::Notification(Some(object))),
-                "parking to wait for" => self.wants = Some(Want::Parked(object)),
+                "waiting on" | "waiting to re-lock in wait()" => {
+                    self.waits_for = Some(WaitsFor::Notification(Some(object)))
+                }
+                "parking to wait for" => self.waits_for = Some(WaitsFor::Parked(object)),
                 "locked" | "" => {
                     // A thread nearly always waits on the monitor that it took last.
-                    if self.wants == Some(Want::Notification(None)) && self.status != Status::Runnable {
-                        self.wants = Some(Want::Notification(Some(object.clone())));
+                    if self.waits_for == Some(WaitsFor::Notification(None)) && self.status != Status::Runnable {
+                        self.waits_for = Some(WaitsFor::Notification(Some(object.clone())));
                     }
                     self.holds.push(object.address);
                 }
@@ -158,15 +160,17 @@ impl JavaThread {
         }
     }
 
-    fn settle(&mut self) {
+    fn correct_wait(&mut self) {
         let is_in_wait = self.calls.first().is_none_or(|call| call.method.starts_with("java.lang.Object.wait"));
-        self.wants = match (self.wants.take(), self.status) {
-            (Some(Want::Notification(Some(object))), Status::Blocked) => Some(Want::Monitor(object)),
-            (Some(Want::Notification(None)), Status::Runnable) if !is_in_wait => Some(Want::Initialisation(None)),
-            (wants, _) => wants,
+        self.waits_for = match (self.waits_for.take(), self.status) {
+            (Some(WaitsFor::Notification(Some(object))), Status::Blocked) => Some(WaitsFor::Monitor(object)),
+            (Some(WaitsFor::Notification(None)), Status::Runnable) if !is_in_wait => {
+                Some(WaitsFor::Initialisation(None))
+            }
+            (waits_for, _) => waits_for,
         };
         // The frame that took a monitor still says "locked" while `wait` has given it up.
-        if let Some(Want::Monitor(object) | Want::Notification(Some(object))) = &self.wants {
+        if let Some(WaitsFor::Monitor(object) | WaitsFor::Notification(Some(object))) = &self.waits_for {
             self.holds.retain(|&held| held != object.address);
         }
     }
@@ -187,35 +191,31 @@ impl Call {
         let place = place.strip_suffix(')')?.rsplit('/').next()?;
         let (file, line) = place.split_once(':').map_or((place, None), |(file, line)| (file, line.parse().ok()));
         let has_file = !matches!(file, "Native Method" | "Unknown Source");
-        Some(Self { method: name(method), file: has_file.then(|| name(file)), line })
+        Some(Self { method: clip_name(method), file: has_file.then(|| clip_name(file)), line })
     }
 }
 
 impl Object {
-    /// With the words before it.
+    /// Returns the words before the object too.
     fn parse(text: &str) -> Option<(&str, Self)> {
         let (verb, rest) = text.split_once('<')?;
         let class = rest.split_once("> (a ")?.1.strip_suffix(')')?;
-        Some((verb, Self { address: hex(rest)?, class: name(class) }))
+        Some((verb, Self { address: hex(rest)?, class: clip_name(class) }))
     }
 
-    /// Of the kinds that record their owner, as a latch or a condition does not.
+    /// Whether it is a lock that records its owner, as a latch or a condition does not.
     pub fn is_lock(&self) -> bool {
         self.class.starts_with("java.util.concurrent.locks.Reentrant")
     }
 }
 
-/// "17" of "17.0.15+6". JDK 8 gives HotSpot's own number instead, as "25.472-b08".
+/// The major version, such as "17" for "17.0.15+6". JDK 8 gives HotSpot's own number instead, as in "25.472-b08".
 pub fn version(release: &str) -> Option<String> {
     let is_number = |text: &str| text.parse::<u16>().is_ok();
     if release.strip_prefix("25.").and_then(|rest| rest.split_once("-b")).is_some_and(|(update, _)| is_number(update)) {
         return Some("8".to_owned());
     }
     release.split(|c: char| !c.is_ascii_digit()).next().filter(|major| is_number(major)).map(str::to_owned)
-}
-
-fn name(text: &str) -> String {
-    text::clip(text, MAX_NAME_BYTES)
 }
 
 fn hex(text: &str) -> Option<u64> {

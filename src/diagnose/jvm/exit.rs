@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use super::tables::Tables;
-use crate::sys::Pid;
-use crate::sys::memory::Mapping;
-use crate::sys::proc::{self, Task};
+use crate::diagnose::runtime::{ExitState, Watch};
+use crate::diagnose::target::Target;
+use crate::sys::{Pid, proc};
 
 const HOOKS_CLASS: &[u8] = b"java/lang/ApplicationShutdownHooks";
 const CLASS_CLASS: &[u8] = b"java/lang/Class";
@@ -15,18 +15,6 @@ const MAX_LINKS: usize = 200_000;
 /// One reading is no proof: a collector may be half way through moving the object.
 const CONFIRMATIONS: usize = 2;
 const BETWEEN_READINGS: Duration = Duration::from_millis(50);
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum ExitState {
-    Running,
-    Exiting {
-        on_signal: bool,
-    },
-    /// Normal during launch and collection.
-    Unknown,
-    /// The process has ended, or executed something else.
-    Gone,
-}
 
 pub struct Jvm {
     pub pid: Pid,
@@ -42,17 +30,21 @@ pub struct Jvm {
     class_class: Option<u64>,
 }
 
+impl Watch for Jvm {
+    fn exit_state(&mut self) -> ExitState {
+        self.state()
+    }
+}
+
 impl Jvm {
     /// None unless the process has a HotSpot JVM that has loaded.
-    pub fn open(pid: Pid) -> Option<Self> {
-        let task = Task::main(pid);
-        let mappings = Mapping::all(task);
-        let library = mappings.iter().find(|mapping| mapping.file_name() == "libjvm.so" && mapping.offset == 0)?;
+    pub fn open(target: &Target) -> Option<Self> {
+        let library = target.images.mapping("libjvm.so")?;
         Some(Self {
-            pid,
-            tables: Tables::load(task, library)?,
+            pid: target.task.pid,
+            tables: Tables::load(target.task, library)?,
             library: library.range.start,
-            has_launcher: mappings.iter().any(|mapping| mapping.file_name() == "libjli.so"),
+            has_launcher: target.images.has("libjli.so"),
             is_exiting: false,
             boot_loader: None,
             newest_searched: 0,

@@ -1,10 +1,10 @@
 //! What a Java stack says: whose code each frame is, and whether the thread only waits for work.
 
 use super::dump::{Call, JavaThread, Status};
-use crate::diagnose::Frame;
+use crate::diagnose::{Frame, MAIN_THREAD};
 
 const MAX_FRAMES: usize = 64;
-/// Of a deeper stack, so many of the outermost frames are kept: they say what the thread is for.
+/// This many of a deeper stack's outermost frames are kept, since they say what the thread is for.
 const OUTER_FRAMES: usize = 8;
 /// The JDK, other languages' runtimes, and the frameworks that own a server's threads.
 const LIBRARIES: &str = "java.|javax.|jdk.|sun.|com.sun.|kotlin.|kotlinx.|scala.|clojure.lang.|io.netty.|io.vertx.core.|\
@@ -47,5 +47,5 @@ pub fn stack(thread: &JavaThread) -> Vec<Frame> {
 pub fn is_idle(thread: &JavaThread) -> bool {
     let mut inner = thread.calls.iter().take_while(|call| is_library(call));
     let wants_work = |call: &Call| WAITS_FOR_WORK.split('|').any(|method| call.method.ends_with(method));
-    thread.calls.is_empty() || thread.status != Status::Blocked && thread.name != "main" && inner.any(wants_work)
+    thread.calls.is_empty() || thread.status != Status::Blocked && thread.name != MAIN_THREAD && inner.any(wants_work)
 }

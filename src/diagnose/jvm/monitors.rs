@@ -1,10 +1,10 @@
-//! Who waits for whose monitor, and who joins whom, read from memory where no dump can be had.
+//! Reads from memory which thread waits for whose monitor, and which joins which. It needs no dump.
 
 use std::collections::HashMap;
 use std::time::Instant;
 
+use super::hotspot::HotSpot;
 use super::tables::Tables;
-use super::target::Target;
 use super::waits::monitor_name;
 use crate::diagnose::Wait;
 use crate::text;
@@ -12,27 +12,32 @@ use crate::text;
 const MAX_THREADS: usize = 10_000;
 const LOCK_STACK_SLOTS: usize = 8;
 
-/// `tids` gives our number for each of the JVM's.
-pub fn waits(target: &Target, tids: &HashMap<i32, i32>, deadline: Instant) -> Vec<(i32, Wait)> {
-    let Some(tables) = &target.tables else { return Vec::new() };
+/// The waits by tid. `tids` maps each thread's id in the JVM's PID namespace to the id that we see.
+pub fn waits(jvm: &HotSpot, tids: &HashMap<i32, i32>, deadline: Instant) -> Vec<(i32, Wait)> {
+    let Some(tables) = &jvm.tables else { return Vec::new() };
     let reader = Reader(tables);
     let tid = |thread| tids.get(&reader.nid(thread)?).copied();
     let threads: Vec<(u64, i32)> = reader.threads().into_iter().filter_map(|at| Some((at, tid(at)?))).collect();
     let objects: HashMap<u64, i32> = threads
         .iter()
-        .flat_map(|&(at, tid)| target.objects_of(at).into_iter().map(move |object| (object, tid)))
+        .flat_map(|&(at, tid)| jvm.thread_objects(at).into_iter().map(move |object| (object, tid)))
         .collect();
     let look = || {
         let mut locks = HashMap::new();
-        let wait = |&(thread, tid): &(u64, i32)| {
+        let mut waits = HashMap::new();
+        for &(thread, tid) in threads.iter().take_while(|_| Instant::now() < deadline) {
             let monitor = |field| reader.field(thread, field).filter(|&monitor| monitor != 0);
-            if let Some(monitor) = monitor("_current_pending_monitor") {
-                return Some((tid, locks.entry(monitor).or_insert_with(|| reader.lock(monitor, &threads)).clone()?));
-            }
-            let object = reader.object(monitor("_current_waiting_monitor")?)?;
-            Some((tid, Wait::Join { thread: *objects.get(&object)? }))
-        };
-        threads.iter().take_while(|_| Instant::now() < deadline).filter_map(wait).collect::<HashMap<_, _>>()
+            let join = || {
+                let object = reader.object(monitor("_current_waiting_monitor")?)?;
+                Some(Wait::Join { thread: *objects.get(&object)? })
+            };
+            let wait = match monitor("_current_pending_monitor") {
+                Some(monitor) => locks.entry(monitor).or_insert_with(|| reader.lock(monitor, &threads)).clone(),
+                None => join(),
+            };
+            waits.extend(wait.map(|wait| (tid, wait)));
+        }
+        waits
     };
     // The JVM runs on meanwhile, so only what is seen twice counts.
     let first = look();
@@ -42,7 +47,7 @@ pub fn waits(target: &Target, tids: &HashMap<i32, i32>, deadline: Instant) -> Ve
 struct Reader<'a>(&'a Tables);
 
 impl Reader<'_> {
-    /// Releases move fields between the two classes.
+    /// A field of a thread. Releases of the JDK move fields between the classes `JavaThread` and `Thread`.
     fn field(&self, thread: u64, name: &str) -> Option<u64> {
         ["JavaThread", "Thread"].iter().find_map(|class| self.0.word(thread, &format!("{class}::{name}")))
     }
@@ -55,14 +60,9 @@ impl Reader<'_> {
         let tables = self.0;
         let listed = || {
             let list = tables.word(0, "ThreadsSMRSupport::_java_thread_list")?;
-            let (first, length) =
-                (tables.word(list, "ThreadsList::_threads")?, tables.number(list, "ThreadsList::_length", 4)?);
-            Some(
-                (0..length)
-                    .take(MAX_THREADS)
-                    .filter_map(|index| tables.memory.word(first.checked_add(index * 8)?))
-                    .collect(),
-            )
+            let first = tables.word(list, "ThreadsList::_threads")?;
+            let indices = (0..tables.number(list, "ThreadsList::_length", 4)?).take(MAX_THREADS);
+            Some(indices.filter_map(|index| tables.memory.word(first.checked_add(index * 8)?)).collect())
         };
         listed().unwrap_or_else(|| {
             let linked = std::iter::successors(tables.word(0, "Threads::_thread_list"), |&at| self.field(at, "_next"));
@@ -72,18 +72,21 @@ impl Reader<'_> {
 
     fn object(&self, monitor: u64) -> Option<u64> {
         let field = self.0.word(monitor, "ObjectMonitor::_object")?;
-        // Monitors have held a handle since about when the linked list of threads went.
+        // Newer JDKs keep a handle here instead of the object. They dropped the linked list of threads at about
+        // the same time, so its absence marks them.
         if self.0.place("Threads::_thread_list").is_some() { Some(field) } else { self.0.memory.word(field) }
     }
 
     fn lock(&self, monitor: u64, threads: &[(u64, i32)]) -> Option<Wait> {
-        let (owner, object) = (self.0.word(monitor, "ObjectMonitor::_owner")?, self.object(monitor)?);
+        let owner = self.0.word(monitor, "ObjectMonitor::_owner")?;
+        let object = self.object(monitor)?;
         let holder = threads.iter().find(|(thread, _)| owner != 0 && self.owns(*thread, owner, object));
         let name = self.class(object).map_or_else(|| "a monitor".to_owned(), |class| monitor_name(&class));
         Some(Wait::Lock { name, owner: Some(holder?.1) })
     }
 
-    /// An owner is a thread, its id, an address on its stack, or anonymous with the object on its lock stack.
+    /// A monitor's `owner` field has the thread's address, its id, or an address on its stack. Otherwise the
+    /// owner is anonymous, and is the thread that has the object on its lock stack.
     fn owns(&self, thread: u64, owner: u64, object: u64) -> bool {
         let is_on_stack = || {
             let depth = self.field(thread, "_stack_base")?.checked_sub(owner)?;
@@ -107,9 +110,10 @@ impl Reader<'_> {
         if tables.flag("UseCompactObjectHeaders") == Some(true) {
             return None;
         }
-        let homes =
+        let prefixes =
             ["CompressedKlassPointers::", "CompressedKlassPointers::_narrow_klass.", "Universe::_narrow_klass."];
-        let setting = |name, length| homes.iter().find_map(|home| tables.number(0, &format!("{home}{name}"), length));
+        let setting =
+            |name, length| prefixes.iter().find_map(|prefix| tables.number(0, &format!("{prefix}{name}"), length));
         let class = if tables.flag("UseCompressedClassPointers") == Some(false) {
             tables.word(object, "oopDesc::_metadata._klass")?
         } else {

@@ -2,163 +2,140 @@
 
 use std::time::{Duration, Instant};
 
-use super::attach::{self, SILENT, TOO_LARGE, Trigger};
+use super::attach::{self, DumpError, Trigger};
 use super::dump::Dump;
-use super::target::{self, Target};
-use crate::diagnose::budget::{self, BYTES_PER_DUMP_BYTE, Budget};
-use crate::diagnose::{Licence, Process, Scope, Tap};
+use super::hotspot::{self, HotSpot};
+use crate::diagnose::budget::{self, Budget};
+use crate::diagnose::{Licence, Process, Scope, Tap, timing};
 use crate::sys::room::Room;
 
-/// Kept back to read the dump, or to do without one.
-const RESERVE: Duration = Duration::from_millis(400);
-/// With less time than this, the trigger might be gone before the JVM looks for it.
-const LEAST_TIME: Duration = Duration::from_millis(300);
+/// This much time is kept to parse the dump, or to read memory instead.
+const MARGIN: Duration = Duration::from_millis(400);
+/// With less time than this, the trigger file might be gone before the JVM looks for it.
+const LEAST_TIME_TO_ATTACH: Duration = Duration::from_millis(300);
 const POLL: Duration = Duration::from_millis(10);
-/// A dump that we cannot hear is taken to be complete after this long with no write.
-const QUIET: Duration = Duration::from_millis(200);
-/// Listing the owners of locks walks the whole heap with the JVM paused.
-const MAX_WALKED_KIB: u64 = 1 << 20;
-/// The same, for a JVM that is left running.
-const MAX_WALKED_KIB_IF_SPARED: u64 = 256 << 10;
+/// A dump that we cannot read is taken to be complete after this long with no write.
+const QUIET_TIME: Duration = Duration::from_millis(200);
+/// Listing the owners of locks walks the whole heap with the JVM paused, so it is done only up to this size.
+const MAX_WALKED_KIB: u64 = 256 << 10;
+const MAX_WALKED_KIB_ON_VERDICT: u64 = 1 << 20;
 /// A JVM that cannot start its attach thread exits with code 1. That thread never ends, and the JVM
 /// needs more for a stop signal and for each shutdown hook.
 const PIDS_FOR_ATTACH: u64 = 16;
-const NO_PIDS: &str = "the JVM is too near its limit of pids to start its attach thread";
 /// The JVM builds a dump in its own memory. With these to spare, every thread may have a deep stack.
 const SPARE_BYTES_FOR_DUMP: u64 = 4 << 20;
 const SPARE_BYTES_PER_THREAD: u64 = 128 << 10;
 
-/// The error is a phrase for `missing`.
-pub fn dump(target: &Target, process: &Process, scope: &Scope, budget: &Budget) -> Result<Dump, String> {
-    let deadline = scope.deadline.checked_sub(RESERVE).unwrap_or(scope.deadline);
-    let none = |why: &str| format!("a thread dump, as {why}");
-    if target::is_suspended(process) {
-        return Err(none("the JVM is stopped"));
+/// The error is a phrase for [`Process::missing`].
+pub fn dump(jvm: &HotSpot, process: &Process, scope: &Scope, budget: &Budget) -> Result<Dump, String> {
+    let request = DumpRequest { jvm, process, scope, budget, deadline: timing::before(scope.deadline, MARGIN) };
+    if hotspot::is_suspended(process) {
+        return Err(no_dump("the JVM is stopped"));
     }
-    let room = Room::of(target.task);
-    let threads = target.task.stat().map_or(0, |stat| stat.threads);
+    let room = Room::of(jvm.task);
+    let threads = jvm.task.stat().map_or(0, |stat| stat.threads);
     if room.memory < SPARE_BYTES_FOR_DUMP + threads * SPARE_BYTES_PER_THREAD {
-        return Err(none(&budget::memory_is_short(room.memory)));
+        return Err(no_dump(budget::memory_is_short(room.memory)));
     }
-    let obstacle = match attached(target, process, scope, budget, deadline) {
+    let error = match request.over_socket() {
         Ok(dump) => return Ok(dump),
-        Err(obstacle) => obstacle,
+        Err(error) => error,
     };
-    if [SILENT, TOO_LARGE].contains(&obstacle)
-        || room.pids < PIDS_FOR_ATTACH
-        || scope.licence == Licence::Stranger
-        || hazard(target, process, scope.licence).is_some()
-    {
-        return Err(none(obstacle));
+    let may_print = matches!(error, DumpError::Unavailable(_))
+        && room.pids >= PIDS_FOR_ATTACH
+        && scope.licence > Licence::Stranger
+        && request.check_quit_is_safe().is_ok();
+    if may_print && let Some(tap) = &scope.tap {
+        return request.through_output(tap).map_err(|second| no_dump(format!("{error} and {second}")));
     }
-    match &scope.tap {
-        Some(tap) => {
-            overheard(target, tap, scope, budget, deadline).map_err(|why| none(&format!("{obstacle} and {why}")))
-        }
-        None if scope.licence >= Licence::Condemned && logged(target, scope, deadline) => {
-            Err(format!("its stacks, as {obstacle} and --capture is off; the thread dump is in its log"))
-        }
-        None => Err(none(obstacle)),
+    if may_print && scope.licence >= Licence::Condemned {
+        request.write_to_log().map_err(|_| no_dump(error))?;
+        return Err(format!("its stacks, as {error} and --capture is off; the thread dump is in its log"));
     }
+    Err(no_dump(error))
 }
 
-fn hazard(target: &Target, process: &Process, licence: Licence) -> Option<&'static str> {
-    let is_embedded = !target.has_launcher && licence < Licence::Condemned;
-    target.quit_hazard(process).or(is_embedded.then_some("the program that embeds the JVM may end on SIGQUIT"))
+fn no_dump(why: impl std::fmt::Display) -> String {
+    format!("a thread dump, as {why}")
 }
 
-fn attached(
-    target: &Target,
-    process: &Process,
-    scope: &Scope,
-    budget: &Budget,
+struct DumpRequest<'a> {
+    jvm: &'a HotSpot,
+    process: &'a Process,
+    scope: &'a Scope,
+    budget: &'a Budget,
     deadline: Instant,
-) -> Result<Dump, &'static str> {
-    let licence = scope.licence;
-    let text = match attach::ask(target, "", budget, deadline)? {
-        Some(text) => text,
-        None => first_attach(target, process, scope, budget, deadline)?,
-    };
-    let dump = Dump::parse(&text).ok_or("its answer could not be read")?;
-    let limit = if licence >= Licence::Condemned { MAX_WALKED_KIB } else { MAX_WALKED_KIB_IF_SPARED };
-    if dump.lacks_lock_owners() && target.resident_kib().is_some_and(|size| size <= limit) {
-        let fuller = attach::ask(target, "-l", budget, deadline).ok().flatten();
-        return Ok(fuller.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
-    }
-    Ok(dump)
 }
 
-fn first_attach(
-    target: &Target,
-    process: &Process,
-    scope: &Scope,
-    budget: &Budget,
-    deadline: Instant,
-) -> Result<String, &'static str> {
-    let licence = scope.licence;
-    if let Some(hazard) = hazard(target, process, licence) {
-        return Err(hazard);
-    }
-    // A paused JVM takes the signal late, finds no trigger, and prints a dump.
-    if licence == Licence::Stranger && target.is_pausing(process) {
-        return Err("the JVM is paused, or is trying to reach a safepoint");
-    }
-    if Instant::now() + LEAST_TIME > deadline {
-        return Err("there was no time left");
-    }
-    if Room::of(target.task).pids < PIDS_FOR_ATTACH {
-        return Err(NO_PIDS);
-    }
-    let trigger = Trigger::place(target)?;
-    target.send_quit(scope)?;
-    poll(deadline, || (attach::is_offered(target) || !target.identity.is_alive()).then_some(())).ok_or(SILENT)?;
-    drop(trigger);
-    attach::ask(target, "", budget, deadline)?.ok_or(SILENT)
-}
-
-fn overheard(
-    target: &Target,
-    tap: &Tap,
-    scope: &Scope,
-    budget: &Budget,
-    deadline: Instant,
-) -> Result<Dump, &'static str> {
-    let listening = tap.listen(budget.dump_limit());
-    target.send_quit(scope)?;
-    let whole = poll(deadline, || Some(listening.text()).filter(|text| Dump::is_printed_in(text)));
-    let text = whole.unwrap_or_else(|| listening.text());
-    if !budget.share().take("a thread dump", text.len() as u64 * BYTES_PER_DUMP_BYTE) {
-        return Err(TOO_LARGE);
-    }
-    Dump::parse(&text).ok_or("none came in its output")
-}
-
-/// Waits for the writing to end, or the kill would cut the dump short.
-fn logged(target: &Target, scope: &Scope, deadline: Instant) -> bool {
-    let written = || {
-        let io = std::fs::read_to_string(format!("/proc/{}/io", target.task.pid)).ok()?;
-        io.lines().find(|line| line.starts_with("wchar")).map(str::to_owned)
-    };
-    if target.send_quit(scope).is_err() {
-        return false;
-    }
-    let mut last = (written(), Instant::now());
-    poll(deadline, || {
-        let now = written();
-        if now != last.0 {
-            last = (now, Instant::now());
+impl DumpRequest<'_> {
+    fn check_quit_is_safe(&self) -> Result<(), &'static str> {
+        self.jvm.check_handles_quit(self.process)?;
+        if !self.jvm.has_launcher && self.scope.licence < Licence::Condemned {
+            return Err("the program that embeds the JVM may end on SIGQUIT");
         }
-        (last.1.elapsed() >= QUIET).then_some(())
-    });
-    true
-}
-
-fn poll<T>(deadline: Instant, mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    while Instant::now() < deadline {
-        std::thread::sleep(POLL);
-        if let Some(found) = look() {
-            return Some(found);
-        }
+        Ok(())
     }
-    None
+
+    fn over_socket(&self) -> Result<Dump, DumpError> {
+        let ask = |option| attach::thread_dump(self.jvm, option, self.budget, self.deadline);
+        let mut text = ask("")?;
+        if text.is_none() {
+            self.open_socket()?;
+            text = ask("")?;
+        }
+        let dump = Dump::parse(&text.ok_or(DumpError::NoAnswer)?).ok_or("its answer could not be read")?;
+        let limit = if self.scope.licence >= Licence::Condemned { MAX_WALKED_KIB_ON_VERDICT } else { MAX_WALKED_KIB };
+        let resident_kib = self.jvm.task.status().and_then(|status| status.resident_kib());
+        if dump.lacks_lock_owners() && resident_kib.is_some_and(|size| size <= limit) {
+            let with_owners = ask("-l").ok().flatten();
+            return Ok(with_owners.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
+        }
+        Ok(dump)
+    }
+
+    /// Makes the JVM start its attach thread, and waits for that thread's socket.
+    fn open_socket(&self) -> Result<(), DumpError> {
+        let jvm = self.jvm;
+        self.check_quit_is_safe()?;
+        // A paused JVM takes the signal late, finds no trigger file, and prints a dump.
+        if self.scope.licence == Licence::Stranger && jvm.is_pausing(self.process) {
+            return Err("the JVM is paused, or is trying to reach a safepoint".into());
+        }
+        if Instant::now() + LEAST_TIME_TO_ATTACH > self.deadline {
+            return Err("there was no time left".into());
+        }
+        if Room::of(jvm.task).pids < PIDS_FOR_ATTACH {
+            return Err("the JVM is too near its limit of pids to start its attach thread".into());
+        }
+        let _trigger = Trigger::place(jvm)?;
+        jvm.request_quit(self.scope)?;
+        let has_answered =
+            timing::wait_until(self.deadline, POLL, || attach::has_socket(jvm) || !jvm.identity.is_alive());
+        if has_answered { Ok(()) } else { Err(DumpError::NoAnswer) }
+    }
+
+    fn through_output(&self, tap: &Tap) -> Result<Dump, DumpError> {
+        let capture = tap.capture(self.budget.dump_limit());
+        self.jvm.request_quit(self.scope)?;
+        timing::wait_until(self.deadline, POLL, || Dump::is_printed_in(&capture.text()));
+        let text = capture.text();
+        attach::charge(self.budget, text.len())?;
+        Ok(Dump::parse(&text).ok_or("none came in its output")?)
+    }
+
+    /// Has the JVM print a dump, and waits for the writing to end, so that a kill does not cut the dump short.
+    fn write_to_log(&self) -> Result<(), &'static str> {
+        self.jvm.request_quit(self.scope)?;
+        let mut written = self.jvm.task.bytes_written_by_process();
+        let mut last_write = Instant::now();
+        while Instant::now() < self.deadline && last_write.elapsed() < QUIET_TIME {
+            std::thread::sleep(POLL);
+            let now_written = self.jvm.task.bytes_written_by_process();
+            if now_written != written {
+                written = now_written;
+                last_write = Instant::now();
+            }
+        }
+        Ok(())
+    }
 }

@@ -23,20 +23,20 @@ impl Tables {
     pub fn load(task: Task, library: &Mapping) -> Option<Self> {
         let symbols = exported(task, library)?;
         let memory = Memory::open(task)?;
-        let mut tables = Self { memory, fields: HashMap::new(), constants: HashMap::new(), symbols };
-        let (memory, symbols) = (&tables.memory, &tables.symbols);
+        let mut fields = HashMap::new();
+        let mut constants = HashMap::new();
         let text = |pointer| memory.string(memory.word(pointer)?);
         for [owner, name, is_static, offset, address] in
-            rows(memory, symbols, "Struct", ["TypeName", "FieldName", "IsStatic", "Offset", "Address"])?
+            rows(&memory, &symbols, "Struct", ["TypeName", "FieldName", "IsStatic", "Offset", "Address"])?
         {
             let place = memory.word(if memory.number(is_static, 4)? == 0 { offset } else { address })?;
-            tables.fields.insert(format!("{}::{}", text(owner)?, text(name)?), place);
+            fields.insert(format!("{}::{}", text(owner)?, text(name)?), place);
         }
-        for [name, value] in rows(memory, symbols, "IntConstant", ["Name", "Value"])? {
-            tables.constants.insert(text(name)?, memory.number(value, 4)?);
+        for [name, value] in rows(&memory, &symbols, "IntConstant", ["Name", "Value"])? {
+            constants.insert(text(name)?, memory.number(value, 4)?);
         }
         // Until libjvm's initialisers have run, the tables are empty.
-        (!tables.fields.is_empty() && !tables.constants.is_empty()).then_some(tables)
+        (!fields.is_empty() && !constants.is_empty()).then_some(Self { memory, fields, constants, symbols })
     }
 
     pub fn place(&self, name: &str) -> Option<u64> {
@@ -65,7 +65,8 @@ impl Tables {
         };
         let types = rows(&self.memory, &self.symbols, "Type", ["TypeName", "Size"])?;
         let [_, size] = types.into_iter().find(|&[name, _]| is(self.memory.word(name), kind))?;
-        let (first, size) = (field(0, "flags")?, self.memory.word(size)?);
+        let size = self.memory.word(size)?;
+        let first = field(0, "flags")?;
         let mut flags =
             (0..field(0, "numFlags")?.min(MAX_ROWS)).map(|index| first.wrapping_add(index.wrapping_mul(size)));
         let flag = flags.find(|&flag| is(field(flag, "_name"), wanted))?;
@@ -94,7 +95,8 @@ fn rows<const N: usize>(
     columns: [&str; N],
 ) -> Option<Vec<[u64; N]>> {
     let read = |name: String| memory.word(*symbols.get(&name)?);
-    let (first, stride) = (read(format!("{table}s"))?, read(format!("{table}EntryArrayStride"))?);
+    let first = read(format!("{table}s"))?;
+    let stride = read(format!("{table}EntryArrayStride"))?;
     let mut offsets = [0; N];
     for (offset, column) in offsets.iter_mut().zip(columns) {
         *offset = read(format!("{table}Entry{column}Offset"))?;

@@ -1,7 +1,8 @@
 use std::collections::HashMap;
 
 use super::dump::{self, Dump};
-use super::{explain, waits};
+use super::{HotSpot, waits};
+use crate::diagnose::runtime::{self, Explanation, Runtime};
 use crate::diagnose::{Occasion, Process, Situation, Thread, Wait};
 
 const DUMP: &str = r#"the program's own line
@@ -53,11 +54,15 @@ fn threads(text: &str) -> Vec<Thread> {
     dump.threads.iter().map(thread).collect()
 }
 
+fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
+    runtime::explain(&Process { runtime: Some(HotSpot::info(None)), ..process.clone() }, situation)
+}
+
 fn cause(recorded: &str, occasion: Occasion, output: &str) -> Option<String> {
     let path = format!("{}/tests/cases/snapshots/jvm-{recorded}.json", env!("CARGO_MANIFEST_DIR"));
     let processes: Vec<Process> = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
     explain(&processes[0], &Situation { occasion, output: vec![output.to_owned()], ..Situation::default() })
-        .map(|clue| clue.text)
+        .map(|explanation| explanation.text)
 }
 
 #[test]
@@ -118,7 +123,7 @@ fn a_mangled_dump_gives_bounded_names_and_no_panic() {
         }
         let process = Process { threads: threads(&String::from_utf8_lossy(&bytes)), ..Process::default() };
         assert!(process.threads.iter().all(|thread| thread.name.len() <= 200 && thread.stack.len() <= 64));
-        assert!(explain(&process, &Situation::default()).is_none_or(|clue| clue.text.len() <= 400));
+        assert!(explain(&process, &Situation::default()).is_none_or(|explanation| explanation.text.len() <= 400));
     }
 }
 

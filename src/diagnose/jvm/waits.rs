@@ -4,23 +4,23 @@ use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::dump::{Dump, JavaThread, Object, Status, Want};
+use super::dump::{Dump, JavaThread, Object, Status, WaitsFor};
 use super::frames::{self, without_package};
 use crate::diagnose::{Thread, Wait};
 
 pub struct Owners<'a> {
-    /// Our number for each of the JVM's.
+    /// The tid that we see for each nid, which is a thread's id in the JVM's PID namespace.
     tids: &'a HashMap<i32, i32>,
-    /// The thread that each `java.lang.Thread` stands for, by the JVM's number.
+    /// The nid of the thread that each `java.lang.Thread` stands for.
     objects: &'a HashMap<u64, i32>,
     locks: HashMap<u64, i32>,
-    /// Each class whose `<clinit>` is on a stack, and on whose.
+    /// Each class whose `<clinit>` is on a stack, with the threads that have it there.
     initialisers: IndexMap<&'a str, IndexSet<i32>>,
     initialising: IndexSet<i32>,
     awaiting_classes: IndexSet<i32>,
 }
 
-/// On a set it ends at the second item, so each thread can afford to ask.
+/// The item, if all are the same. On a set this stops at the second item, so it is cheap to call for each thread.
 fn only<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)
@@ -40,7 +40,7 @@ impl<'a> Owners<'a> {
         }
         let reported =
             dump.held_by.iter().filter_map(|(lock, name)| Some((*lock, *only(named.get(name.as_str())?.iter())?)));
-        let awaiting = threads().filter(|java| matches!(java.wants, Some(Want::Initialisation(_))));
+        let awaiting = threads().filter(|java| matches!(java.waits_for, Some(WaitsFor::Initialisation(_))));
         Self {
             tids,
             objects,
@@ -66,19 +66,19 @@ impl<'a> Owners<'a> {
         self.tids.get(&nid?).copied()
     }
 
-    /// None where the kernel knows better.
+    /// None for a runnable thread, since the kernel knows more about its wait.
     fn wait(&self, java: &JavaThread) -> Option<Wait> {
         let lock =
             |name, object: &Object| Wait::Lock { name, owner: self.tid(self.locks.get(&object.address).copied()) };
-        Some(match &java.wants {
-            Some(Want::Monitor(object)) => lock(monitor_name(&object.class), object),
-            Some(Want::Parked(object)) if object.is_lock() => {
+        Some(match &java.waits_for {
+            Some(WaitsFor::Monitor(object)) => lock(monitor_name(&object.class), object),
+            Some(WaitsFor::Parked(object)) if object.is_lock() => {
                 lock(with_article(without_package(&object.class).split('$').next()?), object)
             }
-            Some(Want::Notification(Some(object))) if java.is_joining() => {
+            Some(WaitsFor::Notification(Some(object))) if java.is_joining() => {
                 self.tid(self.objects.get(&object.address).copied()).map_or(Wait::Futex, |thread| Wait::Join { thread })
             }
-            Some(Want::Initialisation(class)) => self.initialisation(java.nid, class.as_deref()),
+            Some(WaitsFor::Initialisation(class)) => self.initialisation(java.nid, class.as_deref()),
             _ if java.status == Status::Sleeping => Wait::Sleep,
             _ if java.status == Status::Runnable => return None,
             _ => Wait::Futex,

@@ -6,7 +6,7 @@ pub const CALL_BYTES: usize = 8;
 #[derive(Debug, PartialEq)]
 pub enum Call {
     To(u64),
-    /// To the address that is stored here.
+    /// A call to the address that is stored at this one.
     Through(u64),
     Computed,
 }
@@ -62,11 +62,12 @@ pub fn frame_size(code: &[u8]) -> Option<u64> {
             [0x48, 0x83, 0xec, step @ ..0x80, rest @ ..] => (u32::from(*step), rest),
             [0x48, 0x83, 0xc4, 0x80, rest @ ..] => (128, rest),
             [0x48, 0x81, 0xec, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-            // A probe of the page just taken.
+            // This instruction only touches the page that the frame has just taken.
             [0x48, 0x83, 0x0c, 0x24, 0x00, rest @ ..] => (0, rest),
             _ => return Some(size),
         };
-        (size, code) = (size + u64::from(step), rest);
+        size += u64::from(step);
+        code = rest;
     }
 }
 

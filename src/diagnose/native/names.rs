@@ -1,19 +1,18 @@
-//! Symbols as a reader knows them, and which of them are not the program's own.
+//! Turns symbols into the names that their source has, and tells library code from the program's own.
 
 use cpp_demangle::{DemangleOptions, DemangleWrite};
 
 use super::Call;
-use crate::text;
+use crate::diagnose::clip_name;
 
-const MAX_NAME_BYTES: usize = 200;
-/// A short symbol can expand exponentially.
+/// A short symbol can expand exponentially when it is demangled.
 const MAX_DEMANGLED_BYTES: usize = 16 << 10;
 
 const SYSTEM_FILES: &str = "libc.so libc- libc.musl ld- libpthread librt libdl libm.so libstdc++ libc++ libgcc_s libstd- \
     libgomp libomp libiomp libuv.so libjemalloc";
 const LIBRARY_PREFIXES: &str = "_ std:: core:: alloc:: tokio:: mio:: rayon:: rayon_core:: parking_lot crossbeam futures_ \
     pthread_ sem_ futex_ lll_ epoll_ gomp_ GOMP_ uv_";
-/// What a static link takes from libc and libstdc++, and a blocked thread may have on its stack.
+/// Functions of libc and libstdc++ that a blocked thread of a statically linked program may have on its stack.
 const LIBRARY_FUNCTIONS: &str = "start_thread clone clone3 execute_native_thread_routine syscall read readv pread write \
     writev open open64 openat flock fcntl fcntl64 lockf accept accept4 connect recv recvfrom recvmsg send sendto sendmsg \
     poll ppoll select pselect sleep usleep nanosleep clock_nanosleep pause sigwait sigwaitinfo sigtimedwait sigsuspend \
@@ -39,17 +38,17 @@ pub fn is_system_file(name: &str) -> bool {
     SYSTEM_FILES.split_whitespace().any(|prefix| name.starts_with(prefix))
 }
 
-/// For code that is linked into the program. `function` is [`readable`].
+/// Whether a function that is linked into the program is library code. `function` comes from [`readable`].
 pub fn is_library(function: &str) -> bool {
     LIBRARY_PREFIXES.split_whitespace().any(|prefix| function.starts_with(prefix))
         || LIBRARY_FUNCTIONS.split_whitespace().any(|known| function == known)
 }
 
-/// With no hash, parameters, type arguments or compiler's suffix.
+/// The name of a symbol, with no hash, parameters, type arguments or compiler's suffix.
 pub fn readable(symbol: &str) -> String {
     let symbol = symbol.split('@').next().unwrap_or_default();
     let name = rust(symbol).or_else(|| cpp(symbol.split('.').next()?));
-    text::clip(&name.map_or_else(|| c(symbol).to_owned(), |name| without_arguments(&name)), MAX_NAME_BYTES)
+    clip_name(&name.map_or_else(|| c(symbol).to_owned(), |name| without_arguments(&name)))
 }
 
 fn c(symbol: &str) -> &str {
@@ -61,7 +60,7 @@ fn c(symbol: &str) -> &str {
 
 fn rust(symbol: &str) -> Option<String> {
     let name = rustc_demangle::try_demangle(symbol).ok()?;
-    // The older scheme is also C++'s, but for its hash.
+    // Rust's older mangling is the same as C++'s, and only the hash at its end tells them apart.
     let plain = format!("{name:#}");
     (symbol.starts_with("_R") || plain != name.to_string()).then_some(plain)
 }
@@ -82,12 +81,13 @@ fn cpp(symbol: &str) -> Option<String> {
     Some(name.0.replace("(anonymous namespace)::", ""))
 }
 
-/// `<a::B<T> as c::D>::e` is `a::B::e`.
+/// Turns `<a::B<T> as c::D>::e` into `a::B::e`.
 fn without_arguments(name: &str) -> String {
     let (name, operator) =
         name.split_at(name.rfind("::operator").filter(|&at| !name[at..].contains(">::")).unwrap_or(name.len()));
     let name = name.replace("->", "");
-    let (mut kept, mut depth) = (String::new(), 0_usize);
+    let mut kept = String::new();
+    let mut depth = 0_usize;
     for c in name.trim_start_matches(['<', '&']).chars() {
         match c {
             '<' | '(' => depth += 1,
@@ -108,6 +108,7 @@ fn without_arguments(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnose::MAX_NAME_BYTES;
 
     const NAMES: [(&str, &str, bool); 7] = [
         ("___pthread_mutex_lock", "pthread_mutex_lock", true),

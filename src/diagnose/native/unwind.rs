@@ -11,7 +11,7 @@ use framehop::{
 
 use super::code::{self, Call};
 use super::tables::{Excerpt, Index};
-use crate::diagnose::budget::{Budget, STACKS};
+use crate::diagnose::budget::{Budget, SOME_STACKS};
 use crate::diagnose::elf::{Image, Images};
 use crate::sys::memory::Memory;
 use crate::sys::status::Position;
@@ -48,7 +48,7 @@ pub struct Walker<'a> {
     table_bytes: u64,
     /// The start of the function around each address that was met, where its image has an index.
     indexed_starts: HashMap<u64, Option<u64>>,
-    /// The same from the symbol table, which is slower.
+    /// The start of the function around an address by the symbol table, which is slower to search.
     symbol_starts: HashMap<u64, Option<u64>>,
 }
 
@@ -70,7 +70,8 @@ impl<'a> Walker<'a> {
 
     /// A position within each function, innermost first.
     pub fn walk(&mut self, Position { sp, pc }: Position) -> Vec<Position> {
-        let (mut at, mut now) = (FrameAddress::InstructionPointer(pc), registers(pc, sp, UNKNOWN));
+        let mut at = FrameAddress::InstructionPointer(pc);
+        let mut now = registers(pc, sp, UNKNOWN);
         let mut found = Vec::new();
         while sp < UNKNOWN && found.len() < MAX_FRAMES && Instant::now() < self.deadline {
             let address = at.address_for_lookup();
@@ -80,16 +81,18 @@ impl<'a> Walker<'a> {
                 let start = self.load(image, address);
                 self.indexed_starts.insert(address, start);
             }
-            let next = self.step(at, now).or_else(|()| {
-                let fp = self.frame_pointer(image, address, now.sp()).ok_or(())?;
-                self.step(at, registers(at.address(), now.sp(), fp))
-            });
+            let mut next = self.step(at, now);
+            if next.is_err() {
+                let Some(fp) = self.frame_pointer(image, address, now.sp()) else { break };
+                next = self.step(at, registers(at.address(), now.sp(), fp));
+            }
             let Ok(Some(next)) = next else { break };
             (at, now) = next;
         }
         found
     }
 
+    /// The caller's frame, or None at the end of the stack. It fails where a register that we lack is needed.
     fn step(
         &mut self,
         at: FrameAddress,
@@ -97,7 +100,7 @@ impl<'a> Walker<'a> {
     ) -> Result<Option<(FrameAddress, UnwindRegsNative)>, ()> {
         let mut read = |address| self.memory.word(address).map(|word| word & ADDRESS_BITS).ok_or(());
         let next = self.unwinder.unwind_frame(at, &mut now, &mut self.cache, &mut read).map_err(drop)?;
-        // Where there is no table the unwinder guesses, and a real return address follows a call.
+        // Where there is no table the unwinder guesses, so a return address counts only if it follows a call.
         let next = next.filter(|&next| self.call_before(next).is_some());
         Ok(next.and_then(FrameAddress::from_return_address).map(|next| (next, now)))
     }
@@ -110,29 +113,32 @@ impl<'a> Walker<'a> {
         };
         let function = index.function(address.wrapping_sub(image.bias))?;
         let code = function.code.start.wrapping_add(image.bias)..function.code.end.wrapping_add(image.bias);
-        if self.loaded.insert(code.start)
-            && let Some(excerpt) = index.excerpt(&function)
-            && self.reserve(excerpt.bytes.len() as u64)
-        {
-            self.add_table(image, code.clone(), excerpt);
+        let is_new = self.loaded.insert(code.start);
+        if is_new && let Some(excerpt) = index.excerpt(&function) {
+            let is_affordable = self.reserve(excerpt.bytes.len() as u64);
+            if is_affordable {
+                self.add_table(image, code.clone(), excerpt);
+            }
         }
         Some(code.start)
     }
 
     /// Without an index, the unwinder needs the whole table to make its own.
     fn load_whole(&mut self, image: &Image) {
-        if self.loaded.insert(image.range.start)
-            && let Some(span) = image.span(".eh_frame")
-            && self.reserve(span.end - span.start)
-            && let Some(bytes) = image.section_bytes(".eh_frame", 0, usize::MAX)
-        {
+        let is_new = self.loaded.insert(image.range.start);
+        let Some(span) = image.span(".eh_frame").filter(|_| is_new) else { return };
+        let is_affordable = self.reserve(span.end - span.start);
+        if is_affordable && let Some(bytes) = image.section_bytes(".eh_frame", 0, usize::MAX) {
             self.add_table(image, image.range.clone(), Excerpt { span, bytes });
         }
     }
 
     fn reserve(&mut self, bytes: u64) -> bool {
         self.table_bytes = self.table_bytes.saturating_add(bytes);
-        self.table_bytes <= MAX_TABLE_BYTES && self.budget.take(STACKS, 2 * bytes + MODULE_BYTES)
+        if self.table_bytes > MAX_TABLE_BYTES {
+            return false;
+        }
+        self.budget.take(SOME_STACKS, 2 * bytes + MODULE_BYTES)
     }
 
     fn add_table(&mut self, image: &Image, code: Range<u64>, table: Excerpt) {

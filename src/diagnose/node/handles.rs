@@ -1,9 +1,10 @@
-//! What holds an event loop open, in words.
+//! Puts into words what keeps an event loop alive.
 
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use super::Child;
 use super::libuv::{Handle, Loop};
 use crate::diagnose::budget::Budget;
 use crate::diagnose::{Socket, SocketState};
@@ -17,28 +18,26 @@ const SOCKET_BYTES: u64 = 256;
 /// A socket's own port and its peer's.
 type Ports = (u16, u16);
 
-/// `watched` are the sockets that the kernel saw the loop poll. `child` words a pid of the process's own namespace.
-pub fn describe(
-    found: &Loop,
-    task: Task,
-    watched: &[Socket],
-    budget: &Budget,
-    child: impl Fn(i32) -> String,
-) -> Vec<String> {
-    let ports = ports_by_descriptor(found, task, budget);
+/// `watched` are the sockets that the kernel saw the loop poll.
+pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[Child], budget: &Budget) -> Vec<String> {
+    let child = |inner_pid| match children.iter().find(|child| child.inner_pid == inner_pid) {
+        Some(child) => format!(" process, {} (pid {})", child.name, child.pid),
+        None => " process".to_owned(),
+    };
+    let ports = ports_by_descriptor(event_loop, task, budget);
     let ports = |fd: i32| ports.get(&fd).copied();
     let own_port = |fd| ports(fd).map(|(own, _)| format!(" on port {own}")).unwrap_or_default();
-    // A closed server leaves no listener to tell its clients by. Their ports are ephemeral, and so the higher.
+    // A closed server leaves no listener by which to recognise its clients. A client's port is ephemeral,
+    // so the lower of the two ports is taken to be the service's.
     let service = |fd| ports(fd).map(|(own, peer)| format!(" on port {}", own.min(peer))).unwrap_or_default();
     let server = |fd| {
         let (own, peer) = ports(fd)?;
         let suffix = (peer < own).then(|| format!(":{peer}"))?;
         let socket = watched.iter().find(|it| it.state != SocketState::Listening && it.address.ends_with(&suffix))?;
-        let party = socket.peer.as_ref().map(|party| format!(" of {party}")).unwrap_or_default();
-        Some(format!(" to {}{party}", socket.address))
+        Some(format!(" to {}{}", socket.address, socket.peer_after(" of")))
     };
     let mut counts = IndexMap::<(&str, String), usize>::new();
-    for handle in &found.holding {
+    for handle in &event_loop.holding {
         let kind = match *handle {
             Handle::Timer => ("timer", String::new()),
             Handle::Immediate => ("setImmediate callback", String::new()),
@@ -56,8 +55,8 @@ pub fn describe(
         };
         *counts.entry(kind).or_default() += 1;
     }
-    let mut requests = found.requests;
-    for socket in watched.iter().filter(|socket| socket.state == SocketState::Connecting).take(found.requests) {
+    let mut requests = event_loop.requests;
+    for socket in watched.iter().filter(|socket| socket.state == SocketState::Connecting).take(event_loop.requests) {
         *counts.entry(("pending connection", format!(" to {}", socket.address))).or_default() += 1;
         requests -= 1;
     }
@@ -72,8 +71,8 @@ pub fn describe(
 }
 
 /// The ports of the loop's own sockets. The rest of the network namespace's are not kept.
-fn ports_by_descriptor(found: &Loop, task: Task, budget: &Budget) -> HashMap<i32, Ports> {
-    let sockets = found.holding.iter().filter_map(|handle| match *handle {
+fn ports_by_descriptor(event_loop: &Loop, task: Task, budget: &Budget) -> HashMap<i32, Ports> {
+    let sockets = event_loop.holding.iter().filter_map(|handle| match *handle {
         Handle::Tcp { fd, .. } | Handle::Udp { fd } => Some((net::socket_inode(&task.descriptor(fd)?)?, fd)),
         _ => None,
     });

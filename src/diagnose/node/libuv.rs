@@ -23,7 +23,7 @@ const MAX_HANDLES: usize = 20_000;
 pub enum Handle {
     Timer,
     Immediate,
-    /// What another thread wakes the loop through.
+    /// Another thread wakes the loop through this handle.
     Wakeup,
     Watcher,
     Child(i32),
@@ -47,9 +47,9 @@ pub enum Handle {
 pub struct Loop {
     pub epoll: i32,
     pub requests: usize,
-    /// Active and referenced.
+    /// The handles that are active and referenced, and so keep the loop alive.
     pub holding: Vec<Handle>,
-    /// Active, but the loop would end in spite of them.
+    /// The handles that are active, but do not keep the loop alive.
     pub unreferenced: Vec<Handle>,
 }
 
@@ -75,7 +75,7 @@ fn read(address: u64, word: &impl Fn(u64) -> Option<u64>) -> Option<Loop> {
         let flags = int(at, HANDLE_FLAGS)?;
         if flags & ACTIVE != 0 {
             let is_listening = field(at, STREAM_ON_CONNECTION).is_some_and(|callback| callback != 0);
-            // Numbered as in uv_handle_type.
+            // The numbers are those of `uv_handle_type`.
             let handle = match int(at, HANDLE_TYPE)? {
                 1 => Handle::Wakeup,
                 3 | 4 => Handle::Watcher,
@@ -89,7 +89,11 @@ fn read(address: u64, word: &impl Fn(u64) -> Option<u64>) -> Option<Loop> {
                 16 => Handle::Signal(int(at, HANDLE_SUBJECT)?),
                 _ => Handle::Other,
             };
-            if flags & REFERENCED != 0 { &mut found.holding } else { &mut found.unreferenced }.push(handle);
+            if flags & REFERENCED != 0 {
+                found.holding.push(handle);
+            } else {
+                found.unreferenced.push(handle);
+            }
         }
         link = word(link)?;
         if link == head {

@@ -1,21 +1,20 @@
 //! Names the JavaScript functions on a stack. V8 exports its offsets as `v8dbg_` constants for debuggers, and
 //! every object's type is checked, so another layout gives no stack rather than a wrong one.
 
-use crate::diagnose::Frame;
-use crate::text;
+use crate::diagnose::{Frame, clip_name};
 
 const MAX_FRAMES: usize = 64;
 const MAX_SEARCH_BYTES: u64 = 4096;
 const MAX_FRAME_BYTES: u64 = 1 << 20;
-const MAX_NAME_BYTES: u64 = 1024;
-/// Below a frame pointer.
+const MAX_STRING_BYTES: u64 = 1024;
+/// A frame keeps its function this far below its frame pointer.
 const FUNCTION_SLOT: u64 = 16;
 const MAP_TYPE: u64 = 12;
 const STRING_LENGTH: u64 = 12;
 const STRING_BODY: u64 = 16;
 const FIRST_NON_STRING_TYPE: u64 = 0x80;
 const SCOPE_LOCAL_COUNT: u64 = 24;
-/// With more, a scope keeps their names in a table.
+/// A scope with more locals keeps their names in a table, which we do not read.
 const MAX_SCOPE_LOCALS: u64 = 75;
 
 pub struct Heap<W> {
@@ -44,7 +43,7 @@ impl<W: Fn(u64) -> Option<u64>> Heap<W> {
         })
     }
 
-    /// From the first frame at or above `sp`. A function that was inlined reads as its caller.
+    /// The stack from the first frame at or above `sp`. A function that was inlined is shown as its caller.
     pub fn stack(&self, sp: u64) -> Vec<Frame> {
         let caller = |&fp: &u64| (self.word)(fp).filter(|&next| next > fp && next - fp < MAX_FRAME_BYTES);
         let frame = |fp: u64| self.function((self.word)(fp.checked_sub(FUNCTION_SLOT)?)?);
@@ -64,18 +63,17 @@ impl<W: Fn(u64) -> Option<u64>> Heap<W> {
             return None;
         }
         Some(Frame {
-            function: text::clip(name.as_deref().unwrap_or("<anonymous>"), 200),
+            function: clip_name(name.as_deref().unwrap_or("<anonymous>")),
             is_library,
             is_dependency: path.as_ref().is_some_and(|path| path.contains("/node_modules/")),
-            // A data: URL is the source itself.
-            file: path
-                .filter(|it| !it.starts_with("data:"))
-                .and_then(|it| Some(text::clip(it.rsplit('/').next()?, 200))),
+            // A data: URL holds the source itself, so it is never shown.
+            file: path.filter(|it| !it.starts_with("data:")).and_then(|it| it.rsplit('/').next().map(clip_name)),
             line: None,
         })
     }
 
-    /// Amid numbers, a scope has the names of its locals, then its function's given name and its inferred one.
+    /// Between fields that are numbers, a scope has the names of its locals, then the name that its function
+    /// was given, and then the name that V8 inferred.
     fn scope_name(&self, scope: u64) -> Option<String> {
         let locals = Some(self.field(scope, SCOPE_LOCAL_COUNT)? >> 32).filter(|&count| count < MAX_SCOPE_LOCALS)?;
         let slots = (1..2 * locals + 8).map_while(|slot| self.field(scope, SCOPE_LOCAL_COUNT + 8 * slot));
@@ -84,10 +82,10 @@ impl<W: Fn(u64) -> Option<u64>> Heap<W> {
         names.skip(locals as usize).take(2).find_map(|name| self.string(name))
     }
 
-    /// Only one that is flat, of one byte a character, and not empty.
+    /// Reads a string only if it is flat, has one byte for each character, and is not empty.
     fn string(&self, mut string: u64) -> Option<String> {
         let length_of = |string| Some(self.field(string, STRING_LENGTH)? & 0xffff_ffff);
-        let length = length_of(string).filter(|length| (1..=MAX_NAME_BYTES).contains(length))?;
+        let length = length_of(string).filter(|length| (1..=MAX_STRING_BYTES).contains(length))?;
         for _ in 0..3 {
             match self.type_of(string).filter(|&kind| kind < FIRST_NON_STRING_TYPE)? & 0xf {
                 0x8 => {

@@ -1,14 +1,15 @@
 //! Where each version keeps the fields that we read, on any 64-bit machine. From 3.13 on the
-//! interpreter says so itself, in `_Py_DebugOffsets`. The rest is `offsetof` on each version's headers.
+//! interpreter says so itself, in `_Py_DebugOffsets`. For older versions, the numbers are
+//! `offsetof` on each version's headers.
 
-use super::objects::Peek;
+use super::objects::ReadMemory;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Layout {
     pub minor: u8,
-    /// Of `PyObject`. It is larger in a free-threaded build.
+    /// The size of `PyObject`. It is larger in a free-threaded build.
     pub header: u64,
-    /// Of `PyASCIIObject`.
+    /// The size of `PyASCIIObject`.
     pub ascii_header: u64,
     pub first_interpreter: u64,
     pub next_interpreter: u64,
@@ -17,7 +18,7 @@ pub struct Layout {
     pub pthread: u64,
     pub native_id: Option<u64>,
     pub frame: u64,
-    /// Where `frame` leads to a `_PyCFrame`: the frame's place in that.
+    /// Set where `frame` leads to a `_PyCFrame`. It is the offset of the frame in that structure.
     pub frame_in_cframe: Option<u64>,
     pub previous: u64,
     pub code: u64,
@@ -28,7 +29,7 @@ pub struct Layout {
     pub name: u64,
     pub first_line: u64,
     pub line_table: u64,
-    /// Without it, `instruction` is an index rather than an address.
+    /// Where this is None, `instruction` is an index rather than an address.
     pub bytecode: Option<u64>,
 }
 
@@ -92,7 +93,7 @@ const V12: Layout = Layout {
 };
 
 impl Layout {
-    pub fn of(minor: u8, runtime: u64, memory: &impl Peek) -> Option<Self> {
+    pub fn of(minor: u8, runtime: u64, memory: &impl ReadMemory) -> Option<Self> {
         match minor {
             10 => Some(V10),
             11 => Some(V11),
@@ -104,7 +105,7 @@ impl Layout {
     }
 
     /// `groups` are the places in `_Py_DebugOffsets` of the first entry that we read of each structure.
-    fn published(minor: u8, runtime: u64, memory: &impl Peek, groups: [u64; 5]) -> Option<Self> {
+    fn published(minor: u8, runtime: u64, memory: &impl ReadMemory, groups: [u64; 5]) -> Option<Self> {
         let [thread, frame, code, object, unicode] = groups;
         memory.read(runtime, 8).filter(|cookie| cookie == b"xdebugpy")?;
         let entry = |place| memory.field(runtime, place).filter(|&offset| offset < 1 << 20);

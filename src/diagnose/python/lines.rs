@@ -2,7 +2,8 @@
 
 /// 3.10 has pairs of a length in bytes and a step in lines.
 pub fn from_pairs(table: &[u8], first: i64, index: u64) -> Option<u32> {
-    let (mut line, mut end) = (first, 0);
+    let mut line = first;
+    let mut end = 0;
     for &[length, step] in table.as_chunks().0 {
         let step = Some(step as i8).filter(|&step| step != i8::MIN);
         line += i64::from(step.unwrap_or(0));
@@ -16,7 +17,8 @@ pub fn from_pairs(table: &[u8], first: i64, index: u64) -> Option<u32> {
 
 /// Later versions have entries whose first byte, alone, has its top bit set.
 pub fn from_locations(table: &[u8], first: i64, index: u64) -> Option<u32> {
-    let (mut line, mut end) = (first, 0);
+    let mut line = first;
+    let mut end = 0;
     for entry in table.chunk_by(|_, next| next & 0x80 == 0) {
         let (head, rest) = entry.split_first()?;
         let form = head >> 3 & 15;

@@ -12,7 +12,7 @@ const WANTED: [&str; 4] = [RUNTIME, "Py_Version", "PyIter_Send", "_Py_TrueStruct
 pub struct Interpreter {
     /// The address of `_PyRuntime`.
     pub runtime: u64,
-    /// None before 3.10.
+    /// The minor version, which is None before 3.10.
     pub minor: Option<u8>,
     pub true_object: Option<u64>,
     /// The main thread's stack begins at a module for as long as the program runs. That is not so

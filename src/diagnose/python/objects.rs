@@ -9,7 +9,7 @@ const MAX_ATTRIBUTES: u64 = 64;
 /// `Py_TPFLAGS_INLINE_VALUES`.
 const INLINE_VALUES: u64 = 1 << 2;
 
-pub trait Peek {
+pub trait ReadMemory {
     fn read(&self, address: u64, length: usize) -> Option<Vec<u8>>;
 
     fn int(&self, base: u64, offset: u64, length: usize) -> Option<u64> {
@@ -21,13 +21,13 @@ pub trait Peek {
         self.int(base, offset, 8)
     }
 
-    /// Not null, and less the tag that 3.14 keeps in a reference's low bits.
+    /// None for a null pointer. The tag that 3.14 keeps in a reference's low bits is removed.
     fn pointer(&self, base: u64, offset: u64) -> Option<u64> {
         self.field(base, offset).map(|word| word & !3).filter(|&address| address != 0)
     }
 }
 
-impl Peek for Memory {
+impl ReadMemory for Memory {
     fn read(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         self.bytes(address, length)
     }
@@ -38,12 +38,13 @@ pub struct Heap<'a, M> {
     pub layout: &'a Layout,
 }
 
-impl<M: Peek> Heap<'_, M> {
+impl<M: ReadMemory> Heap<'_, M> {
     fn type_of(&self, object: u64) -> Option<u64> {
         self.memory.pointer(object, self.layout.header.checked_sub(8)?)
     }
 
-    /// A running thread frees what we are about to read, and another value must not pass for a name.
+    /// Checks an object's type. A running thread may free what we are about to read, and the value that
+    /// takes its place must not pass for a name.
     pub fn is_a(&self, object: u64, name: &str) -> bool {
         let actual = self.type_of(object).and_then(|class| self.memory.field(class, self.layout.header + 8));
         let actual = actual.and_then(|address| self.memory.read(address, name.len() + 1));
@@ -52,12 +53,18 @@ impl<M: Peek> Heap<'_, M> {
 
     pub fn string(&self, object: u64) -> Option<String> {
         let Layout { header, ascii_header, minor, .. } = *self.layout;
-        self.is_a(object, "str").then_some(())?;
+        if !self.is_a(object, "str") {
+            return None;
+        }
         let length = self.memory.field(object, header)?.min(MAX_CHARACTERS) as usize;
         // A free-threaded 3.14 gives a whole byte to the bits that come first.
         let state = self.memory.int(object, header + 16, 4)? >> if minor >= 14 && header > 16 { 8 } else { 2 };
-        let (width, is_compact, is_ascii) = ((state & 7) as usize, state & 8 != 0, state & 16 != 0);
-        (is_compact && matches!(width, 1 | 2 | 4)).then_some(())?;
+        let width = (state & 7) as usize;
+        let is_compact = state & 8 != 0;
+        let is_ascii = state & 16 != 0;
+        if !is_compact || !matches!(width, 1 | 2 | 4) {
+            return None;
+        }
         let compact_header = ascii_header + if minor < 12 { 24 } else { 16 };
         let start = if is_ascii { ascii_header } else { compact_header };
         let bytes = self.memory.read(object.checked_add(start)?, length * width)?;
@@ -73,7 +80,7 @@ impl<M: Peek> Heap<'_, M> {
 
     /// The first attributes of an instance of a class that is written in Python.
     pub fn attributes(&self, object: u64) -> Option<Vec<(String, u64)>> {
-        let (memory, minor) = (self.memory, self.layout.minor);
+        let Self { memory, layout: &Layout { minor, .. } } = *self;
         let (keys, values) = self.storage(object)?;
         let (count, entries, has_hashes) = if minor == 10 {
             let size = memory.int(keys, 8, 4)?;
@@ -97,7 +104,7 @@ impl<M: Peek> Heap<'_, M> {
 
     /// An instance's keys and, where its class shares those, its own values.
     fn storage(&self, object: u64) -> Option<(u64, Option<u64>)> {
-        let (memory, minor, header) = (self.memory, self.layout.minor, self.layout.header);
+        let Self { memory, layout: &Layout { minor, header, .. } } = *self;
         let class = self.type_of(object)?;
         let before = |bytes| memory.field(object.checked_sub(bytes)?, 0);
         let (dict, values) = match minor {

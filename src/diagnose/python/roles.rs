@@ -30,7 +30,7 @@ fn short_name(frame: &Frame) -> &str {
     frame.function.rsplit('.').next().unwrap_or_default()
 }
 
-/// Whether it is in this function, and has not called the program back from there.
+/// Whether the thread is in this library function, and has not called the program back from there.
 pub fn is_in(thread: &Thread, file: &str, function: &str) -> bool {
     thread.stack.iter().take_while(|frame| frame.is_library).any(|frame| is_call(frame, file, function))
 }
@@ -62,7 +62,8 @@ pub fn mark(thread: &mut Thread, joins: Option<i32>) {
     if !is_futex {
         return;
     }
-    // So is a lock. The wait for the GIL is also a futex, but has a time limit.
+    // A lock is written in C too, so its waiter's innermost frame is the caller's. The wait for the GIL is
+    // also a futex, but has a time limit.
     let is_locking = !innermost.is_library || matches!(short_name(innermost), "acquire" | "__enter__");
     if let Some(joined) = joins {
         thread.wait = Some(Wait::Join { thread: joined });

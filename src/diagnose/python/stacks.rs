@@ -4,27 +4,25 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::locate::Interpreter;
-use super::objects::{Heap, Peek};
+use super::objects::{Heap, ReadMemory};
 use super::roles::is_call;
 use super::{lines, tasks};
-use crate::diagnose::Frame;
 use crate::diagnose::budget::Budget;
-use crate::text;
+use crate::diagnose::{Frame, MAX_NAME_BYTES, clip_name};
 
 const MAX_INTERPRETERS: usize = 64;
 const MAX_THREADS: usize = 10_000;
 const MAX_FRAMES: usize = 64;
-/// Past Python's recursion limit, as a thread's name is in its outermost frames.
+/// A walk goes past Python's recursion limit, since a thread's name is in its outermost frames.
 const MAX_WALK: usize = 1100;
 const MAX_CACHED_BYTES: u64 = 16 << 20;
-const MAX_NAME: usize = 200;
 /// From this `_frameowner` on, a frame only marks an entry from C.
 const OWNED_BY_C: u64 = 3;
 
 #[derive(Default)]
 pub struct Stack {
     pub pthread: u64,
-    /// In the process's own PID namespace.
+    /// The thread's id in the process's own PID namespace.
     pub native_id: Option<i32>,
     pub frames: Vec<Frame>,
     /// `frames` reaches the outermost one, and has room for another.
@@ -33,7 +31,7 @@ pub struct Stack {
     pub object: Option<u64>,
     /// The `threading.Thread` that it joins.
     pub joins: Option<u64>,
-    /// Of the task that its idle event loop was started for, innermost first.
+    /// The frames of the task that its idle event loop was started for, innermost first.
     pub task: Vec<Frame>,
     pub name: Option<String>,
     pub is_daemon: bool,
@@ -50,19 +48,24 @@ struct Walker<'a, M> {
     codes: HashMap<u64, Code>,
     cached_bytes: u64,
     cache_limit: u64,
-    until: Instant,
+    deadline: Instant,
 }
 
 /// The threads that are in Python code.
-pub fn read<M: Peek>(heap: &Heap<M>, interpreter: &Interpreter, budget: &Budget, until: Instant) -> Vec<Stack> {
-    let (memory, layout) = (heap.memory, heap.layout);
+pub fn read<M: ReadMemory>(
+    heap: &Heap<M>,
+    interpreter: &Interpreter,
+    budget: &Budget,
+    deadline: Instant,
+) -> Vec<Stack> {
+    let Heap { memory, layout } = *heap;
     let list =
         |owner, first, next| std::iter::successors(memory.pointer(owner, first), move |&at| memory.pointer(at, next));
     let interpreters = list(interpreter.runtime, layout.first_interpreter, layout.next_interpreter);
     let threads = interpreters.take(MAX_INTERPRETERS).flat_map(|at| list(at, layout.first_thread, layout.next_thread));
     let cache_limit = MAX_CACHED_BYTES.min(budget.left() / 8);
-    let mut walker = Walker { heap, codes: HashMap::new(), cached_bytes: 0, cache_limit, until };
-    // The newest come first, and the main thread matters most if time runs out.
+    let mut walker = Walker { heap, codes: HashMap::new(), cached_bytes: 0, cache_limit, deadline };
+    // The list has the newest thread first. It is read backwards, as the main thread matters most if time runs out.
     let threads: Vec<u64> = threads.take(MAX_THREADS).collect();
     let mut stacks = Vec::new();
     for thread in threads.into_iter().rev() {
@@ -75,9 +78,9 @@ pub fn read<M: Peek>(heap: &Heap<M>, interpreter: &Interpreter, budget: &Budget,
     stacks
 }
 
-impl<M: Peek> Walker<'_, M> {
+impl<M: ReadMemory> Walker<'_, M> {
     fn stack(&mut self, thread: u64, true_object: Option<u64>) -> Option<Stack> {
-        let (heap, memory, layout) = (self.heap, self.heap.memory, self.heap.layout);
+        let heap @ &Heap { memory, layout } = self.heap;
         let mut stack = Stack {
             pthread: memory.field(thread, layout.pthread)?,
             native_id: layout.native_id.and_then(|place| memory.field(thread, place)?.try_into().ok()),
@@ -89,7 +92,7 @@ impl<M: Peek> Walker<'_, M> {
             at = memory.pointer(at, place)?;
         }
         for depth in 0..MAX_WALK {
-            if Instant::now() >= self.until {
+            if Instant::now() >= self.deadline {
                 break;
             }
             if layout.owner.and_then(|place| memory.int(at, place, 1)).is_none_or(|owner| owner < OWNED_BY_C) {
@@ -117,14 +120,14 @@ impl<M: Peek> Walker<'_, M> {
         if let Some(object) = stack.object {
             let attributes = heap.attributes(object).unwrap_or_default();
             let attribute = |name| attributes.iter().find(|(key, _)| key == name).map(|(_, value)| *value);
-            stack.name = attribute("_name").and_then(|name| heap.string(name)).map(|name| text::clip(&name, MAX_NAME));
+            stack.name = attribute("_name").and_then(|name| heap.string(name)).map(|name| clip_name(&name));
             stack.is_daemon = true_object.is_some() && attribute("_daemonic") == true_object;
         }
         (!stack.frames.is_empty()).then_some(stack)
     }
 
     fn frame(&mut self, at: u64) -> Option<Frame> {
-        let (memory, layout) = (self.heap.memory, self.heap.layout);
+        let Heap { memory, layout } = *self.heap;
         let address = memory.pointer(at, layout.code)?;
         if !self.codes.contains_key(&address) {
             if self.cached_bytes > self.cache_limit {
@@ -132,7 +135,7 @@ impl<M: Peek> Walker<'_, M> {
                 self.cached_bytes = 0;
             }
             let code = self.code(address)?;
-            self.cached_bytes += (code.line_table.len() + 2 * MAX_NAME) as u64;
+            self.cached_bytes += (code.line_table.len() + 2 * MAX_NAME_BYTES) as u64;
             self.codes.insert(address, code);
         }
         let Code { frame, first_line, line_table } = self.codes.get(&address)?;
@@ -147,8 +150,10 @@ impl<M: Peek> Walker<'_, M> {
     }
 
     fn code(&self, address: u64) -> Option<Code> {
-        let (heap, memory, layout) = (self.heap, self.heap.memory, self.heap.layout);
-        heap.is_a(address, "code").then_some(())?;
+        let heap @ &Heap { memory, layout } = self.heap;
+        if !heap.is_a(address, "code") {
+            return None;
+        }
         let string = |place| heap.string(memory.pointer(address, place)?);
         Some(Code {
             frame: describe(&string(layout.name)?, &string(layout.file)?, layout.minor),
@@ -160,18 +165,18 @@ impl<M: Peek> Walker<'_, M> {
 
 fn describe(name: &str, path: &str, minor: u8) -> Frame {
     let frozen = path.strip_prefix("<frozen ").map(|module| format!("{}.py", module.trim_end_matches('>')));
-    let homes = [format!("/python3.{minor}/"), format!("/python3.{minor}t/"), format!("/python3{minor}.zip/")];
-    let inside = homes.iter().find_map(|home| Some(path.rsplit_once(home)?.1));
+    let library_roots = [format!("/python3.{minor}/"), format!("/python3.{minor}t/"), format!("/python3{minor}.zip/")];
+    let inside = library_roots.iter().find_map(|root| Some(path.rsplit_once(root)?.1));
     let standard = frozen.as_deref().or(inside).filter(|inside| !inside.contains("-packages/"));
     let name = name.replace(".<locals>", "");
-    // A bare "run" or "wait" does not say which, and 3.10 knows no class names.
+    // A bare "run" or "wait" is ambiguous, and 3.10 records no class names, so the package is added.
     let function = match standard.and_then(|inside| inside.split(['/', '.']).next()) {
         Some(package) if !name.contains('.') => format!("{package}.{name}"),
         _ => name,
     };
-    let file = standard.unwrap_or(path).rsplit('/').next().map(|file| text::clip(file, MAX_NAME));
+    let file = standard.unwrap_or(path).rsplit('/').next().map(clip_name);
     Frame {
-        function: text::clip(&function, MAX_NAME),
+        function: clip_name(&function),
         file,
         line: None,
         is_library: standard.is_some(),
@@ -184,7 +189,7 @@ mod tests {
     use super::super::layout::Layout;
     use super::*;
 
-    impl Peek for Vec<u8> {
+    impl ReadMemory for Vec<u8> {
         fn read(&self, address: u64, length: usize) -> Option<Vec<u8>> {
             Some(self.get(address as usize..)?.get(..length)?.to_vec())
         }

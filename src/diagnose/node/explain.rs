@@ -1,13 +1,13 @@
 //! Says whether a Node process's event loop is spinning, blocked, or idle and kept alive.
 
 use super::{ATOMICS_WAIT, EVENT_LOOP};
-use crate::diagnose::{Clue, Occasion, Process, Situation, State, Thread, Wait};
+use crate::diagnose::{Explanation, Occasion, Process, Situation, State, Thread, Wait};
 use crate::sys::signal;
 use crate::text;
 
 const MAX_HANDLES_SHOWN: usize = 4;
 
-pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
+pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
     let main = process.thread(process.pid)?;
     // A program may set its title, and Node 24 calls itself "MainThread".
     let node = match process.name.as_str() {
@@ -16,48 +16,53 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
     };
     let signal = handled_signal(process, situation);
     let after = signal.as_ref().map(|name| format!(", and it has not exited after {name}")).unwrap_or_default();
-    let clue =
-        |text, last: &Thread, is_open| Some(Clue { text: text::clip(text, 400), chain: vec![last.tid], is_open });
-    let site = main.own_frame().map(|frame| format!(" at {frame}")).unwrap_or_default();
+    let site = main.at_own_frame();
     let blocked = |call: &str| format!("the event loop of {node} is blocked in {call}{after}");
-    match (main.state, &main.wait) {
+    let chain = vec![main.tid];
+    Some(match (main.state, &main.wait) {
         (State::Spinning, _) => {
-            let text = format!("the event loop of {node} is spinning on the CPU{site}{after}");
-            clue(&text, main, false)
+            Explanation::complete(format!("the event loop of {node} is spinning on the CPU{site}{after}"), chain)
         }
-        (State::Sleeping, Some(Wait::Runtime { what })) if what == EVENT_LOOP => {
-            let mut text = match signal {
-                Some(name) => format!("{node} handled {name} but did not exit: its event loop is idle"),
-                None => format!("the event loop of {node} is idle"),
-            };
-            if !process.handles.is_empty() {
-                text += &format!(", kept alive by {}", text::some_of(&process.handles, MAX_HANDLES_SHOWN));
-            }
-            let is_busy =
-                |it: &&Thread| it.tid != main.tid && !it.is_idle && (it.state == State::Spinning || it.wait.is_some());
-            let busy = process.threads.iter().find(is_busy);
-            clue(&text, busy.unwrap_or(main), busy.is_some())
-        }
+        (State::Sleeping, Some(Wait::Runtime { what })) if what == EVENT_LOOP => idle_loop(process, &node, signal),
         (State::Sleeping, Some(Wait::Runtime { what })) if what == ATOMICS_WAIT => {
-            clue(&blocked(&format!("{what}{site}")), main, false)
+            Explanation::complete(blocked(&format!("{what}{site}")), chain)
         }
-        (State::Sleeping, Some(Wait::Children { .. })) => clue(&blocked("execSync or spawnSync"), main, true),
+        (State::Sleeping, Some(Wait::Children { .. })) => {
+            Explanation::continued(blocked("execSync or spawnSync"), chain)
+        }
         (
             State::Sleeping | State::Uninterruptible,
             Some(Wait::Fifo { .. } | Wait::Pipe { .. } | Wait::Socket(_) | Wait::File { .. } | Wait::FileLock { .. }),
-        ) => clue(&blocked("a synchronous call"), main, true),
-        _ => {
-            let name = signal.filter(|_| matches!(main.state, State::Sleeping | State::Running))?;
-            clue(&format!("{node} handled {name} but did not exit"), main, true)
+        ) => Explanation::continued(blocked("a synchronous call"), chain),
+        (State::Sleeping | State::Running, _) => {
+            Explanation::continued(format!("{node} handled {} but did not exit", signal?), chain)
         }
+        _ => return None,
+    })
+}
+
+/// An idle loop may be waiting for another thread's work, so the explanation goes on to a busy thread if there is one.
+fn idle_loop(process: &Process, node: &str, handled_signal: Option<String>) -> Explanation {
+    let mut text = match handled_signal {
+        Some(name) => format!("{node} handled {name} but did not exit: its event loop is idle"),
+        None => format!("the event loop of {node} is idle"),
+    };
+    if !process.handles.is_empty() {
+        text += &format!(", kept alive by {}", text::some_of(&process.handles, MAX_HANDLES_SHOWN));
+    }
+    let is_busy =
+        |it: &&Thread| it.tid != process.pid && !it.is_idle && (it.state == State::Spinning || it.wait.is_some());
+    match process.threads.iter().find(is_busy) {
+        Some(busy) => Explanation::continued(text, vec![busy.tid]),
+        None => Explanation::complete(text, vec![process.pid]),
     }
 }
 
-/// Only the root is known to have been sent it: a shell may not have passed it on.
+/// Only the root process is known to have been sent the stop signal, since a shell may not have passed it on.
 fn handled_signal(process: &Process, situation: &Situation) -> Option<String> {
     let Occasion::Signalled(number @ 1..=64) = situation.occasion else { return None };
-    let unheard = process.signals.ignored | process.signals.blocked | process.signals.pending;
-    (process.pid == situation.root && unheard & signal::bit(number) == 0).then(|| signal::name(number))
+    let unhandled = process.signals.ignored | process.signals.blocked | process.signals.pending;
+    (process.pid == situation.root && unhandled & signal::bit(number) == 0).then(|| signal::name(number))
 }
 
 #[cfg(test)]

@@ -2,38 +2,42 @@
 
 use super::MAIN_TASK;
 use super::roles::{FINALIZE, is_call, is_in};
-use crate::diagnose::{Clue, Process, Situation, State, Thread, Wait, ownerless};
+use crate::diagnose::{Explanation, Process, Situation, State, Thread, Wait, ownerless};
 use crate::text;
 
-const MAX_STRAYS: usize = 4;
+/// How many lines of other output may come between two lines of a traceback.
+const MAX_OTHER_LINES: usize = 4;
 
-pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
+pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
     let main = process.thread(process.pid)?;
-    let clue = exit(process, main, situation).or_else(|| ownerless::explain(process, situation));
-    let clue = clue.or_else(|| event_loop(process, main))?;
-    Some(Clue { text: text::clip(&clue.text, 400), ..clue })
+    exit(process, main, situation)
+        .or_else(|| ownerless::explain(process, situation))
+        .or_else(|| event_loop(process, main))
 }
 
-fn exit(process: &Process, main: &Thread, situation: &Situation) -> Option<Clue> {
+fn exit(process: &Process, main: &Thread, situation: &Situation) -> Option<Explanation> {
     let raised = exception(&situation.output).filter(|_| !is_pool_child(main));
     let ended = raised.map_or("has ended".to_owned(), |name| format!("raised {name}"));
     if let [.., handler, last] = main.stack.as_slice()
         && last.function == FINALIZE
     {
         let text = format!("the main program {ended}, and its exit handler {} has not finished", handler.function);
-        return Some(Clue { text, chain: vec![main.tid], is_open: true });
+        return Some(Explanation::continued(text, vec![main.tid]));
     }
-    is_in(main, "threading.py", "_shutdown").then_some(())?;
-    let mut held: Vec<&Thread> = others(process).filter(|thread| !thread.is_daemon).collect();
-    // An executor's workers are joined first, whatever their flag.
+    if !is_in(main, "threading.py", "_shutdown") {
+        return None;
+    }
+    let mut awaited: Vec<&Thread> = others(process).filter(|thread| !thread.is_daemon).collect();
+    // An executor's workers are joined first, even if they are daemons.
     if let Some(Wait::Join { thread }) = main.wait {
-        held.retain(|other| other.tid != thread);
-        held.splice(..0, process.thread(thread));
+        awaited.retain(|other| other.tid != thread);
+        awaited.splice(..0, process.thread(thread));
     }
-    let names: Vec<String> = held.iter().map(|thread| with_function(thread)).collect();
-    let (noun, names) = (if held.len() == 1 { "thread" } else { "threads" }, text::some_of(&names, 3));
+    let names: Vec<String> = awaited.iter().map(|thread| with_function(thread)).collect();
+    let names = text::some_of(&names, 3);
+    let noun = if awaited.len() == 1 { "thread" } else { "threads" };
     let text = format!("the main thread {ended}, and Python waits to exit for the non-daemon {noun} {names}");
-    Some(Clue { text, chain: vec![main.tid, held.first()?.tid], is_open: true })
+    Some(Explanation::continued(text, vec![main.tid, awaited.first()?.tid]))
 }
 
 /// A child that `multiprocessing` forked shares its parent's output, and so the tracebacks in it.
@@ -41,14 +45,16 @@ fn is_pool_child(main: &Thread) -> bool {
     main.stack.iter().any(|frame| is_call(frame, "process.py", "_bootstrap"))
 }
 
-fn event_loop(process: &Process, main: &Thread) -> Option<Clue> {
+fn event_loop(process: &Process, main: &Thread) -> Option<Explanation> {
     main.stack.iter().find(|frame| is_call(frame, "base_events.py", "_run_once"))?;
     if !(is_in(main, "base_events.py", "_run_once") && is_in(main, "selectors.py", "select")) {
         let text = "the asyncio event loop is blocked by code that does not await".to_owned();
-        let is_held = matches!(main.state, State::Sleeping | State::Spinning) && main.own_frame().is_some();
-        return is_held.then(|| Clue { text, chain: vec![main.tid], is_open: true });
+        let is_blocked = matches!(main.state, State::Sleeping | State::Spinning) && main.own_frame().is_some();
+        return is_blocked.then(|| Explanation::continued(text, vec![main.tid]));
     }
-    (!spins(process)).then_some(())?;
+    if process.has_thread_in(State::Spinning) {
+        return None;
+    }
     let text = match (process.thread(MAIN_TASK).and_then(Thread::site), main.own_frame()) {
         (Some(site), _) => format!("the asyncio event loop is idle, and its main task waits {site}"),
         (None, Some(frame)) => format!("the asyncio event loop that {frame} runs is idle"),
@@ -57,14 +63,10 @@ fn event_loop(process: &Process, main: &Thread) -> Option<Clue> {
     Some(match others(process).find(|thread| thread.name.starts_with("asyncio_")) {
         Some(worker) => {
             let text = format!("{text}; its executor is still running {}", with_function(worker));
-            Clue { text, chain: vec![main.tid, worker.tid], is_open: true }
+            Explanation::continued(text, vec![main.tid, worker.tid])
         }
-        None => Clue { text, chain: vec![main.tid], is_open: false },
+        None => Explanation::complete(text, vec![main.tid]),
     })
-}
-
-fn spins(process: &Process) -> bool {
-    process.threads.iter().any(|thread| thread.state == State::Spinning)
 }
 
 /// The busy threads of Python, other than the main one.
@@ -87,15 +89,15 @@ fn exception(output: &[String]) -> Option<&str> {
     let lines: Vec<&str> = output.iter().map(|line| line.strip_prefix("  | ").unwrap_or(line)).collect();
     // Lines of other threads, and of the other stream, may come between.
     let start = (0..lines.len()).rfind(|&at| {
-        let first_frame = lines[at..].iter().skip(1).take(MAX_STRAYS).find(|line| line.starts_with("  File "));
+        let first_frame = lines[at..].iter().skip(1).take(MAX_OTHER_LINES).find(|line| line.starts_with("  File "));
         lines[at].ends_with("Traceback (most recent call last):")
             && first_frame.is_some_and(|it| it.ends_with(", in <module>") || it.ends_with(", in _run_module_as_main"))
     })?;
     let unindented = lines.iter().skip(start + 1).filter(|line| !line.starts_with(' '));
-    unindented.take(MAX_STRAYS).filter_map(|line| line.split(':').next()).find(|name| is_class(name))
+    unindented.take(MAX_OTHER_LINES).filter_map(|line| line.split(':').next()).find(|name| is_class(name))
 }
 
-/// It must not be a token, or a log's level.
+/// Whether a word looks like the name of a class, rather than like a secret token or a log level.
 fn is_class(name: &str) -> bool {
     let is_name = name.len() <= 100 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '.');
     let is_capitalised = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);

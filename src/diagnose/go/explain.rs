@@ -1,31 +1,37 @@
 //! Names the goroutine that should have gone on, and those most likely to hold it up. A dump does
 //! not say who would end a wait, so the others are ranked and never blamed.
 
-use super::dump::{self, MAIN};
-use crate::diagnose::{Clue, Frame, Occasion, Process, Situation, State, Thread, Wait};
+use super::dump::{self, MAIN_GOROUTINE};
+use crate::diagnose::runtime::MAX_EXPLANATION_BYTES;
+use crate::diagnose::{Explanation, Frame, Occasion, Process, Situation, State, Thread, Wait};
 use crate::text;
 
-const MAX_TEXT: usize = 400;
 const MAX_NAMED: usize = 4;
 const STOPPING: [&str; 5] = ["shutdown", "stop", "close", "drain", "terminate"];
 
-pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
+pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
     let (mut goroutines, threads): (Vec<&Thread>, Vec<&Thread>) =
         process.threads.iter().filter(|thread| !thread.is_idle).partition(|thread| thread.tid < 0);
     if goroutines.is_empty() {
         let text = format!("every goroutine of {process} waits, on another, a timer or the network");
-        return threads.is_empty().then(|| Clue { text, chain: vec![process.pid], is_open: false });
+        return threads.is_empty().then(|| Explanation::complete(text, vec![process.pid]));
     }
     let is_ending = matches!(situation.occasion, Occasion::Signalled(_) | Occasion::Exiting);
     goroutines.sort_by_key(|g| {
-        (!(is_ending && is_stopping(g)), dump::is_accepting(&g.stack), g.tid != MAIN, rank(g), !is_in_main_package(g))
+        (
+            !(is_ending && is_stopping(g)),
+            dump::is_accepting(&g.stack),
+            g.tid != MAIN_GOROUTINE,
+            rank(g),
+            !is_in_main_package(g),
+        )
     });
     let (lead, others) = goroutines.split_first()?;
-    let mut text = text::clip(&describe(lead), MAX_TEXT);
-    let (mut chain, mut named) = (vec![lead.tid], 1);
+    let mut text = describe(lead);
+    let mut named = 1;
     for other in others.iter().take(MAX_NAMED - 1) {
         let more = format!("{} {}", if named == 1 { "; meanwhile" } else { ";" }, describe(other));
-        if text.len() + more.len() > MAX_TEXT {
+        if text.len() + more.len() > MAX_EXPLANATION_BYTES {
             break;
         }
         text += &more;
@@ -33,9 +39,10 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Clue> {
     }
     // Only the kernel knows what a system call waits for, and it knows the thread, not the goroutine.
     let is_calling = goroutines.iter().take(named).any(|goroutine| status(goroutine) == "syscall");
-    let caller = threads.iter().find(|thread| is_calling && thread.wait.is_some());
-    chain.extend(caller.map(|thread| thread.tid));
-    Some(Clue { text, chain, is_open: caller.is_some() })
+    Some(match threads.iter().find(|thread| is_calling && thread.wait.is_some()) {
+        Some(caller) => Explanation::continued(text, vec![lead.tid, caller.tid]),
+        None => Explanation::complete(text, vec![lead.tid]),
+    })
 }
 
 fn status(goroutine: &Thread) -> &str {
@@ -68,7 +75,7 @@ fn rank(goroutine: &Thread) -> usize {
 
 fn describe(goroutine: &Thread) -> String {
     let (who, is_one) = match goroutine.copies {
-        _ if goroutine.tid == MAIN => ("the main goroutine".to_owned(), true),
+        _ if goroutine.tid == MAIN_GOROUTINE => ("the main goroutine".to_owned(), true),
         Some(copies) => (text::count(copies.saturating_add(1), "goroutine"), false),
         None => (goroutine.name.clone(), true),
     };
@@ -98,8 +105,9 @@ mod tests {
     #[test]
     fn the_shutdown_is_named_first_and_then_its_worker() {
         let process = serde_json::from_str(include_str!("../../../tests/cases/snapshots/go-waitgroup.json")).unwrap();
-        let clue = explain(&process, &Situation { occasion: Occasion::Signalled(15), ..Situation::default() }).unwrap();
-        let (first, then) = clue.text.split_once("; meanwhile").unwrap();
+        let explanation =
+            explain(&process, &Situation { occasion: Occasion::Signalled(15), ..Situation::default() }).unwrap();
+        let (first, then) = explanation.text.split_once("; meanwhile").unwrap();
         assert_eq!(first, "the main goroutine waits in sync.(*WaitGroup).Wait at main.shutdown(waitgroup_stuck.go:21)");
         assert!(then.ends_with("waits in chan receive at main.worker(waitgroup_stuck.go:14)"), "{then}");
     }
