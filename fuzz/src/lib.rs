@@ -33,6 +33,8 @@ mod unwedge {
     pub mod sys {
         pub mod cgroup;
         pub mod descriptors;
+        pub mod counters;
+        pub mod tcp;
         pub mod identity;
         #[path = "memory.rs"]
         pub mod intact_memory;

@@ -33,9 +33,9 @@ D is a duration (25s, 2m) or `never`. RE is matched against each line of stdout 
 PROBE is tcp://HOST:PORT, http(s)://HOST:PORT/PATH, unix:///PATH, file:///PATH[?max-age=30s],
 exec:COMMAND, process:NAME, pidfile:PATH or notify.
 
-Exit codes: the child's own; 69 a dependency never came up; 78 rejected by preflight; 121 not ready
-in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy; 125 wrong flags or policy;
-126 cannot execute; 127 not found.";
+Exit codes: the child's own; 69 a dependency never came up; 74 output was lost; 78 rejected by
+preflight; 121 not ready in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy;
+125 wrong flags or policy; 126 cannot execute; 127 not found.";
 
 /// With only the flags that `is_wanted` picks, and no subcommand or help.
 pub fn to_run(is_wanted: impl Fn(&Flag) -> bool) -> Command {
@@ -137,11 +137,13 @@ fn install(command: Command) -> Command {
 fn inject(command: Command) -> Command {
     let container = "Wrap only the containers of this name [default: all but init containers]";
     let entrypoint = "What the image runs, as words or a JSON array, for a container with no `command`";
+    let resources = "What the init container asks for at most [default: cpu=50m,memory=32Mi]";
     command
         .arg(file("A manifest in YAML or JSON; with - or none, stdin"))
         .arg(option("image", "IMAGE", "The init container's image, with /unwedge in it [default: localhost/unwedge]"))
         .arg(option("container", "[WORKLOAD/]NAME", container).action(ArgAction::Append))
         .arg(option("entrypoint", "[NAME=]COMMAND", entrypoint).action(ArgAction::Append))
+        .arg(option("init-resources", "NAME=QUANTITY,...", resources).action(ArgAction::Append))
         .arg(switch("undo", "Remove what inject added"))
         .arg(switch("write", "Replace FILE, and print nothing").requires("file"))
         .args(flags::arguments())

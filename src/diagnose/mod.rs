@@ -3,6 +3,7 @@
 //! `collect` fills a snapshot from /proc, and each [`runtime::Runtime`] adds to it. `graph` reasons
 //! on that snapshot alone. `cause` and `wording` put the result into words.
 
+mod activity;
 pub mod budget;
 mod cause;
 mod collect;
@@ -15,7 +16,6 @@ mod jvm;
 mod native;
 mod node;
 mod ownerless;
-mod program;
 mod python;
 pub mod runtime;
 mod scope;
@@ -36,7 +36,6 @@ pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 use inspect::Inspector;
 pub use jvm::remove_attach_triggers;
-pub use program::{SHELLS, is_the_program};
 use runtime::Explanation;
 pub use runtime::{ExitState, Watch, watch};
 pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor};

@@ -3,8 +3,11 @@
 
 pub mod activation;
 pub mod cgroup;
+pub mod children;
+pub mod counters;
 pub mod descriptors;
 mod entry;
+pub mod file;
 mod heap;
 pub mod identity;
 pub mod memory;
@@ -17,6 +20,7 @@ pub mod signal;
 pub mod spawn;
 pub mod status;
 pub mod syscall;
+pub mod tcp;
 pub mod terminal;
 pub mod user;
 pub mod worker;

@@ -1,6 +1,7 @@
 //! HotSpot JVMs, seen through their memory and their thread dumps.
 
 mod attach;
+mod awaited;
 mod dump;
 mod exit;
 mod explain;
@@ -20,7 +21,7 @@ pub use attach::remove_attach_triggers;
 pub use hotspot::HotSpot;
 
 use self::dump::Dump;
-use self::exit::Jvm;
+use self::exit::JvmWatch;
 use super::budget::Budget;
 use super::runtime::{ExitState, Explanation, Runtime, Watch};
 use super::target::Target;
@@ -70,7 +71,7 @@ impl Runtime for HotSpot {
     }
 
     fn watch(target: &Target) -> Option<Box<dyn Watch>> {
-        Some(Box::new(Jvm::open(target)?))
+        Some(Box::new(JvmWatch::open(target)?))
     }
 }
 
