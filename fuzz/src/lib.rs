@@ -33,6 +33,7 @@ mod unwedge {
     #[allow(unsafe_code)]
     pub mod sys {
         pub mod cgroup;
+        pub mod descriptors;
         pub mod counters;
         pub mod tcp;
         pub mod identity;
@@ -59,7 +60,6 @@ mod unwedge {
     #[path = "diagnose"]
     pub mod parsers {
         pub mod collect {
-            pub mod descriptors;
             pub mod futex;
         }
 
@@ -70,9 +70,9 @@ mod unwedge {
         pub mod jvm {
             pub mod dump;
             pub mod frames;
+            pub mod hotspot;
             pub mod monitors;
             pub mod tables;
-            pub mod target;
             pub mod waits;
         }
     }

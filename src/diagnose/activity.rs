@@ -1,4 +1,5 @@
-//! Whether a process does any work between two looks. A doubt counts as work, since the lack of work is grounds for a kill.
+//! Tells whether a process does any work between two looks. A doubt counts as work, since the lack of
+//! work is grounds for a kill.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -6,11 +7,11 @@ use std::time::{Duration, Instant};
 use crate::sys::counters::{self, Scheduling};
 use crate::sys::proc::{self, Task};
 use crate::sys::tcp::{self, TcpSocket};
-use crate::sys::{Pid, syscall};
+use crate::sys::{Pid, net, syscall};
 
 /// A thread that is on a CPU for one part in this many is computing. A poll each millisecond stays below that.
 const COMPUTING_SHARE: u32 = 20;
-/// So is one whose turns on a CPU last this long, however seldom a CPU limit lets it have one.
+/// A thread is also computing if its turns on a CPU last this long, however seldom a CPU limit gives it one.
 const COMPUTING_TURN: Duration = Duration::from_millis(1);
 /// Less CPU time than one part in this many is next to none, whatever its turns are.
 const NEGLIGIBLE_SHARE: u32 = 500;
@@ -30,7 +31,7 @@ pub struct Activity {
 #[derive(Default)]
 pub struct ThreadActivity {
     pub name: String,
-    /// In clock ticks since boot.
+    /// When it started, in clock ticks since boot.
     pub started: u64,
     /// It is in uninterruptible I/O, or stopped by a debugger.
     is_held_up: bool,
@@ -50,7 +51,7 @@ pub enum Awaited<'a> {
 
 impl Activity {
     pub fn of(pid: Pid) -> Self {
-        let inode = |fd| Task::main(pid).descriptor(fd)?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok();
+        let inode = |fd| net::socket_inode(&Task::main(pid).descriptor(fd)?);
         let descriptors: HashMap<u64, i32> =
             Task::main(pid).descriptors().filter_map(|fd| Some((inode(fd)?, fd))).collect();
         let sockets =
@@ -141,7 +142,7 @@ fn waits_on_one_of(task: Task, listeners: &[i32]) -> bool {
     let fd = call.args[0] as i32;
     match syscall::name(call.number) {
         Some("accept" | "accept4") => listeners.contains(&fd),
-        Some(name) if name.starts_with("epoll") => task.watched_by_epoll(fd).iter().any(|fd| listeners.contains(fd)),
+        Some(name) if name.starts_with("epoll") => task.epoll_set(fd).any(|fd| listeners.contains(&fd)),
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::{Mailbox, Message, census};
-use crate::diagnose::jvm::{ExitState, Jvm};
+use crate::diagnose::{self, ExitState, Watch};
 use crate::lifecycle::tree::is_the_program;
 use crate::lifecycle::{Event, Stop};
 use crate::sys::proc::{Descendants, Task};
@@ -96,7 +96,7 @@ struct Watcher {
     descendants: Descendants,
     mailbox: Mailbox,
     exit_poll: Duration,
-    runtimes: Vec<Jvm>,
+    runtimes: Vec<Box<dyn Watch>>,
     /// The process whose exit the lifecycle has been told of.
     exiting: Option<Pid>,
 }
@@ -137,23 +137,23 @@ impl Watcher {
 
     fn search(&mut self) {
         for pid in candidates(&self.descendants) {
-            if self.runtimes.iter().all(|runtime| runtime.pid != pid) && self.is_the_program(pid) {
-                self.runtimes.extend(Jvm::open(pid));
+            if self.runtimes.iter().all(|runtime| runtime.pid() != pid) && self.is_the_program(pid) {
+                self.runtimes.extend(diagnose::watch(pid));
             }
         }
     }
 
     fn poll(&mut self) {
         for mut runtime in std::mem::take(&mut self.runtimes) {
-            let state = runtime.state();
-            let is_followed = self.exiting == Some(runtime.pid);
+            let state = runtime.exit_state();
+            let is_followed = self.exiting == Some(runtime.pid());
             match state {
                 ExitState::Unknown => {}
                 // The question is asked at each look, since a script may start its server after its helper.
                 ExitState::Exiting { on_signal }
-                    if (is_followed || self.exiting.is_none()) && self.is_the_program(runtime.pid) =>
+                    if (is_followed || self.exiting.is_none()) && self.is_the_program(runtime.pid()) =>
                 {
-                    self.follow_exit(&mut runtime, on_signal);
+                    self.follow_exit(runtime.as_mut(), on_signal);
                 }
                 ExitState::Exiting { .. } | ExitState::Running | ExitState::Gone if is_followed => {
                     self.exiting = None;
@@ -167,9 +167,9 @@ impl Watcher {
         }
     }
 
-    fn follow_exit(&mut self, runtime: &mut Jvm, on_signal: bool) {
-        if self.exiting.replace(runtime.pid).is_none() {
-            self.send(Event::Stopping(Stop::Exiting { pid: runtime.pid.as_raw(), on_signal }));
+    fn follow_exit(&mut self, runtime: &mut dyn Watch, on_signal: bool) {
+        if self.exiting.replace(runtime.pid()).is_none() {
+            self.send(Event::Stopping(Stop::Exiting { pid: runtime.pid().as_raw(), on_signal }));
         }
         if let Some(has_worked) = runtime.has_exit_worked() {
             self.send(if has_worked { Event::ExitAtWork } else { Event::ExitStandsStill });

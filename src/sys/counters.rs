@@ -30,12 +30,6 @@ impl Task {
     pub fn io_bytes(self) -> Option<u64> {
         io_bytes(&self.text("io")?)
     }
-
-    /// The descriptors that an epoll instance watches.
-    pub fn watched_by_epoll(self, epoll: i32) -> Vec<i32> {
-        let info = self.text(&format!("fdinfo/{epoll}")).unwrap_or_default();
-        info.lines().filter_map(|line| line.strip_prefix("tfd:")?.split_whitespace().next()?.parse().ok()).collect()
-    }
 }
 
 /// The same for a whole process, with its threads that have ended and the children that it has reaped.

@@ -6,6 +6,8 @@ pub mod cgroup;
 pub mod children;
 pub mod counters;
 pub mod entry;
+pub mod descriptors;
+mod entry;
 pub mod file;
 pub mod identity;
 pub mod memory;

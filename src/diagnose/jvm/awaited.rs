@@ -6,11 +6,13 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::target::Target;
-use super::{SERVICES, monitors};
+use super::hotspot::HotSpot;
+use super::{is_service_thread, monitors};
+use crate::diagnose::Wait;
 use crate::diagnose::activity::{Activity, Awaited, ThreadActivity};
-use crate::diagnose::{Process, Thread, Wait};
+use crate::diagnose::target::Target;
 use crate::sys::Pid;
+use crate::sys::proc::Task;
 
 const READ_LIMIT: Duration = Duration::from_millis(300);
 /// All hooks are started within this many clock ticks of each other.
@@ -18,21 +20,19 @@ const HOOKS_START_WITHIN: u64 = 100;
 
 pub struct Progress {
     pid: Pid,
-    target: Option<Target>,
+    jvm: Option<HotSpot>,
     last: Activity,
 }
 
 impl Progress {
     pub fn start(pid: Pid) -> Self {
-        let threads = vec![Thread { tid: pid.as_raw(), ..Thread::default() }];
-        let target = Target::find(&Process { pid: pid.as_raw(), threads, ..Process::default() });
-        Self { pid, target, last: Activity::of(pid) }
+        let jvm = HotSpot::find(&Target::open(Task::main(pid), Instant::now() + READ_LIMIT));
+        Self { pid, jvm, last: Activity::of(pid) }
     }
 
     pub fn has_worked(&mut self) -> bool {
         let earlier = std::mem::replace(&mut self.last, Activity::of(self.pid));
-        let is_the_programs =
-            |thread: &ThreadActivity| !SERVICES.split('|').any(|start| thread.name.starts_with(start));
+        let is_the_programs = |thread: &ThreadActivity| !is_service_thread(&thread.name);
         match self.deadlocked_exit() {
             Some(tids) => self.last.shows_work_since(&earlier, Awaited::Only(&tids)),
             None => self.last.shows_work_since(&earlier, Awaited::Any(&is_the_programs)),
@@ -41,17 +41,17 @@ impl Progress {
 
     /// If a join leads into a deadlock: the threads on that chain, and the other hooks.
     fn deadlocked_exit(&self) -> Option<Vec<i32>> {
-        let (target, threads) = (self.target.as_ref()?, &self.last.threads);
-        let tids = threads.keys().filter_map(|&tid| Some((target.own_number(tid)?, tid))).collect();
-        let waits: HashMap<i32, Wait> =
-            monitors::waits(target, &tids, Instant::now() + READ_LIMIT).into_iter().collect();
+        let jvm = self.jvm.as_ref()?;
+        let threads = &self.last.threads;
+        let tids = jvm.task.by_inner_tid(threads.keys().copied());
+        let waits: HashMap<i32, Wait> = monitors::waits(jvm, &tids, Instant::now() + READ_LIMIT).into_iter().collect();
         let age = |tid: i32| (threads.get(&tid).map_or(0, |thread| thread.started), tid);
         let joined =
             waits.values().filter_map(|wait| if let Wait::Join { thread } = wait { Some(*thread) } else { None });
         // Hooks are the last threads to start, and are joined in the order in which they started.
         let hook = joined.filter(|&tid| chain_into_cycle(&waits, tid).is_some()).max_by_key(|&tid| age(tid))?;
         let is_hook = |&tid: &i32| age(tid) >= age(hook) && age(tid).0 <= age(hook).0 + HOOKS_START_WITHIN;
-        let is_the_programs = |tid: &i32| !SERVICES.split('|').any(|start| threads[tid].name.starts_with(start));
+        let is_the_programs = |tid: &i32| !is_service_thread(&threads[tid].name);
         let hooks = threads.keys().copied().filter(is_hook).filter(is_the_programs);
         Some(chain_into_cycle(&waits, hook)?.into_iter().chain(hooks).collect())
     }

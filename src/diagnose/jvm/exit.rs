@@ -1,73 +1,48 @@
-//! Whether a JVM has begun to exit. The static field `ApplicationShutdownHooks.hooks` becomes null
+//! Watches for a JVM's exit. The static field `ApplicationShutdownHooks.hooks` becomes null
 //! when the hooks start, and reading it needs no flag, signal, pause or writable /tmp.
 
 use std::time::Duration;
 
 use super::awaited::Progress;
 use super::tables::Tables;
-use crate::sys::Pid;
-use crate::sys::memory::Mapping;
-use crate::sys::proc::{self, Task};
+use crate::diagnose::runtime::{ExitState, Watch};
+use crate::diagnose::target::Target;
+use crate::sys::{Pid, proc};
 
 const HOOKS_CLASS: &[u8] = b"java/lang/ApplicationShutdownHooks";
 const CLASS_CLASS: &[u8] = b"java/lang/Class";
-/// The JVM may be changing a list while we walk it.
+/// The JVM may be changing a list while we walk it, so a walk might otherwise never end.
 const MAX_LINKS: usize = 200_000;
-/// One reading is no proof: a collector may be half way through moving the object.
-const CONFIRMATIONS: usize = 2;
+/// An exit counts only after this many readings, since a collector may be half way through moving the object.
+const READINGS_TO_CONFIRM: usize = 3;
 const BETWEEN_READINGS: Duration = Duration::from_millis(50);
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum ExitState {
-    Running,
-    Exiting {
-        on_signal: bool,
-    },
-    /// Normal during launch and collection.
-    Unknown,
-    /// The process has ended, or executed something else.
-    Gone,
-}
-
-pub struct Jvm {
-    pub pid: Pid,
+pub struct JvmWatch {
+    pid: Pid,
     tables: Tables,
+    /// The address of libjvm. It can be read for as long as the JVM is there.
     library: u64,
     /// The `java` launcher ends with its JVM. A program that embeds one may outlive it.
     has_launcher: bool,
     is_exiting: bool,
-    /// Boot classes never move or unload.
+    /// This and the classes below are found only once, since boot classes never move or unload.
     boot_loader: Option<u64>,
     newest_searched: u64,
     hooks_class: Option<u64>,
     class_class: Option<u64>,
-    /// Set while it exits.
+    /// It is set once the JVM has begun to exit.
     progress: Option<Progress>,
 }
 
-impl Jvm {
-    /// None unless the process has a HotSpot JVM that has loaded.
-    pub fn open(pid: Pid) -> Option<Self> {
-        let task = Task::main(pid);
-        let mappings = Mapping::all(task);
-        let library = mappings.iter().find(|mapping| mapping.file_name() == "libjvm.so" && mapping.offset == 0)?;
-        Some(Self {
-            pid,
-            tables: Tables::load(task, library)?,
-            library: library.range.start,
-            has_launcher: mappings.iter().any(|mapping| mapping.file_name() == "libjli.so"),
-            is_exiting: false,
-            boot_loader: None,
-            newest_searched: 0,
-            hooks_class: None,
-            class_class: None,
-            progress: None,
-        })
+impl Watch for JvmWatch {
+    fn pid(&self) -> Pid {
+        self.pid
     }
 
-    pub fn state(&mut self) -> ExitState {
-        let was_exiting = std::mem::take(&mut self.is_exiting);
-        for reading in 0..=if was_exiting { 0 } else { CONFIRMATIONS } {
+    fn exit_state(&mut self) -> ExitState {
+        let readings = if self.is_exiting { 1 } else { READINGS_TO_CONFIRM };
+        self.is_exiting = false;
+        for reading in 0..readings {
             if reading > 0 {
                 std::thread::sleep(BETWEEN_READINGS);
             }
@@ -87,8 +62,7 @@ impl Jvm {
         ExitState::Exiting { on_signal: has("SIGTERM handler") || has("SIGINT handler") || has("SIGHUP handler") }
     }
 
-    /// Whether the threads that its exit waits for have worked since the last call. None at the first call.
-    pub fn has_exit_worked(&mut self) -> Option<bool> {
+    fn has_exit_worked(&mut self) -> Option<bool> {
         match &mut self.progress {
             Some(progress) => Some(progress.has_worked()),
             None => {
@@ -96,6 +70,25 @@ impl Jvm {
                 None
             }
         }
+    }
+}
+
+impl JvmWatch {
+    /// None unless the process has a HotSpot JVM that has loaded.
+    pub fn open(target: &Target) -> Option<Self> {
+        let library = target.images.mapping("libjvm.so")?;
+        Some(Self {
+            pid: target.task.pid,
+            tables: Tables::load(target.task, library)?,
+            library: library.range.start,
+            has_launcher: target.images.has("libjli.so"),
+            is_exiting: false,
+            boot_loader: None,
+            newest_searched: 0,
+            hooks_class: None,
+            class_class: None,
+            progress: None,
+        })
     }
 
     fn hooks_have_started(&mut self) -> Option<bool> {
@@ -128,14 +121,16 @@ impl Jvm {
     fn search_new_classes(&mut self) -> Option<()> {
         let tables = &self.tables;
         tables.place("Klass::_next_link")?;
-        // So do new loaders, which makes the boot loader the last.
+        // New loaders go to the head of their list too, so the boot loader is the last one.
         let boot_loader = match self.boot_loader {
             Some(known) => known,
-            None => *self.chain(tables.word(0, "ClassLoaderDataGraph::_head")?, "ClassLoaderData::_next", 0)?.last()?,
+            None => *self
+                .linked_list(tables.word(0, "ClassLoaderDataGraph::_head")?, "ClassLoaderData::_next", 0)?
+                .last()?,
         };
         let newest = tables.word(boot_loader, "ClassLoaderData::_klasses")?;
-        for class in self.chain(newest, "Klass::_next_link", self.newest_searched)? {
-            // Of two with one name the older is real; an agent that redefines a class adds a copy.
+        for class in self.linked_list(newest, "Klass::_next_link", self.newest_searched)? {
+            // An agent that redefines a class adds a copy, so of two classes with one name the older is real.
             match tables.symbol(tables.word(class, "Klass::_name")?)?.as_slice() {
                 HOOKS_CLASS => self.hooks_class = Some(class),
                 CLASS_CLASS => {
@@ -145,12 +140,14 @@ impl Jvm {
             }
         }
         self.class_class?;
-        (self.boot_loader, self.newest_searched) = (Some(boot_loader), newest);
+        self.boot_loader = Some(boot_loader);
+        self.newest_searched = newest;
         Some(())
     }
 
-    fn chain(&self, first: u64, link: &str, until: u64) -> Option<Vec<u64>> {
-        let (mut nodes, mut node) = (Vec::new(), first);
+    fn linked_list(&self, first: u64, link: &str, until: u64) -> Option<Vec<u64>> {
+        let mut nodes = Vec::new();
+        let mut node = first;
         while node != 0 && node != until {
             if nodes.len() == MAX_LINKS {
                 return None;
