@@ -30,7 +30,7 @@ impl Target {
     }
 
     /// /proc shows no registers of a running thread. So if a thread spins, this asks the supervisor to pause
-    /// the process, and waits until that thread has stopped. The supervisor resumes the process later.
+    /// the process, and waits until its threads have stopped. The supervisor resumes the process later.
     pub fn pause_if_spinning(&self, process: &Process, scope: &Scope) {
         let Some(identity) = Identity::of(self.task.pid) else { return };
         if !process.has_thread_in(State::Spinning) {
@@ -41,7 +41,8 @@ impl Target {
             return;
         }
         let limit = scope.deadline.min(Instant::now() + TIME_TO_STOP);
-        for thread in process.threads.iter().filter(|thread| thread.state == State::Spinning) {
+        // The signal wakes the sleeping threads too, and they show no registers until they have stopped.
+        for thread in process.threads.iter().filter(|thread| thread.state != State::Exited) {
             timing::wait_until(limit, Duration::from_millis(1), || self.task.sibling(thread.tid).position().is_some());
         }
     }
