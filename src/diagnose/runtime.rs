@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::budget::Budget;
 use super::target::Target;
 use super::{LIMIT, Process, RuntimeInfo, Scope, Situation, go, jvm, native, node, python};
+use crate::lifecycle::Sign;
 use crate::sys::Pid;
 use crate::sys::proc::Task;
 use crate::text;
@@ -62,6 +63,25 @@ pub trait Watch: Send {
 
     /// Whether the threads that its exit waits for have worked since the last call. None at the first call.
     fn has_exit_worked(&mut self) -> Option<bool>;
+
+    /// The signs that hold now, or that have held since the last call. The lifecycle decides how long one must
+    /// last. A reader that is unsure gives none.
+    fn signs(&mut self) -> Vec<Sighting> {
+        Vec::new()
+    }
+
+    /// What cannot be watched in this process, and why, in a sentence each.
+    fn blind_spots(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// A sign, as one look found it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sighting {
+    pub sign: Sign,
+    /// One clause that says what was seen, such as "main ended with ValueError, and the process stays".
+    pub detail: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -4,6 +4,7 @@
 mod ending;
 mod health;
 mod restart;
+mod signs;
 mod stage;
 mod stopping;
 mod timers;
@@ -21,6 +22,7 @@ use health::Health;
 pub use health::Observation;
 use restart::HEALTHY_SPELL;
 pub use restart::{Restart, Streak};
+pub use signs::Sign;
 pub use stage::Stage;
 use timers::{Timer, Timers};
 pub use verdict::{Ending, Stop, Symptom, Verdict};
