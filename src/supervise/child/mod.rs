@@ -155,7 +155,7 @@ impl<'a> Child<'a> {
             image_signal: policy.stop_signal(),
             tree: Tree::new(pid, strangers, own_group, behaviour),
             sweep: Sweep::default(),
-            orphans: Orphans::AreLeft,
+            orphans: Orphans::Left,
             has_group_been_told: false,
             has_terminal_delivered: false,
             may_restart: policy.restart.when != Restart::Never,

@@ -63,7 +63,8 @@ impl Child<'_> {
             // The lifecycle decides what those that the child has left behind are told.
             (_, Some(stop)) if !self.tree.is_child_alive() => self.note_stop_without_child(stop),
             (Some(sent), _) if !self.has_terminal_delivered || is_resized => {
-                if self.forward(sent) {
+                let was_forwarded = self.forward(sent);
+                if was_forwarded {
                     log::detail!(event = "forwarded", signal = sent; "forwarded {}", signal::name(sent));
                 }
             }

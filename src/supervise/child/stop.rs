@@ -12,9 +12,9 @@ use crate::sys::{Pid, proc, signal};
 /// What happens to an orphan that we adopt.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Orphans {
-    AreLeft,
-    AreStopped,
-    AreKilled,
+    Left,
+    Stopped,
+    Killed,
 }
 
 impl Child<'_> {
@@ -75,7 +75,7 @@ impl Child<'_> {
 
     pub(super) fn stop_leftovers(&mut self) {
         if !self.tree.is_empty() {
-            self.orphans = Orphans::AreStopped;
+            self.orphans = Orphans::Stopped;
             self.sweep.stop_all(&mut self.tree);
             if !proc::is_usable() {
                 self.tree.signal_blindly(libc::SIGTERM);
@@ -84,7 +84,7 @@ impl Child<'_> {
     }
 
     pub(super) fn kill_tree(&mut self) {
-        self.orphans = Orphans::AreKilled;
+        self.orphans = Orphans::Killed;
         // Even a usable /proc cannot be read with no descriptor to spare. Without the child, the
         // number of its group may have passed to another.
         if self.tree.is_child_alive() || !proc::is_usable() {
@@ -96,10 +96,10 @@ impl Child<'_> {
     /// Catches up with what has been forked since the last sweep.
     pub(super) fn deal_with_new_orphans(&mut self) {
         match self.orphans {
-            Orphans::AreLeft => {}
-            Orphans::AreStopped if self.tree.roots().iter().all(|&pid| self.sweep.has_dealt_with(pid)) => {}
-            Orphans::AreStopped => self.sweep.stop_the_rest(&mut self.tree),
-            Orphans::AreKilled => self.kill_tree(),
+            Orphans::Left => {}
+            Orphans::Stopped if self.tree.roots().iter().all(|&pid| self.sweep.has_dealt_with(pid)) => {}
+            Orphans::Stopped => self.sweep.stop_the_rest(&mut self.tree),
+            Orphans::Killed => self.kill_tree(),
         }
     }
 
