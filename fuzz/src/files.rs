@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 
 use crate::diagnose::budget::Budget;
-use crate::diagnose::{self, ExecFailure, Licence, Process, Scope, Thread};
+use crate::diagnose::{self, ExecFailure, Permission, Process, Scope, Thread};
 use crate::parsers::collect::futex;
 use crate::parsers::jvm::tables::Tables;
 use crate::sys::memory::Mapping;
@@ -89,5 +89,5 @@ pub(crate) fn budget() -> Budget {
 /// It allows no signal.
 pub(crate) fn scope() -> Scope {
     let deadline = Instant::now() + Duration::from_millis(400);
-    Scope { deadline, licence: Licence::Stranger, tap: None, supervisor: std::sync::Arc::new(|_, _| false) }
+    Scope { deadline, permission: Permission::NotOurChild, tap: None, supervisor: std::sync::Arc::new(|_, _| false) }
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::print;
 use crate::cli::Usage;
-use crate::diagnose::{self, Diagnosis, Licence, Scope, Situation};
+use crate::diagnose::{self, Diagnosis, Permission, Scope, Situation};
 use crate::report::{Format, Report};
 use crate::sys::proc::{self, Task};
 use crate::sys::room::Room;
@@ -28,12 +28,12 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
         return Err(Usage(format!("there is no process {pid}, or /proc hides it from this user")));
     };
     let deadline = Instant::now() + diagnose::LIMIT;
-    let licence = Licence::Stranger;
+    let permission = Permission::NotOurChild;
     let supervisor: diagnose::Supervisor = Arc::new(move |process, request| {
-        let Some(number) = licence.signal_for(request) else { return false };
+        let Some(number) = permission.signal_for(request) else { return false };
         process.signal(number).is_ok()
     });
-    let scope = Scope { deadline, licence, tap: None, supervisor };
+    let scope = Scope { deadline, permission, tap: None, supervisor };
     let best = Arc::new(Mutex::new(None));
     let best_so_far = Arc::clone(&best);
     let examine = move || {

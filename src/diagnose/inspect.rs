@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use super::budget::Budget;
-use super::{Licence, Process, Scope, runtime};
+use super::{Permission, Process, Scope, runtime};
 use crate::sys::worker;
 
 pub const HUNG: &str = "its stacks, as that look hung or failed";
@@ -82,8 +82,8 @@ impl Inspector<'_> {
         process.missing.push(HUNG.to_owned());
         let mut scope = self.scope.clone();
         // A verdict says nothing against a bystander, so it is neither paused nor ended for a dump.
-        if scope.licence >= Licence::Condemned && !self.suspects.contains(&copy.pid) {
-            scope.licence = Licence::LeftRunning;
+        if scope.permission >= Permission::UnderVerdict && !self.suspects.contains(&copy.pid) {
+            scope.permission = Permission::LeftRunning;
         }
         let budget = self.budget.share();
         move || {

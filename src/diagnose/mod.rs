@@ -38,7 +38,7 @@ use inspect::Inspector;
 pub use jvm::remove_attach_triggers;
 use runtime::Explanation;
 pub use runtime::{ExitState, Watch, watch};
-pub use scope::{Licence, Occasion, Request, Scope, Situation, Supervisor};
+pub use scope::{Occasion, Permission, Request, Scope, Situation, Supervisor};
 pub use snapshot::*;
 pub use tap::Tap;
 #[cfg(fuzzing)]
@@ -89,7 +89,7 @@ impl Diagnosis {
 pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
     let scope = &Scope { deadline: timing::before(scope.deadline, 2 * MARGIN), ..scope.clone() };
     let room = Room::own();
-    if room.memory < LEAST_SPARE_BYTES && scope.licence < Licence::Condemned {
+    if room.memory < LEAST_SPARE_BYTES && scope.permission < Permission::UnderVerdict {
         let why = format!("it was not looked at, as {}", budget::memory_is_short(room.memory));
         return publish(Diagnosis::unknown(&why));
     }

@@ -13,16 +13,16 @@ use crate::sys::identity::Identity;
 pub struct Scope {
     /// A result that comes after this moment is not used.
     pub deadline: Instant,
-    pub licence: Licence,
+    pub permission: Permission,
     /// The process's output. It is set only if we relay that output, and whatever reads ours keeps up.
     pub tap: Option<Tap>,
     pub supervisor: Supervisor,
 }
 
 impl Scope {
-    /// Asks the supervisor for a signal that the licence allows, and returns whether it was sent.
+    /// Asks the supervisor for a signal that the permission allows, and returns whether it was sent.
     pub fn ask(&self, process: Identity, request: Request) -> bool {
-        if self.licence.signal_for(request).is_none() {
+        if self.permission.signal_for(request).is_none() {
             return false;
         }
         (self.supervisor)(process, request)
@@ -43,27 +43,27 @@ pub enum Request {
     FatalDump(i32),
 }
 
-impl Licence {
-    /// The signal for `request`, if this licence allows it.
+impl Permission {
+    /// The signal for `request`, if this permission allows it.
     pub fn signal_for(self, request: Request) -> Option<i32> {
         match (request, self) {
             (Request::ThreadDump, _) => Some(libc::SIGQUIT),
-            (Request::Pause, Self::Condemned | Self::AboutToBeKilled) => Some(libc::SIGSTOP),
+            (Request::Pause, Self::UnderVerdict | Self::AboutToBeKilled) => Some(libc::SIGSTOP),
             (Request::FatalDump(number), Self::AboutToBeKilled) => Some(number),
             (Request::Pause | Request::FatalDump(_), _) => None,
         }
     }
 }
 
-/// How much a look may do to a process, from least to most.
+/// How much a diagnosis may do to a process, from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum Licence {
+pub enum Permission {
     /// It is not our child. It must be left as it was, and nothing may appear in its output.
-    Stranger,
+    NotOurChild,
     /// It is left running. It must not be harmed, but its log may get a thread dump.
     LeftRunning,
     /// A verdict stands against it. It may be paused, but it is still owed its stop signal and time to act on that.
-    Condemned,
+    UnderVerdict,
     /// It has had its stop signal and its time, and SIGKILL is next, so a dump may end it.
     AboutToBeKilled,
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use super::{Message, Supervisor};
-use crate::diagnose::{self, Diagnosis, Licence, Occasion, Request, Scope, Situation};
+use crate::diagnose::{self, Diagnosis, Occasion, Permission, Request, Scope, Situation};
 use crate::lifecycle::{EVIDENCE_LIMIT, Event, Stop, Verdict};
 use crate::report::{Outcome, Report, sink};
 use crate::sys::identity::Identity;
@@ -18,7 +18,7 @@ pub struct Inquiry {
     id: u64,
     purpose: Purpose,
     report: Report,
-    licence: Licence,
+    permission: Permission,
     /// The best result so far. The worker holds it weakly, so what comes too late is dropped.
     best: Arc<Mutex<Option<Diagnosis>>>,
     is_complete: bool,
@@ -72,20 +72,20 @@ impl Supervisor<'_> {
         self.evidence.quoted = self.last_output();
         // After a stop from outside, the program has had its stop signal already.
         let is_kill_next = matches!(verdict.stop(), Some(Stop::Requested(_)));
-        let licence = if is_kill_next { Licence::AboutToBeKilled } else { Licence::Condemned };
-        self.open_verdict(Purpose::Verdict(verdict), verdict, licence);
+        let permission = if is_kill_next { Permission::AboutToBeKilled } else { Permission::UnderVerdict };
+        self.open_verdict(Purpose::Verdict(verdict), verdict, permission);
     }
 
     pub(super) fn diagnose_by_dump(&mut self, verdict: Verdict) {
-        self.open_verdict(Purpose::Dump(verdict), verdict, Licence::AboutToBeKilled);
+        self.open_verdict(Purpose::Dump(verdict), verdict, Permission::AboutToBeKilled);
     }
 
-    fn open_verdict(&mut self, purpose: Purpose, verdict: Verdict, licence: Licence) {
+    fn open_verdict(&mut self, purpose: Purpose, verdict: Verdict, permission: Permission) {
         // A notice that came later would replace the verdict in the termination message.
         self.evidence.open.clear();
         let report = Report::condemned(&self.accused(verdict.stop()), verdict);
         let report = Report { last_output: self.evidence.quoted.clone(), ..report };
-        self.open(purpose, report, verdict.stop(), licence, EVIDENCE_LIMIT);
+        self.open(purpose, report, verdict.stop(), permission, EVIDENCE_LIMIT);
     }
 
     pub(super) fn observe(&mut self, verdict: Verdict) {
@@ -93,7 +93,13 @@ impl Supervisor<'_> {
         let report = Report::observed(&self.accused(verdict.stop()), verdict);
         let report = Report { last_output: self.last_output(), ..report };
         if self.program.is_alive() {
-            self.open(Purpose::Notice(Some(verdict)), report, verdict.stop(), self.program.licence(), EVIDENCE_LIMIT);
+            self.open(
+                Purpose::Notice(Some(verdict)),
+                report,
+                verdict.stop(),
+                self.program.permission(),
+                EVIDENCE_LIMIT,
+            );
         } else {
             self.tell(report, Some(verdict), Diagnosis::unknown("it has exited"));
         }
@@ -102,16 +108,16 @@ impl Supervisor<'_> {
     pub(super) fn report_slow_stop(&mut self, stop: Stop, waited: Duration, within: Duration) {
         let report = Report::slow_stop(&self.accused(Some(stop)), stop, waited, self.lifecycle.limits());
         let report = Report { last_output: self.last_output(), ..report };
-        self.open(Purpose::Notice(None), report, Some(stop), self.program.licence(), within);
+        self.open(Purpose::Notice(None), report, Some(stop), self.program.permission(), within);
     }
 
-    fn open(&mut self, purpose: Purpose, report: Report, stop: Option<Stop>, licence: Licence, limit: Duration) {
+    fn open(&mut self, purpose: Purpose, report: Report, stop: Option<Stop>, permission: Permission, limit: Duration) {
         self.evidence.started += 1;
         let id = self.evidence.started;
         let best = Arc::new(Mutex::new(None));
         let scope = Scope {
             deadline: Instant::now() + limit,
-            licence,
+            permission,
             // A JVM that cannot write its dump stays paused.
             tap: self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none()),
             supervisor: self.asker(id),
@@ -129,7 +135,7 @@ impl Supervisor<'_> {
         if let Err(failure) = &job {
             *best.lock().unwrap_or_else(PoisonError::into_inner) = Some(Diagnosis::unknown(&failure.to_string()));
         }
-        self.evidence.open.push(Inquiry { id, purpose, report, licence, best, is_complete: false });
+        self.evidence.open.push(Inquiry { id, purpose, report, permission, best, is_complete: false });
         let mailbox = self.mailbox.clone();
         tokio::spawn(async move {
             let is_complete = matches!(tokio::time::timeout(limit, async { job?.await }).await, Ok(Ok(())));
@@ -156,10 +162,10 @@ impl Supervisor<'_> {
         })
     }
 
-    /// Sends the signal if the inquiry is still open and its licence allows it. True if it was sent.
+    /// Sends the signal if the inquiry is still open and its permission allows it. True if it was sent.
     pub(super) fn grant(&mut self, id: u64, process: Identity, request: Request) -> bool {
         let inquiry = self.evidence.open.iter().find(|inquiry| inquiry.id == id);
-        let Some(number) = inquiry.and_then(|inquiry| inquiry.licence.signal_for(request)) else { return false };
+        let Some(number) = inquiry.and_then(|inquiry| inquiry.permission.signal_for(request)) else { return false };
         let is_sent = process.signal(number).is_ok();
         if is_sent && request == Request::Pause {
             self.evidence.paused.push(Paused(process));

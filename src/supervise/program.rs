@@ -7,7 +7,7 @@ use std::time::Instant;
 use nix::sys::signalfd::siginfo;
 
 use super::relay::Relay;
-use crate::diagnose::Licence;
+use crate::diagnose::Permission;
 use crate::lifecycle::Event;
 use crate::sys::Pid;
 use crate::sys::proc::Descendants;
@@ -23,7 +23,7 @@ pub trait Program {
     fn stop_signal(&self) -> Option<i32>;
     fn descendants(&self) -> &Descendants;
     /// What a diagnosis may do while it is left running.
-    fn licence(&self) -> Licence;
+    fn permission(&self) -> Permission;
 
     /// Acts on a signal that we were sent.
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>);

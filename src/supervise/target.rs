@@ -15,7 +15,7 @@ use super::program::Program;
 use super::relay::Relay;
 use super::sweep::{Processes, Sweep};
 use super::{Inputs, Message, Next, Run, Supervisor, catch_panic, listen_for_signals, on_event_loop};
-use crate::diagnose::{ExecFailure, Licence};
+use crate::diagnose::{ExecFailure, Permission};
 use crate::lifecycle::{Ending, Event};
 use crate::sys::children::{self, Reaped};
 use crate::sys::identity::Identity;
@@ -138,8 +138,8 @@ impl Program for Target {
         &self.descendants
     }
 
-    fn licence(&self) -> Licence {
-        Licence::Stranger
+    fn permission(&self) -> Permission {
+        Permission::NotOurChild
     }
 
     fn on_signal(&mut self, info: &siginfo, _: &mut Relay, events: &mut VecDeque<Event>) {

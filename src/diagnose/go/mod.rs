@@ -12,7 +12,7 @@ mod table;
 use super::budget::Budget;
 use super::runtime::{Explanation, Runtime};
 use super::target::{NOT_PAUSED, Target};
-use super::{Licence, Process, Scope, Situation, State, Thread, Wait};
+use super::{Permission, Process, Scope, Situation, State, Thread, Wait};
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
@@ -74,8 +74,9 @@ fn add_from_memory(process: &mut Process, target: &Target, mut reader: memory::R
 }
 
 fn add_from_dump(process: &mut Process, task: Task, scope: &Scope, budget: &Budget) {
-    if scope.licence < Licence::AboutToBeKilled {
-        process.wants_fatal_dump = scope.licence == Licence::Condemned && request::check_would_dump(task).is_ok();
+    if scope.permission < Permission::AboutToBeKilled {
+        process.wants_fatal_dump =
+            scope.permission == Permission::UnderVerdict && request::check_would_dump(task).is_ok();
         process.missing.push(UNREADABLE.to_owned());
         return;
     }

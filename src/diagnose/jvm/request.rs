@@ -1,4 +1,4 @@
-//! Gets a thread dump by the least intrusive way that works and that the licence allows.
+//! Gets a thread dump by the least intrusive way that works and that the permission allows.
 
 use std::time::{Duration, Instant};
 
@@ -6,7 +6,7 @@ use super::attach::{self, DumpError, Trigger};
 use super::dump::Dump;
 use super::hotspot::{self, HotSpot};
 use crate::diagnose::budget::{self, Budget};
-use crate::diagnose::{Licence, Process, Scope, Tap, timing};
+use crate::diagnose::{Permission, Process, Scope, Tap, timing};
 use crate::sys::room::Room;
 
 /// This much time is kept to parse the dump, or to read memory instead.
@@ -43,12 +43,12 @@ pub fn dump(jvm: &HotSpot, process: &Process, scope: &Scope, budget: &Budget) ->
     };
     let may_print = matches!(error, DumpError::Unavailable(_))
         && room.pids >= PIDS_FOR_ATTACH
-        && scope.licence > Licence::Stranger
+        && scope.permission > Permission::NotOurChild
         && request.check_quit_is_safe().is_ok();
     if may_print && let Some(tap) = &scope.tap {
         return request.through_output(tap).map_err(|second| no_dump(format!("{error} and {second}")));
     }
-    if may_print && scope.licence >= Licence::Condemned {
+    if may_print && scope.permission >= Permission::UnderVerdict {
         request.write_to_log().map_err(|_| no_dump(error))?;
         return Err(format!("its stacks, as {error} and --capture is off; the thread dump is in its log"));
     }
@@ -70,7 +70,7 @@ struct DumpRequest<'a> {
 impl DumpRequest<'_> {
     fn check_quit_is_safe(&self) -> Result<(), &'static str> {
         self.jvm.check_handles_quit(self.process)?;
-        if !self.jvm.has_launcher && self.scope.licence < Licence::Condemned {
+        if !self.jvm.has_launcher && self.scope.permission < Permission::UnderVerdict {
             return Err("the program that embeds the JVM may end on SIGQUIT");
         }
         Ok(())
@@ -84,7 +84,8 @@ impl DumpRequest<'_> {
             text = ask("")?;
         }
         let dump = Dump::parse(&text.ok_or(DumpError::NoAnswer)?).ok_or("its answer could not be read")?;
-        let limit = if self.scope.licence >= Licence::Condemned { MAX_WALKED_KIB_ON_VERDICT } else { MAX_WALKED_KIB };
+        let limit =
+            if self.scope.permission >= Permission::UnderVerdict { MAX_WALKED_KIB_ON_VERDICT } else { MAX_WALKED_KIB };
         let resident_kib = self.jvm.task.status().and_then(|status| status.resident_kib());
         if dump.lacks_lock_owners() && resident_kib.is_some_and(|size| size <= limit) {
             let with_owners = ask("-l").ok().flatten();
@@ -98,7 +99,7 @@ impl DumpRequest<'_> {
         let jvm = self.jvm;
         self.check_quit_is_safe()?;
         // A paused JVM takes the signal late, finds no trigger file, and prints a dump.
-        if self.scope.licence == Licence::Stranger && jvm.is_pausing(self.process) {
+        if self.scope.permission == Permission::NotOurChild && jvm.is_pausing(self.process) {
             return Err("the JVM is paused, or is trying to reach a safepoint".into());
         }
         if Instant::now() + LEAST_TIME_TO_ATTACH > self.deadline {

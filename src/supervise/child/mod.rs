@@ -26,7 +26,7 @@ use super::program::Program;
 use super::relay::Relay;
 use super::sweep::Sweep;
 use super::{Inputs, Launch, Next, Run, Supervisor, catch_panic, listen_for_signals, on_event_loop};
-use crate::diagnose::{ExecFailure, Licence};
+use crate::diagnose::{ExecFailure, Permission};
 use crate::lifecycle::{Event, Restart};
 use crate::policy::{Placement, Policy, Process};
 use crate::report::log;
@@ -194,8 +194,8 @@ impl Program for Child<'_> {
         &self.tree.descendants
     }
 
-    fn licence(&self) -> Licence {
-        Licence::LeftRunning
+    fn permission(&self) -> Permission {
+        Permission::LeftRunning
     }
 
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
