@@ -4,6 +4,7 @@
 mod ending;
 mod health;
 mod restart;
+#[allow(dead_code, reason = "the lifecycle does not ask for signs yet")]
 mod signs;
 mod stage;
 mod stopping;
