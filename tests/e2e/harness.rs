@@ -83,6 +83,7 @@ impl Sandbox {
     }
 
     /// Stays root, with only such capabilities as "+setuid,+setgid". The tests must be run by root.
+    #[allow(clippy::wrong_self_convention, reason = "this is a step of the builder, and no conversion")]
     pub fn as_root_with(self, capabilities: &'static str) -> Self {
         assert!(Uid::effective().is_root());
         Self { root_capabilities: Some(capabilities), ..self }
