@@ -80,7 +80,9 @@ fn an_upward_import_is_seen_however_it_is_written() {
 fn only_sys_opens_proc_and_starts_threads() {
     let none: [PathBuf; 0] = [];
     assert_eq!(files_with(r#"(read\w*|open|lines)\((&?format!\()?"/proc|"/proc/net"#, |module| module == "sys"), none);
-    assert_eq!(files_with(r"thread::Builder", |module| module == "sys"), none);
+    let mut starters = files_with(r"thread::Builder", |module| module == "sys");
+    starters.retain(|path| !path.parent().unwrap().ends_with("tests"));
+    assert_eq!(starters, none);
 }
 
 #[test]

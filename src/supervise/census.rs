@@ -75,9 +75,9 @@ fn member(pid: Pid) -> Option<Member> {
         name: summary.name,
         executable: task.executable_name().unwrap_or_default(),
         threads: summary.threads,
-        ignored: summary.ignored,
-        caught: summary.caught,
-        blocked: summary.blocked,
+        ignored: summary.signals.ignored,
+        caught: summary.signals.caught,
+        blocked: summary.signals.blocked,
         ..Member::default()
     })
 }

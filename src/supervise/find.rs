@@ -15,9 +15,10 @@ pub fn named(name: &str) -> Vec<Identity> {
     let is_match = |&pid: &Pid| {
         let task = Task::main(pid);
         let comm = task.stat().map(|stat| stat.name).unwrap_or_default();
-        let line = task.text("cmdline").unwrap_or_default();
+        let line = task.arguments().unwrap_or_default();
         // Whatever started us has the name among its arguments, as we do.
-        let words: Vec<&str> = line.split('\0').take(if ours.contains(&pid) { 1 } else { usize::MAX }).collect();
+        let words: Vec<&str> =
+            line.iter().map(String::as_str).take(if ours.contains(&pid) { 1 } else { usize::MAX }).collect();
         pid != Pid::this() && answers_to(name, &comm, &words)
     };
     let all = proc::processes().into_iter().filter(is_match).filter_map(Identity::of);

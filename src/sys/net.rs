@@ -10,6 +10,7 @@ use super::status::lines;
 
 pub const ESTABLISHED: u8 = 1;
 pub const SYN_SENT: u8 = 2;
+pub const LISTEN: u8 = 10;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct InetSocket {
@@ -33,6 +34,12 @@ pub fn inet_sockets(task: Task) -> impl Iterator<Item = InetSocket> {
     ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(move |table| {
         lines(&task.path(&format!("net/{table}"))).filter_map(|line| parse_inet(&line, table.starts_with("tcp")))
     })
+}
+
+/// The state of each TCP socket on a local port of our own network namespace.
+pub fn own_tcp_states(port: u16) -> Vec<u8> {
+    let rows = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(|table| lines(table.as_ref()));
+    rows.filter_map(|row| parse_inet(&row, true)).filter(|it| it.local.port() == port).map(|it| it.state).collect()
 }
 
 pub fn unix_sockets(task: Task) -> impl Iterator<Item = UnixSocket> {

@@ -31,7 +31,7 @@ pub fn processes() -> Vec<Pid> {
 }
 
 /// The value of a `Name: value` line.
-pub fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
 }
 
@@ -126,7 +126,7 @@ pub fn family_of(roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
 
 /// A thread's id stands for its process.
 pub fn process_of(tid: Pid) -> Option<Pid> {
-    field(&Task::main(tid).text("status")?, "Tgid")?.parse().ok().map(Pid::from_raw)
+    Task::main(tid).status()?.number("Tgid", 0).map(Pid::from_raw)
 }
 
 /// `pid`, its parent, and so on up. Empty if /proc does not show it.
@@ -157,21 +157,6 @@ pub struct Stat {
     pub ignored: u64,
 }
 
-/// What can be read of a process without taking any of its locks. Even `stat` waits for an exec that hangs.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Summary {
-    pub name: String,
-    /// It has ended, and waits to be reaped.
-    pub is_zombie: bool,
-    pub parent: i32,
-    pub group: i32,
-    pub threads: u64,
-    /// Masks with bit n-1 for signal n.
-    pub ignored: u64,
-    pub caught: u64,
-    pub blocked: u64,
-}
-
 /// The system call that a thread is blocked in.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Syscall {
@@ -190,7 +175,7 @@ impl Task {
         format!("{ROOT}/{}/task/{}/{file}", self.pid, self.tid).into()
     }
 
-    pub fn text(self, file: &str) -> Option<String> {
+    pub(super) fn text(self, file: &str) -> Option<String> {
         read(self.path(file))
     }
 
@@ -201,37 +186,6 @@ impl Task {
 
     pub fn stat(self) -> Option<Stat> {
         parse_stat(&self.text("stat")?)
-    }
-
-    pub fn summary(self) -> Option<Summary> {
-        let status = self.text("status")?;
-        let first = |name| field(&status, name)?.split_whitespace().next();
-        let mask = |name| first(name).and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
-        let threads = first("Threads")?.parse().ok()?;
-        Some(Summary {
-            name: field(&status, "Name")?.to_owned(),
-            is_zombie: matches!(first("State")?, "Z" | "X") && threads == 1,
-            parent: first("PPid")?.parse().ok()?,
-            group: first("NSpgid").and_then(|group| group.parse().ok()).unwrap_or(0),
-            threads,
-            ignored: mask("SigIgn"),
-            caught: mask("SigCgt"),
-            blocked: mask("SigBlk"),
-        })
-    }
-
-    pub fn real_user(self) -> Option<u32> {
-        field(&self.text("status").filter(|_| is_usable())?, "Uid")?.split_whitespace().next()?.parse().ok()
-    }
-
-    /// The effective ones, as a mask.
-    pub fn capabilities(self) -> Option<u64> {
-        u64::from_str_radix(field(&self.text("status")?, "CapEff")?, 16).ok()
-    }
-
-    /// The last segment of the path of the file that it executes.
-    pub fn executable_name(self) -> Option<String> {
-        Some(fs::read_link(self.path("exe")).ok()?.file_name()?.to_string_lossy().into_owned())
     }
 
     /// Whether a descriptor is open for writing. The link's own mode tells, so the file is not touched.
@@ -255,12 +209,6 @@ impl Task {
     /// What it points to: a path, or such as `pipe:[123]`.
     pub fn descriptor(self, fd: i32) -> Option<String> {
         Some(fs::read_link(self.path(&format!("fd/{fd}"))).ok()?.to_string_lossy().into_owned())
-    }
-
-    /// Its id in its own PID namespace.
-    pub fn inner_tid(self) -> Option<i32> {
-        let status = self.text("status")?;
-        field(&status, "NSpid").or(field(&status, "Pid"))?.split_whitespace().last()?.parse().ok()
     }
 
     /// The kernel function that the thread sleeps in.

@@ -163,7 +163,8 @@ pub fn send(pid: Pid, signal: c_int) -> nix::Result<()> {
     let attempt = || kill(pid.as_raw(), pid.as_raw() > 0, signal);
     match attempt() {
         Err(Errno::EPERM) => {
-            let owner = Task::main(pid).real_user().ok_or(Errno::EPERM)?;
+            let status = Task::main(pid).status().filter(|_| super::proc::is_usable());
+            let owner = status.and_then(|status| status.real_user()).ok_or(Errno::EPERM)?;
             user::with_real_user(owner, attempt).unwrap_or(Err(Errno::EPERM))
         }
         result => result,

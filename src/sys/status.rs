@@ -14,6 +14,15 @@ pub fn lines(path: &Path) -> impl Iterator<Item = String> + use<> {
     lines.map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
+/// The soft limit is the one that programs loop up to.
+pub fn own_open_files_limit() -> Option<u64> {
+    soft_limit(Path::new("/proc/self/limits"), "Max open files")
+}
+
+fn soft_limit(limits: &Path, name: &str) -> Option<u64> {
+    lines(limits).find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+}
+
 /// The text of a `status` file.
 pub struct Status(String);
 
@@ -25,6 +34,17 @@ pub struct SignalMasks {
     pub blocked: u64,
     /// The signals that are pending for the whole process.
     pub pending: u64,
+}
+
+/// What can be read of a process without taking any of its locks. Even `stat` waits for an exec that hangs.
+pub struct Summary {
+    pub name: String,
+    /// It has ended, and waits to be reaped.
+    pub is_zombie: bool,
+    pub parent: i32,
+    pub group: i32,
+    pub threads: u64,
+    pub signals: SignalMasks,
 }
 
 /// The only two registers of a thread that /proc shows.
@@ -39,7 +59,7 @@ impl Status {
         proc::field(&self.0, name).unwrap_or_default().split_whitespace()
     }
 
-    fn number<T: std::str::FromStr>(&self, name: &str, column: usize) -> Option<T> {
+    pub(super) fn number<T: std::str::FromStr>(&self, name: &str, column: usize) -> Option<T> {
         self.columns(name).nth(column)?.parse().ok()
     }
 
@@ -68,13 +88,20 @@ impl Status {
         self.number("FDSize", 0)
     }
 
+    fn mask(&self, name: &str) -> u64 {
+        self.columns(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0)
+    }
+
+    pub fn effective_capabilities(&self) -> u64 {
+        self.mask("CapEff")
+    }
+
     pub fn signals(&self) -> SignalMasks {
-        let mask = |name| self.columns(name).next().and_then(|hex| u64::from_str_radix(hex, 16).ok()).unwrap_or(0);
         SignalMasks {
-            ignored: mask("SigIgn"),
-            caught: mask("SigCgt"),
-            blocked: mask("SigBlk"),
-            pending: mask("ShdPnd"),
+            ignored: self.mask("SigIgn"),
+            caught: self.mask("SigCgt"),
+            blocked: self.mask("SigBlk"),
+            pending: self.mask("ShdPnd"),
         }
     }
 }
@@ -99,6 +126,25 @@ impl Task {
         self.text("status").map(Status)
     }
 
+    pub fn summary(self) -> Option<Summary> {
+        let status = self.status()?;
+        let threads = status.threads()?;
+        Some(Summary {
+            name: status.name()?.to_owned(),
+            is_zombie: matches!(status.columns("State").next()?, "Z" | "X") && threads == 1,
+            parent: status.number("PPid", 0)?,
+            group: status.number("NSpgid", 0).unwrap_or(0),
+            threads,
+            signals: status.signals(),
+        })
+    }
+
+    /// Its id in its own PID namespace.
+    pub fn inner_tid(self) -> Option<i32> {
+        let status = self.status()?;
+        status.columns("Pid").chain(status.columns("NSpid")).last()?.parse().ok()
+    }
+
     pub fn catches(self, number: i32) -> bool {
         self.status().is_some_and(|status| status.signals().caught & signal::bit(number) != 0)
     }
@@ -117,15 +163,11 @@ impl Task {
 
     /// Its soft RLIMIT_NPROC, or None if it has none.
     pub fn process_limit(self) -> Option<u64> {
-        self.soft_limit("Max processes")
+        soft_limit(&self.path("limits"), "Max processes")
     }
 
     pub fn may_dump_core(self) -> bool {
-        self.soft_limit("Max core file size") != Some(0)
-    }
-
-    fn soft_limit(self, name: &str) -> Option<u64> {
-        lines(&self.path("limits")).find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
+        soft_limit(&self.path("limits"), "Max core file size") != Some(0)
     }
 
     pub fn arguments(self) -> Option<Vec<String>> {
@@ -144,6 +186,10 @@ impl Task {
     /// The path of the file that the process executes.
     pub fn executable(self) -> Option<String> {
         Some(fs::read_link(self.path("exe")).ok()?.to_string_lossy().into_owned())
+    }
+
+    pub fn executable_name(self) -> Option<String> {
+        Some(self.executable()?.rsplit('/').next()?.to_owned())
     }
 
     /// The bytes that all threads of the process have written.

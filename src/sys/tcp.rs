@@ -7,7 +7,6 @@ use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, So
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
 const TCP_TIME_WAIT: u32 = 6;
-const TCP_LISTEN: u8 = 10;
 const HEADER_BYTES: usize = 16;
 /// The size of an `inet_diag_msg`, after which come the attributes.
 const MESSAGE_BYTES: usize = 72;
@@ -64,7 +63,7 @@ fn parse(message: &[u8]) -> Option<TcpSocket> {
     Some(TcpSocket {
         inode: u32::from_le_bytes(bytes_at(message, 68)?).into(),
         local_port: u16::from_be_bytes(bytes_at(message, 4)?),
-        is_listening: *message.get(1)? == TCP_LISTEN,
+        is_listening: *message.get(1)? == super::net::LISTEN,
         bytes: count(BYTES_ACKED).wrapping_add(count(BYTES_ACKED + 8)),
     })
 }

@@ -16,7 +16,7 @@ pub fn ids() -> (u32, u32) {
 /// our capabilities and our parent-death signal. None if we may not change users.
 pub(super) fn with_real_user<T>(user: u32, work: impl FnOnce() -> T) -> Option<T> {
     // A seccomp filter may kill a process for merely trying the call.
-    Task::main(Pid::this()).capabilities().filter(|capabilities| capabilities & CAP_SETUID != 0)?;
+    Task::main(Pid::this()).status().filter(|status| status.effective_capabilities() & CAP_SETUID != 0)?;
     // SAFETY: getuid takes no argument and cannot fail.
     let own = unsafe { libc::getuid() };
     // SAFETY: setresuid takes no pointer. The raw call changes one thread, where libc's changes all.

@@ -9,10 +9,9 @@ use tokio::net::TcpSocket;
 use crate::policy::RuleId;
 use crate::policy::host::Port;
 use crate::preflight::Finding;
+use crate::sys::net;
 
 const EVERYWHERE: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::UNSPECIFIED), IpAddr::V6(Ipv6Addr::UNSPECIFIED)];
-/// The code of a listening socket in /proc/net/tcp.
-const LISTEN: &str = "0A";
 
 pub fn check(port: Port) -> Option<Finding> {
     let finding = |message| Finding::new(RuleId::HostPort, &port.to_string(), message);
@@ -46,13 +45,6 @@ fn bind(address: SocketAddr, is_udp: bool) -> io::Result<()> {
 /// Whether only old connections hold the port, and no listener. SO_REUSEADDR gets past an old connection
 /// only if that connection had the option too.
 fn only_lingers(port: u16) -> bool {
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| std::fs::read_to_string(path).unwrap_or_default());
-    let tables = tables.concat();
-    let suffix = format!(":{port:04X}");
-    let state = |line| {
-        let mut fields = str::split_whitespace(line);
-        fields.nth(1)?.ends_with(&suffix).then(|| fields.nth(1))?
-    };
-    let states: Vec<&str> = tables.lines().filter_map(state).collect();
-    !states.is_empty() && !states.contains(&LISTEN)
+    let states = net::own_tcp_states(port);
+    !states.is_empty() && !states.contains(&net::LISTEN)
 }
