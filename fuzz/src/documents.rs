@@ -1,9 +1,12 @@
 //! The formats of configuration files, and the editing of manifests.
 
-use crate::document::{Context, Document, Flaw, Format, Lookup, MAX_DEPTH, Node, Source, Span, Value, yaml};
+use unwedge::internals::document::{
+    Context, Document, Flaw, Format, Lookup, MAX_DEPTH, Node, Source, Span, Value, yaml,
+};
+use unwedge::internals::kube::inject::{self, Entrypoint, Plan, Summary};
+use unwedge::internals::policy::Layers;
+
 use crate::input;
-use crate::kube::inject::{self, Entrypoint, Plan, Summary};
-use crate::policy::Layers;
 
 pub fn hocon(input: &[u8]) {
     let text = input::text(input);

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::diagnose::{self, Occasion, Process, RuntimeInfo, Situation, Thread};
-use crate::parsers::{go, jvm};
+use unwedge::internals::diagnose::{self, Occasion, Owners, Process, RuntimeInfo, Situation, Thread, ThreadDump};
+
 use crate::{files, input};
 
 const MAX_FRAMES: usize = 64;
@@ -11,12 +11,12 @@ const MAX_NAME_BYTES: usize = 200;
 
 pub fn jvm_dump(input: &[u8]) {
     let text = input::text(input);
-    let is_printed = jvm::dump::Dump::is_printed_in(&text);
-    let Some(dump) = jvm::dump::Dump::parse(&text) else { return };
+    let is_printed = ThreadDump::is_printed_in(&text);
+    let Some(dump) = ThreadDump::parse(&text) else { return };
     std::hint::black_box((is_printed, dump.lacks_lock_owners()));
     let tids = dump.threads.iter().map(|java| (java.nid, java.nid)).collect();
     let objects = dump.threads.iter().map(|java| (java.address, java.nid)).collect();
-    let owners = jvm::waits::Owners::of(&dump, &tids, &objects);
+    let owners = Owners::of(&dump, &tids, &objects);
     // As in /proc, no two threads have one id.
     let mut seen = HashSet::new();
     let distinct = dump.threads.iter().filter(|java| seen.insert(java.nid));
@@ -29,7 +29,7 @@ pub fn jvm_dump(input: &[u8]) {
 }
 
 pub fn go_dump(input: &[u8]) {
-    let threads = go::dump::parse(&input::text(input), &files::budget());
+    let threads = diagnose::go_dump::parse(&input::text(input), &files::budget());
     assert!(threads.iter().all(|thread| thread.tid < 0), "a goroutine could pass for a thread");
     check(process("go", threads));
 }
@@ -42,7 +42,12 @@ pub fn snapshot(input: &[u8]) {
 }
 
 fn process(kind: &str, threads: Vec<Thread>) -> Process {
-    Process { pid: 1, runtime: Some(RuntimeInfo { kind: kind.to_owned(), version: None }), threads, ..Process::default() }
+    Process {
+        pid: 1,
+        runtime: Some(RuntimeInfo { kind: kind.to_owned(), version: None }),
+        threads,
+        ..Process::default()
+    }
 }
 
 /// Whatever was read from a program, the report of it is bounded.

@@ -7,14 +7,12 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use unwedge::internals::diagnose::budget::Budget;
+use unwedge::internals::diagnose::{self, ExecFailure, Permission, Process, Scope, Tables, Thread, futex};
+use unwedge::internals::sys::memory::Mapping;
+use unwedge::internals::sys::proc::{self, Task};
+use unwedge::internals::sys::{Pid, descriptors, net};
 
-use crate::diagnose::budget::Budget;
-use crate::diagnose::{self, ExecFailure, Permission, Process, Scope, Thread};
-use crate::parsers::collect::futex;
-use crate::parsers::jvm::tables::Tables;
-use crate::sys::memory::Mapping;
-use crate::sys::proc::{self, Task};
-use crate::sys::{Pid, descriptors, net};
 use crate::{dumps, input};
 
 /// Above the kernel's limit, so that no real process has it.

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use crate::lifecycle::{Action, Event, Lifecycle, Limits, Observation};
-use crate::policy::Policy;
-use crate::supervise::endpoint::{Status, http};
-use crate::supervise::notify;
+use unwedge::internals::lifecycle::{Action, Event, Lifecycle, Limits, Observation};
+use unwedge::internals::policy::Policy;
+use unwedge::internals::supervise::endpoint::{Status, http};
+use unwedge::internals::supervise::notify;
 
 const MAX_REQUEST: usize = 8 * 1024;
 

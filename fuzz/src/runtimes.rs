@@ -1,15 +1,15 @@
-//! The structures of virtual machines, read from running specimens through [`crate::memory`].
+//! The structures of virtual machines, read from running specimens through [`crate::damage`].
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
-use crate::diagnose::target::Target;
-use crate::diagnose::{self, ExitState, Process};
-use crate::memory::Recording;
-use crate::parsers::jvm::{hotspot::HotSpot, monitors};
-use crate::sys::Pid;
+use unwedge::internals::diagnose::target::Target;
+use unwedge::internals::diagnose::{self, ExitState, HotSpot, Process};
+use unwedge::internals::sys::Pid;
+
+use crate::damage::Recording;
 use crate::{dumps, files};
 
 /// Each look takes at least a tenth of a second.
@@ -105,7 +105,7 @@ fn hotspot(process: Process) -> bool {
     let target = process.live_task().map(|task| Target::open(task, files::scope().deadline));
     let Some(jvm) = target.as_ref().and_then(HotSpot::find) else { return false };
     let tids = process.threads.iter().map(|thread| (thread.tid, thread.tid)).collect();
-    let waits = monitors::waits(&jvm, &tids, files::scope().deadline);
+    let waits = diagnose::monitor_waits(&jvm, &tids, files::scope().deadline);
     assert!(waits.iter().all(|(tid, _)| tids.contains_key(tid)));
     let state = diagnose::watch(jvm.task.pid).map(|mut watch| watch.exit_state());
     state.is_some_and(|state| state != ExitState::Gone) & jvm.release().is_some() & jvm.allows_attach().is_some()

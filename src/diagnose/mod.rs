@@ -42,7 +42,12 @@ pub use scope::{Occasion, Permission, Request, Scope, Situation, Supervisor};
 pub use snapshot::*;
 pub use tap::Tap;
 #[cfg(fuzzing)]
-pub use {cause::of as cause_of, collect::take};
+pub use {
+    cause::of as cause_of,
+    collect::{futex, take},
+    go::dump as go_dump,
+    jvm::{HotSpot, Owners, Tables, ThreadDump, monitor_waits},
+};
 
 use crate::sys::Pid;
 use crate::sys::room::Room;

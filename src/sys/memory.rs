@@ -12,6 +12,11 @@ const PAGE_BYTES: u64 = 4096;
 
 pub struct Memory(File);
 
+/// Lets a fuzz target change the bytes of each read. It is also given their address, and the line that read.
+#[cfg(fuzzing)]
+pub static READ_HOOK: std::sync::OnceLock<fn(&mut [u8], u64, std::panic::Location<'static>)> =
+    std::sync::OnceLock::new();
+
 /// A file that is mapped into a process.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mapping {
@@ -29,17 +34,31 @@ impl Memory {
         File::open(task.path("mem")).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
     }
 
+    /// Fills as much of `buffer` as is mapped, and returns that length.
+    #[cfg_attr(fuzzing, track_caller)]
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let length = self.0.read_at(buffer, address).ok()?;
+        #[cfg(fuzzing)]
+        if let Some(hook) = READ_HOOK.get() {
+            hook(&mut buffer[..length], address, *std::panic::Location::caller());
+        }
+        Some(length)
+    }
+
+    #[cfg_attr(fuzzing, track_caller)]
     pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
-        self.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+        (length == 0 || self.read(address, &mut bytes)? == length).then_some(bytes)
     }
 
     /// An unsigned little-endian number of up to eight bytes.
+    #[cfg_attr(fuzzing, track_caller)]
     pub fn number(&self, address: u64, length: usize) -> Option<u64> {
         let mut bytes = [0; 8];
-        self.0.read_exact_at(bytes.get_mut(..length)?, address).ok().map(|()| u64::from_le_bytes(bytes))
+        (self.read(address, bytes.get_mut(..length)?)? == length).then(|| u64::from_le_bytes(bytes))
     }
 
+    #[cfg_attr(fuzzing, track_caller)]
     pub fn word(&self, address: u64) -> Option<u64> {
         self.number(address, 8)
     }
@@ -56,9 +75,10 @@ impl Memory {
     }
 
     /// A C string, cut at 256 bytes.
+    #[cfg_attr(fuzzing, track_caller)]
     pub fn string(&self, address: u64) -> Option<String> {
         let mut bytes = [0; 256];
-        let length = self.0.read_at(&mut bytes, address).ok().filter(|&length| length > 0)?;
+        let length = self.read(address, &mut bytes).filter(|&length| length > 0)?;
         Some(String::from_utf8_lossy(bytes[..length].split(|&byte| byte == 0).next()?).into_owned())
     }
 }

@@ -2,7 +2,7 @@
 
 mod calls;
 mod descriptors;
-mod futex;
+pub mod futex;
 mod sockets;
 mod waits;
 

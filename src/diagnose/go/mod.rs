@@ -2,7 +2,7 @@
 //! the process asked for its own dump, which ends it.
 
 mod build_info;
-mod dump;
+pub mod dump;
 mod explain;
 mod memory;
 mod module;

@@ -19,6 +19,8 @@ use std::time::{Duration, Instant};
 
 pub use attach::remove_attach_triggers;
 pub use hotspot::HotSpot;
+#[cfg(fuzzing)]
+pub use {dump::Dump as ThreadDump, monitors::waits as monitor_waits, tables::Tables, waits::Owners};
 
 use self::dump::Dump;
 use self::exit::JvmWatch;

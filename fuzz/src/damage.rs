@@ -1,17 +1,13 @@
-//! Stands in for `sys::memory`: a real process's memory, seen with damage where the input says.
+//! A real process's memory, seen with damage where the input says.
 //! Random bytes would never get past a reader's first checks. The process itself is not changed.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::panic::Location;
 
-pub use crate::sys::intact_memory::Mapping;
-use crate::sys::{intact_memory, proc::Task};
+use unwedge::internals::sys::memory::READ_HOOK;
 
 const PATCH_BYTES: usize = 16;
-const MAX_RANGE_BYTES: u64 = 16 << 20;
-const MAX_STRING_BYTES: usize = 256;
 
 /// An address and a length.
 type Read = (u64, usize);
@@ -41,6 +37,7 @@ thread_local!(static VIEW: RefCell<View> = RefCell::default());
 
 impl Recording {
     pub fn of<T>(look: impl FnOnce() -> T) -> (Self, T) {
+        READ_HOOK.get_or_init(|| on_read);
         VIEW.set(View { is_recording: true, ..View::default() });
         let seen = look();
         (VIEW.take().recording, seen)
@@ -81,57 +78,19 @@ fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().take(8).rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
 }
 
-pub struct Memory(intact_memory::Memory);
-
-impl Memory {
-    pub fn open(task: Task) -> Option<Self> {
-        intact_memory::Memory::open(task).map(Self)
-    }
-
-    pub fn is_refused(task: Task) -> bool {
-        intact_memory::Memory::is_refused(task)
-    }
-
-    #[track_caller]
-    pub fn bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
-        let (read, caller) = ((address, length), *Location::caller());
-        VIEW.with_borrow_mut(|View { recording, is_recording, patches }| {
-            let known = recording.contents.get(&read).cloned();
-            let is_new = known.is_none();
-            let mut bytes = known.or_else(|| self.0.bytes(address, length))?;
-            if *is_recording && is_new {
-                recording.contents.insert(read, bytes.clone());
-                recording.sites.entry((caller, (&raw const read).addr())).or_default().push(read);
-            }
-            for patch in patches.iter().filter(|patch| patch.address.wrapping_sub(address) < length as u64) {
-                let damaged = &mut bytes[(patch.address - address) as usize..];
-                damaged.iter_mut().zip(&patch.bytes).for_each(|(byte, new)| *byte = *new);
-            }
-            Some(bytes)
-        })
-    }
-
-    #[track_caller]
-    pub fn number(&self, address: u64, length: usize) -> Option<u64> {
-        Some(little_endian(&self.bytes(address, length)?))
-    }
-
-    #[track_caller]
-    pub fn word(&self, address: u64) -> Option<u64> {
-        self.number(address, 8)
-    }
-
-    /// One read, so that the whole range counts as one site.
-    #[track_caller]
-    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
-        let length = range.end.saturating_sub(range.start).min(MAX_RANGE_BYTES);
-        let bytes = self.bytes(range.start, length as usize).unwrap_or_default();
-        Vec::from_iter(bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))).into_iter()
-    }
-
-    #[track_caller]
-    pub fn string(&self, address: u64) -> Option<String> {
-        let Some(bytes) = self.bytes(address, MAX_STRING_BYTES) else { return self.0.string(address) };
-        Some(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next()?).into_owned())
-    }
+/// What was recorded is read again as it was then, so that an input does the same while the specimen runs on.
+fn on_read(bytes: &mut [u8], address: u64, caller: Location<'static>) {
+    let read = (address, bytes.len());
+    VIEW.with_borrow_mut(|View { recording, is_recording, patches }| {
+        if let Some(known) = recording.contents.get(&read) {
+            bytes.copy_from_slice(known);
+        } else if *is_recording {
+            recording.contents.insert(read, bytes.to_vec());
+            recording.sites.entry((caller, (&raw const read).addr())).or_default().push(read);
+        }
+        for patch in patches.iter().filter(|patch| patch.address.wrapping_sub(address) < read.1 as u64) {
+            let damaged = &mut bytes[(patch.address - address) as usize..];
+            damaged.iter_mut().zip(&patch.bytes).for_each(|(byte, new)| *byte = *new);
+        }
+    });
 }
