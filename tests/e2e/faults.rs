@@ -111,7 +111,8 @@ fn few_descriptors() {
 fn a_pids_limit() {
     let [healthy, _] = promises_hold(Sandbox::new(), "{}", "prlimit --pid $PPID --nproc=0");
     healthy.prints("ready\n").quietly();
-    let probed = r#"--startup-timeout 5s --ready "file://$PWD/up" --live exec:true --probe-interval 100ms"#;
+    let probed =
+        r#"--startup-timeout 5s --ready "file://$PWD/up" --live exec:true --probe-interval 100ms --probe-timeout 20s"#;
     run(&format!("unwedge {probed} sh -c 'prlimit --pid $PPID --nproc=0; sleep 0.5; touch up; sleep 6'")).exits(0);
     run("prlimit --nproc=1 unwedge echo ran").exits(0).prints("ran\n").says("unsupervised");
     run(&format!("prlimit --nproc=1 unwedge {STALL} echo ran")).exits(126).says("cannot make a process");

@@ -145,13 +145,16 @@ fn a_required_process_is_named_when_it_ends() {
 fn a_heartbeat_is_fresh_whatever_the_wall_clock_says() {
     let beat = "for i in $(seq 40); do touch -d \"$i hours ago\" beat; sleep 0.1; done";
     let sandbox = Sandbox::new().file("beat.sh", beat);
-    sandbox.run(&format!(r#"unwedge {QUICK} --live "file://$PWD/beat?max-age=3s" sh beat.sh"#)).exits(0).quietly();
+    sandbox
+        .run(&format!(r#"unwedge {QUICK} --probe-timeout 20s --live "file://$PWD/beat?max-age=3s" sh beat.sh"#))
+        .exits(0)
+        .quietly();
 }
 
 #[test]
 fn a_pause_of_the_whole_container_is_no_verdict() {
     let beat = "import os, time\nprint('up', flush=True)\nwhile not os.path.exists('go'):\n    open('beat', 'w').close()\n    time.sleep(0.05)\ntime.sleep(0.3)\nprint('ready')";
-    let heartbeat = format!(r#"{QUICK} --probe-failures 1 --live "file://$PWD/beat?max-age=4s""#);
+    let heartbeat = format!(r#"{QUICK} --probe-timeout 4s --probe-failures 1 --live "file://$PWD/beat?max-age=4s""#);
     for flags in ["--startup-timeout 4s --ready-log ready", &heartbeat, "--live notify --probe-interval 2s"] {
         let sandbox = Sandbox::new().file("beat.py", beat);
         let running = sandbox.start(&format!("unwedge {flags} python3 beat.py")).wait_for("up");

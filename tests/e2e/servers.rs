@@ -10,7 +10,8 @@ use crate::liveness::free_port;
 /// The probe fails as soon as the server closes its port, and a drain lasts for many probes.
 fn watched(signal: &str, port: u16) -> String {
     let probe = format!("tcp://127.0.0.1:{port}");
-    format!("unwedge --stop-signal {signal} --ready {probe} --live {probe} --probe-interval 100ms --restart on-wedge")
+    let probes = format!("--ready {probe} --live {probe} --probe-interval 100ms --probe-timeout 5s");
+    format!("unwedge --stop-signal {signal} {probes} --restart on-wedge")
 }
 
 fn connect(port: u16) -> TcpStream {

@@ -15,7 +15,8 @@ fn draining_server() -> Sandbox {
 fn the_images_stop_signal_ends_probing_readiness_and_restarts() {
     for signal in IMAGE_SIGNALS {
         let (sandbox, port, endpoint) = (draining_server(), free_port(), free_port());
-        let probes = format!("--ready-log ready --live tcp://127.0.0.1:{port} --probe-interval 200ms");
+        let probes =
+            format!("--ready-log ready --live tcp://127.0.0.1:{port} --probe-interval 200ms --probe-timeout 20s");
         let flags = format!("--stop-signal {signal} {probes} --restart on-failure --listen :{endpoint}");
         let running = sandbox.start(&format!("unwedge {flags} -- python3 drain.py SIG{signal} {port} 3"));
         let running = running.wait_for("ready").signal(signal);
