@@ -8,9 +8,9 @@ pub use crate::policy::VARIABLE_PREFIX as PREFIX;
 pub enum Kind {
     Switch,
     One(&'static str),
-    /// Repeatable. Its variable holds one value a line.
+    /// The flag can be repeated. Its variable holds one value a line.
     Many(&'static str),
-    /// Repeatable, and commas part its values too.
+    /// The flag can be repeated, and commas also separate its values.
     List(&'static str),
 }
 
@@ -18,7 +18,7 @@ pub struct Flag {
     pub name: &'static str,
     pub short: Option<char>,
     pub kind: Kind,
-    /// The dotted key that it sets in a policy. Empty for `--policy`, which names a whole file.
+    /// The dotted key that the flag sets in a policy. It is empty for `--policy`, which names a whole file.
     pub key: &'static str,
     pub help: &'static str,
 }

@@ -19,12 +19,12 @@ pub use settings::Settings;
 use crate::policy::PolicyError;
 use crate::sys::Invocation;
 
-/// A program and its arguments. Never empty.
+/// A program and its arguments. The list is never empty.
 pub type CommandLine<'a> = &'a [&'static CStr];
 
 pub enum Request<'a> {
     Run(CommandLine<'a>),
-    /// `UNWEDGE_DISABLE`: exec at once.
+    /// `UNWEDGE_DISABLE` is set, so the command is executed at once.
     Bypass(CommandLine<'a>),
     Check(CheckOptions),
     Show(FileOption),
@@ -43,7 +43,8 @@ pub enum Request<'a> {
 pub struct Usage(pub String);
 
 impl Usage {
-    /// A flag such as `-e` takes a variable that was meant for the program, and the message then quotes it.
+    /// Hides the values of variables in the message. A flag such as `-e` may have taken a `NAME=value` that was meant
+    /// for the program, and the message would then quote it.
     pub fn without_variables(self, args: &[&CStr]) -> Self {
         let is_variable = |word: &str| {
             let name = word.split('=').next().unwrap_or_default();

@@ -152,7 +152,7 @@ impl Settings {
         }
     }
 
-    /// The policy that is made of only those flags and variables whose keys begin in one of these ways.
+    /// Builds a policy from only those flags and variables whose keys begin with one of these prefixes.
     fn policy_of(&self, keys: &[&str]) -> Policy {
         let chosen = self.given.iter().filter(|setting| keys.iter().any(|key| setting.flag.key.starts_with(key)));
         let layers = Layers::new(chosen.filter_map(|setting| setting.layer().ok()).collect());

@@ -21,7 +21,7 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     if !proc::is_usable() {
         return Err(Usage("/proc is not mounted, or is that of another PID namespace".to_owned()));
     }
-    // A thread's id stands for its process.
+    // The user may give the id of a thread, which then means its process.
     let status = Task::main(Pid::from_raw(pid)).status();
     let (Some(name), Some(root)) = (status.as_ref().and_then(Status::name), proc::process_of(Pid::from_raw(pid)))
     else {
@@ -43,7 +43,7 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
             *best_so_far.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
         });
     };
-    // Only on a thread of its own can a read of /proc that hangs be given up.
+    // A read of /proc may hang, and we can give up on it only if it runs on another thread.
     let finished = if Room::own().pids >= PIDS_FOR_A_THREAD {
         worker::run("diagnose", examine).and_then(|mut job| job.wait(diagnose::LIMIT))
     } else {
@@ -55,7 +55,7 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     };
     let best = best.lock().unwrap_or_else(PoisonError::into_inner).take();
     let diagnosis = best.unwrap_or_else(|| Diagnosis::unknown(&failure));
-    // Ctrl-C is held back until the report is printed, so it cannot leave a trigger file behind either.
+    // Ctrl-C stays blocked until the report is printed, so that it cannot leave a JVM's attach file behind.
     diagnose::remove_attach_triggers();
 
     let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);

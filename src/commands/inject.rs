@@ -9,7 +9,7 @@ use crate::report::{log, sink};
 use crate::sys::Invocation;
 use crate::text;
 
-/// images/ builds this image. No registry answers to the name, so nobody else can publish under it.
+/// `images/build` makes this image. The name is in no registry, so nobody else can publish under it.
 const DEFAULT_IMAGE: &str = "localhost/unwedge";
 
 enum Job {

@@ -1,4 +1,4 @@
-//! What each request does, from its settings to its exit code.
+//! Runs each command, from its settings to its exit code.
 
 mod check;
 mod draft;
@@ -23,7 +23,7 @@ pub use show::show;
 pub use watch::watch;
 
 use crate::cli::{Reply, Settings, Usage};
-use crate::report::sink::{self, Patience};
+use crate::report::sink::{self, FlushLimit};
 use crate::report::{Report, Reporter};
 use crate::sys::Invocation;
 
@@ -42,16 +42,16 @@ pub fn refuse_usage(settings: &Settings, Usage(mistake): Usage) -> u8 {
     fail(&mut Reporter::new(settings.output()), &Report::usage(&mistake))
 }
 
-/// Tells of a failure that came before any child ran.
+/// Reports a failure that came before any child ran, and returns its exit code.
 fn fail(reporter: &mut Reporter, report: &Report) -> u8 {
     reporter.conclude(report);
-    sink::flush(Patience::AFTER_FAILURE);
+    sink::flush(FlushLimit::AFTER_FAILURE);
     report.code()
 }
 
 /// Waits for the reader of a command's output, who may be a person with a pager.
 fn deliver(invocation: &Invocation, code: u8) -> u8 {
-    invocation.signals.interruptible(|| sink::flush(Patience::ENDLESS));
+    invocation.signals.interruptible(|| sink::flush(FlushLimit::ENDLESS));
     match sink::STDOUT.failure() {
         Some(error) if code == 0 => {
             fail(&mut Reporter::new(Default::default()), &Report::usage(&format!("cannot write to stdout: {error}")))

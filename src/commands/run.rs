@@ -1,4 +1,4 @@
-//! `unwedge COMMAND`: check, start, supervise.
+//! `unwedge COMMAND`: runs preflight, starts the program, and supervises it.
 
 use std::cell::LazyCell;
 
@@ -9,7 +9,7 @@ use crate::lifecycle::{Restart, Streak};
 use crate::policy::{Layers, LogFormat, Policy, is_ours};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Finding};
-use crate::report::sink::{self, Patience};
+use crate::report::sink::{self, FlushLimit};
 use crate::report::{Report, Reporter, log};
 use crate::supervise::endpoint::{self, Status};
 use crate::supervise::{self, Launch, Next, Run, StartFailure, StartGuard, Surroundings};
@@ -40,14 +40,18 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
             Err(report) => return Ok(fail(&mut reporter, &report)),
         };
         let next = if policy.process.exec {
-            sink::flush(Patience::AFTER_FAILURE);
+            sink::flush(FlushLimit::AFTER_FAILURE);
             Err(launch.exec())
         } else {
-            let (policy, surroundings, reporter) = (&policy, &surroundings, &mut reporter);
-            supervise::run(
-                Run { policy, surroundings, findings: &findings, reporter, status: &status, streak },
-                &launch,
-            )
+            let run = Run {
+                policy: &policy,
+                surroundings: &surroundings,
+                findings: &findings,
+                reporter: &mut reporter,
+                status: &status,
+                streak,
+            };
+            supervise::run(run, &launch)
         };
         let failure = match next {
             Ok(Next::Exit(code)) => return Ok(code),
@@ -55,10 +59,11 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
                 streak = next;
                 continue;
             }
-            // With nothing asked of us, a lack of processes or descriptors must not refuse what could run alone.
+            // We lack the processes or descriptors to supervise. If the user asked for no enforcement, that must not
+            // refuse a program that could run without us.
             Err(StartFailure::Exec(failure)) if failure.errno.is_none() && (settings.is_empty() || policy.observe) => {
                 log::warn(&format!("{}; {} runs unsupervised", failure.reason, launch.name()));
-                sink::flush(Patience::AFTER_FAILURE);
+                sink::flush(FlushLimit::AFTER_FAILURE);
                 launch.exec()
             }
             Err(failure) => failure,
@@ -103,7 +108,7 @@ pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Pol
     Ok(settings.policy(&layers, |name| env.value(name).map(str::to_owned))?)
 }
 
-/// The status of the run, which is served if the policy says where.
+/// Creates the status of the run, and serves it over HTTP if the policy gives an address.
 pub(super) fn serve_status(policy: &Policy) -> Result<Status, Usage> {
     let status = Status::default();
     if let Some(address) = policy.output.listen
@@ -118,7 +123,7 @@ pub(super) fn serve_status(policy: &Policy) -> Result<Status, Usage> {
     Ok(status)
 }
 
-/// What preflight looks at: the child's variables, and ours.
+/// The environment that preflight checks, which is the child's variables and our own `UNWEDGE_*` ones.
 fn visible(invocation: &Invocation, surroundings: &Surroundings) -> Environment {
     let ours = invocation.env.iter().filter(|entry| is_ours(entry));
     Environment::from_entries(&surroundings.env.iter().chain(ours).copied().collect::<Vec<_>>())
@@ -126,58 +131,60 @@ fn visible(invocation: &Invocation, surroundings: &Surroundings) -> Environment 
 
 fn repair(policy: &Policy, surroundings: &mut Surroundings) {
     for repair in preflight::repairs(policy, &Environment::from_entries(&surroundings.env)) {
-        let deed = if policy.observe { "observing: would repair" } else { "repaired" };
-        log::warn(&format!("{deed} {}: {}", repair.name, repair.account));
+        let verb = if policy.observe { "observing: would repair" } else { "repaired" };
+        log::warn(&format!("{verb} {}: {}", repair.name, repair.account));
         if !policy.observe {
             surroundings.replace(&repair.name, &repair.value);
         }
     }
 }
 
-/// All that comes before the start. Returns the findings that did not prevent it.
+/// Runs preflight and waits for dependencies. Returns the findings that did not prevent the start.
 fn prepare(
     surroundings: &Surroundings,
     policy: &Policy,
     launch: &Launch,
     env: &LazyCell<Environment, impl FnOnce() -> Environment>,
 ) -> Result<Vec<Finding>, Box<Report>> {
-    let (mut told, mut found) = (Vec::new(), Vec::new());
+    let mut earlier = Vec::new();
+    let mut found = Vec::new();
     if preflight::has_rules(policy) {
         found = preflight::check_environment(policy, env);
     }
-    // Otherwise they are looked for only once the child has failed.
+    // Without --strict, suspicions are looked for only after the child has failed.
     if policy.check.strict && !policy.check.skip {
         found.extend(suspicions::check(policy, env, &Setting::here(launch.words())));
     }
-    // No wait would mend the environment, but it may bring what the rules below look for.
+    // Waiting cannot fix the environment, so that is judged first. The host and file rules come after the wait, which
+    // may bring the files that they look for.
     if !policy.wait.probes.is_empty() {
-        told = judge(policy, launch, told, std::mem::take(&mut found))?;
-        supervise::wait_for(policy, surroundings).map_err(|report| Report { findings: told.clone(), ..*report })?;
+        earlier = judge(policy, launch, earlier, std::mem::take(&mut found))?;
+        supervise::wait_for(policy, surroundings).map_err(|report| Report { findings: earlier.clone(), ..*report })?;
     }
     if !policy.host.is_empty() || !policy.file.is_empty() {
         found.extend(guard(policy, launch).around(|visiting| preflight::check_machine(policy, env, visiting)));
     }
-    judge(policy, launch, told, found)
+    judge(policy, launch, earlier, found)
 }
 
-/// Logs what was `found`, and adds it to what was `told` before. An error among it refuses the start.
+/// Logs the new findings in `found`, and returns them after the `earlier` ones. A new error refuses the start.
 fn judge(
     policy: &Policy,
     launch: &Launch,
-    mut told: Vec<Finding>,
+    mut earlier: Vec<Finding>,
     found: Vec<Finding>,
 ) -> Result<Vec<Finding>, Box<Report>> {
     let found = preflight::settle(policy, found);
     let refuses = found.iter().any(Finding::is_error);
     found.iter().filter(|finding| refuses || !finding.is_quiet()).for_each(log::finding);
-    told.extend(found);
+    earlier.extend(found);
     if refuses && !policy.observe {
-        return Err(Box::new(Report::rejected(&launch.name(), told)));
+        return Err(Box::new(Report::rejected(&launch.name(), earlier)));
     }
     if refuses {
         log::warn(&format!("observing: would not start {}", launch.name()));
     }
-    Ok(told)
+    Ok(earlier)
 }
 
 /// Execs the command with no check and no supervisor.

@@ -1,4 +1,4 @@
-//! `unwedge watch`: supervise a process that somebody else started.
+//! `unwedge watch`: supervises a process that somebody else started.
 
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::run::{policy, serve_status};
 use crate::cli::{Settings, Target, Usage};
 use crate::lifecycle::{Ending, Restart, Stage, Streak};
 use crate::policy::Policy;
-use crate::report::sink::{self, Patience};
+use crate::report::sink::{self, FlushLimit};
 use crate::report::{Outcome, Report, Reporter, log};
 use crate::supervise::{self, Run, Surroundings, find};
 use crate::sys::identity::Identity;
@@ -23,12 +23,12 @@ use crate::sys::{Invocation, Pid};
 use crate::text;
 
 const SEARCH_PAUSE_MS: u16 = 250;
-/// A program that is just starting, or between two runs, is not worth a line.
+/// A shorter wait is not logged, since the program may just be starting or restarting.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
 
 enum Search {
     Found(Identity),
-    Dismissed,
+    Stopped,
     TimedOut(Duration),
 }
 
@@ -36,7 +36,7 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
     let policy = policy(invocation, settings)?;
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
-    let policy = fit_for_a_sidecar(policy)?;
+    let policy = sidecar_policy(policy)?;
     let status = serve_status(&policy)?;
     let surroundings = Surroundings::of(invocation, &policy);
     if let Err(report) = supervise::wait_for(&policy, &surroundings) {
@@ -45,10 +45,10 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
     let mut last = None;
     let code = loop {
         let found = match target {
-            Target::Pid(pid) => by_number(*pid)?,
+            Target::Pid(pid) => by_pid(*pid)?,
             Target::Name(name) => match by_name(name, &policy, surroundings.signals, last)? {
                 Search::Found(found) => found,
-                Search::Dismissed => break 0,
+                Search::Stopped => break 0,
                 Search::TimedOut(limit) => {
                     let failure = format!("no process is called {}", text::quote(name));
                     return Ok(fail(&mut reporter, &Report::dependency_timeout(&[failure], limit, false)));
@@ -58,24 +58,24 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
         let name = Task::main(found.pid).stat().map(|stat| stat.name).unwrap_or_default();
         check_permission(found, &name, &policy)?;
         log::detail!(event = "watching", pid = found.pid.as_raw(); "watching {name} (pid {})", found.pid);
-        if last.replace(found).is_some() {
+        if last.is_some() {
             status.count_restart();
             reporter.withdraw();
         }
-        let (policy, surroundings) = (&policy, &surroundings);
+        last = Some(found);
         let run = Run {
-            policy,
-            surroundings,
+            policy: &policy,
+            surroundings: &surroundings,
             findings: &[],
             reporter: &mut reporter,
             status: &status,
             streak: Streak::default(),
         };
-        let (ending, is_dismissed) = supervise::follow(run, found, &name).map_err(|failure| Usage(failure.reason))?;
+        let (ending, was_stopped) = supervise::follow(run, found, &name).map_err(|failure| Usage(failure.reason))?;
         match ending {
-            _ if !is_dismissed && matches!(target, Target::Name(_)) => status.enter(Stage::Waiting),
+            _ if !was_stopped && matches!(target, Target::Name(_)) => status.enter(Stage::Waiting),
             Ending::Verdict(verdict) => break Outcome::of(verdict).1,
-            Ending::Exited(_) if is_dismissed => break 0,
+            Ending::Exited(_) if was_stopped => break 0,
             Ending::Exited(_) => {
                 reporter.record(&Report::exited(&format!("{name} (pid {})", found.pid), "has ended", 0));
                 break 0;
@@ -83,13 +83,15 @@ pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> R
         }
     };
     reporter.finish();
-    sink::flush(Patience::AFTER_FAILURE);
+    sink::flush(FlushLimit::AFTER_FAILURE);
     Ok(code)
 }
 
-/// Refuses what only a parent can do, and drops the markers, which a profile may have brought.
-fn fit_for_a_sidecar(policy: Policy) -> Result<Policy, Usage> {
-    let (startup, has_deadline) = (&policy.startup, policy.limits().startup.is_some());
+/// Refuses the settings that only the program's parent could carry out. Markers are dropped instead, since they may
+/// have come with a profile.
+fn sidecar_policy(policy: Policy) -> Result<Policy, Usage> {
+    let startup = &policy.startup;
+    let has_deadline = policy.limits().startup.is_some();
     let refuse = |mistake: &str| Err(Usage(mistake.to_owned()));
     if !proc::is_usable() {
         return refuse("/proc is not mounted, or is that of another PID namespace");
@@ -114,7 +116,7 @@ fn fit_for_a_sidecar(policy: Policy) -> Result<Policy, Usage> {
     Ok(policy.for_sidecar())
 }
 
-fn by_number(pid: i32) -> Result<Identity, Usage> {
+fn by_pid(pid: i32) -> Result<Identity, Usage> {
     let found = proc::process_of(Pid::from_raw(pid)).filter(|&pid| pid != Pid::this()).and_then(Identity::of);
     found.filter(|found| found.is_alive()).ok_or_else(|| {
         Usage(format!("there is no other process {pid}, or /proc hides it; a pod needs shareProcessNamespace: true"))
@@ -125,14 +127,14 @@ fn by_number(pid: i32) -> Result<Identity, Usage> {
 fn by_name(name: &str, policy: &Policy, inherited: Inherited, last: Option<Identity>) -> Result<Search, Usage> {
     let signals = signal::open().map_err(|error| Usage(format!("cannot listen for signals: {error}")))?;
     let limit = policy.wait.timeout.and_then(|timeout| timeout.0).filter(|_| last.is_none());
-    // Any process's command line may be slow to read.
+    // The search runs on a worker, since reading any process's command line may block.
     let worker = Worker::new("search");
     let search = || {
         let name = name.to_owned();
         worker.run(move || find::named(&name)).ok()
     };
     let started = Instant::now();
-    let mut has_spoken = false;
+    let mut has_logged = false;
     let mut job = search();
     loop {
         let found = job.as_mut().map_or(Ok(Vec::new()), |job| job.wait(Duration::from_millis(SEARCH_PAUSE_MS.into())));
@@ -146,21 +148,21 @@ fn by_name(name: &str, policy: &Policy, inherited: Inherited, last: Option<Ident
                 [_, _, ..] if last.is_none() => {
                     return Err(Usage(format!("{ambiguous}; name its script, jar or main class, or use --pid")));
                 }
-                _ if started.elapsed() < QUIET_WAIT || has_spoken => {}
+                _ if started.elapsed() < QUIET_WAIT || has_logged => {}
                 [] => log::warn(&format!(
                     "waiting for a process called {}; a pod needs shareProcessNamespace: true",
                     text::quote(name)
                 )),
                 _ => log::warn(&format!("{ambiguous}; waiting for one to be left")),
             }
-            has_spoken = started.elapsed() >= QUIET_WAIT;
+            has_logged = started.elapsed() >= QUIET_WAIT;
             let _ = poll(&mut [PollFd::new(signals.as_fd(), PollFlags::POLLIN)], SEARCH_PAUSE_MS);
             job = search();
         }
         if std::iter::from_fn(|| signals.read_signal().ok().flatten())
             .any(|info| supervise::ends_a_sidecar(&info, inherited))
         {
-            return Ok(Search::Dismissed);
+            return Ok(Search::Stopped);
         }
         if let Some(limit) = limit.filter(|&limit| started.elapsed() >= limit) {
             return Ok(Search::TimedOut(limit));
@@ -168,7 +170,7 @@ fn by_name(name: &str, policy: &Policy, inherited: Inherited, last: Option<Ident
     }
 }
 
-/// A sidecar that could never act must not look as if it stood guard.
+/// Fails if we could never act on the target, so that the user does not believe that it is being watched.
 fn check_permission(target: Identity, name: &str, policy: &Policy) -> Result<(), Usage> {
     let who = format!("{name} (pid {})", target.pid);
     if !policy.observe && target.signal(0) == Err(Errno::EPERM) {

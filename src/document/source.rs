@@ -1,4 +1,4 @@
-//! The text that a document was read from, and the way from an offset to a line.
+//! Holds the text that a document was read from, and finds the line of an offset in it.
 
 use std::cell::OnceCell;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! Writes one file on a worker, in order, so that a mount or a FIFO that hangs holds up nothing else.
+//! Writes one file on a worker, in order, so that a mount or a FIFO that hangs delays nothing else.
 
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,7 +35,7 @@ impl FileWriter {
 
     pub fn submit(&mut self, write: impl FnOnce() -> io::Result<()> + Send + 'static) {
         lock(&self.queue).next = Some(Box::new(write));
-        // With no thread to be had the write stays queued, and `start` is tried again.
+        // If no thread can be started, the write stays queued, and `start` is tried again later.
         let _ = self.start();
     }
 

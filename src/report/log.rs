@@ -1,5 +1,5 @@
-//! Our own lines on stderr, as text or JSON, through `tracing`. A healthy run has none, so without
-//! `--verbose` the subscriber is set up only for the first.
+//! Logs our own lines on stderr, as text or JSON, through `tracing`. A healthy run logs nothing, so without `--verbose`
+//! the subscriber is not set up until the first line.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -36,7 +36,8 @@ impl io::Write for Queue {
     }
 }
 
-/// Sets the subscriber up if that has not been done, and returns its format. Text shows only each message, and JSON its fields too.
+/// Sets the subscriber up if that has not been done, and returns its format. Text shows only the message of each event,
+/// and JSON also shows its fields.
 fn subscribe() -> LogFormat {
     static FORMAT: OnceLock<LogFormat> = OnceLock::new();
     *FORMAT.get_or_init(|| {
@@ -67,7 +68,7 @@ pub fn has_colour(stream: impl IsTerminal) -> bool {
     stream.is_terminal() && !is_refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// A message as it is logged.
+/// Escapes a message, and in the text format puts our name before it.
 pub fn line(message: &str) -> String {
     if is_json() { escape(message) } else { format!("unwedge: {}", escape(message)) }
 }
@@ -85,7 +86,7 @@ macro_rules! detail {
 }
 pub(crate) use detail;
 
-/// Logs an event of the lifecycle and the phase that it led to, unless such events come all the time.
+/// Logs an event of the lifecycle and the phase that it led to. Periodic events, such as ticks, are left out.
 pub fn event(event: Event, phase: Stage) {
     let phase = phase.name();
     match event {
@@ -120,7 +121,7 @@ pub fn finding(finding: &Finding) {
         let (rule, file, line) = (finding.rule.name(), location.file.as_deref(), location.line);
         failure_or_warning!(finding.is_error(), rule, subject, file, line, cause, fix, "{}", escape(message));
     } else {
-        // Not through the subscriber, which would escape our own colours.
+        // This bypasses the subscriber, which would escape our colour codes.
         sink::STDERR.push_lines((findings::text(finding, has_colour(io::stderr())) + "\n").as_bytes());
     }
 }
@@ -136,12 +137,12 @@ pub fn report(report: &Report) {
     }
 }
 
-/// The default hook writes straight to stderr, which may block, and its message may quote a secret.
+/// Logs a panic by its thread and place only. The default hook writes straight to stderr, which may block, and prints
+/// the panic's message, which may quote a secret.
 pub fn route_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        // The static build keeps no places, so there the thread is all that can be told.
-        let place = panic.location().filter(|place| place.line() > 0).map(|place| format!(" at {place}"));
-        let (thread, place) = (std::thread::current(), place.unwrap_or_default());
+        let place = panic.location().map(|place| format!(" at {place}")).unwrap_or_default();
+        let thread = std::thread::current();
         let name = thread.name().unwrap_or("main");
         sink::STDERR
             .push_lines(format!("unwedge: internal error in thread {name}{place}; please report it\n").as_bytes());

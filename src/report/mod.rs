@@ -1,4 +1,4 @@
-//! Findings and outcomes as log lines, JSON and a termination message.
+//! Writes findings and outcomes as log lines, JSON and a termination message.
 
 mod ci;
 mod file;
@@ -33,9 +33,9 @@ const WRITE_LIMIT: Duration = Duration::from_secs(1);
 /// Sends reports where the settings say. Only [`finish`](Self::finish) waits for a file.
 pub struct Reporter {
     output: Output,
-    /// Our part of the termination message, as it should be.
+    /// What our part of the termination message should be.
     message: String,
-    /// The same, as the file has it.
+    /// What the file now holds as our part.
     written_message: Arc<Mutex<String>>,
     termination_file: FileWriter,
     report_file: Option<FileWriter>,
@@ -50,15 +50,18 @@ impl Reporter {
         Self { output, message: String::new(), written_message: Arc::default(), termination_file, report_file }
     }
 
-    /// The worker that writes the termination message. A diagnosis comes before that, so it can use the same thread.
+    /// The worker that writes the termination message. A diagnosis is made before that write, so it can use the same
+    /// thread.
     pub fn worker(&self) -> &Worker {
         &self.termination_file.worker
     }
 
-    /// Starts the threads that a report needs, while there are pids to start them with.
+    /// Starts the threads that a report needs early, before the program can use up the pids.
     pub fn reserve_threads(&self) {
         self.worker().reserve();
-        self.report_file.iter().for_each(|file| file.worker.reserve());
+        if let Some(file) = &self.report_file {
+            file.worker.reserve();
+        }
         sink::STDERR.reserve_writer();
     }
 
@@ -66,7 +69,7 @@ impl Reporter {
         self.output.report.is_some()
     }
 
-    /// Logs and records.
+    /// Logs a report, and writes it to the files.
     pub fn announce(&mut self, report: &Report) {
         log::report(report);
         self.record(report);
@@ -86,7 +89,7 @@ impl Reporter {
         self.write_report(report);
     }
 
-    /// Takes the termination message back, for a child that ended well after all.
+    /// Removes our termination message, for a child that ended well after all.
     pub fn withdraw(&mut self) {
         self.set_message(String::new());
     }
@@ -104,23 +107,27 @@ impl Reporter {
         }
     }
 
-    /// Tries again to start the writes that found no thread. True if one still has none.
+    /// Tries again to start the writes for which no thread could be started. Returns true if one is still waiting.
     pub fn retry(&mut self) -> bool {
-        let has_backlog = self.termination_file.start().is_err();
-        self.report_file.as_mut().is_some_and(|file| file.start().is_err()) || has_backlog
+        let message = self.termination_file.start();
+        let report = self.report_file.as_mut().map_or(Ok(()), FileWriter::start);
+        message.is_err() || report.is_err()
     }
 
     /// Waits a moment for the files to be written, and says so if they are not.
     pub fn finish(&mut self) {
         let deadline = Instant::now() + WRITE_LIMIT;
         self.termination_file.finish(deadline);
-        self.report_file.iter_mut().for_each(|file| file.finish(deadline));
+        if let Some(file) = &mut self.report_file {
+            file.finish(deadline);
+        }
     }
 
     fn set_message(&mut self, new: String) {
-        if std::mem::replace(&mut self.message, new.clone()) == new {
+        if self.message == new {
             return;
         }
+        self.message = new.clone();
         let path = self.output.termination_log.clone();
         let written = Arc::clone(&self.written_message);
         match path.as_deref().and_then(own_stream) {
@@ -135,7 +142,8 @@ impl Reporter {
     }
 }
 
-/// Opening one of these afresh would truncate a log that is redirected to a file.
+/// Returns our own stream if `path` names stdout or stderr. Opening such a path again would truncate a log that is
+/// redirected to a file.
 fn own_stream(path: &Path) -> Option<&'static sink::Sink> {
     match path.to_str()? {
         "/dev/stdout" | "/dev/fd/1" | "/proc/self/fd/1" => Some(&sink::STDOUT),

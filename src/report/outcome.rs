@@ -13,7 +13,7 @@ use crate::text::{self, clip, duration, escape};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
-    /// `explain` looked, and left it so.
+    /// The program was diagnosed and left running.
     Running,
     Exited,
     DependencyTimeout,
@@ -44,7 +44,7 @@ impl Outcome {
         }
     }
 
-    /// With the exit code that the verdict gives.
+    /// The outcome of a verdict, and its exit code.
     pub fn of(verdict: Verdict) -> (Self, u8) {
         match verdict {
             Verdict::StartupStall(_) => (Self::StartupStall, 121),
@@ -142,7 +142,7 @@ impl Report {
         )
     }
 
-    /// `failures` has the last one of each probe that never succeeded.
+    /// `failures` has the last failure of each probe that never succeeded.
     pub fn dependency_timeout(failures: &[String], limit: Duration, observes: bool) -> Self {
         let charge = format!(
             "dependency timeout: {} did not succeed in {}",
@@ -219,7 +219,7 @@ impl Report {
         Self::new(Outcome::StartupStall, Some(121), &summary, cause)
     }
 
-    /// A stop came before the program had started. `meanwhile` says what held it back.
+    /// A stop signal came before the program had started. `meanwhile` says what was delaying the start.
     pub fn stopped_early(signal: i32, meanwhile: &str) -> Self {
         let summary = format!("stopped by {} before the program started, {meanwhile}", signal::name(signal));
         Self::new(Outcome::Exited, Some(128 + signal as u8), &summary, &summary)
@@ -230,7 +230,7 @@ impl Report {
         Self::new(Outcome::OutputLost, Some(74), &summary, cause)
     }
 
-    /// The summary and the cause, unless findings or the summary already give it.
+    /// The summary, and then the cause unless the findings or the summary already give it.
     fn heading(&self) -> Vec<String> {
         let is_told = matches!(self.outcome, Outcome::Exited | Outcome::Rejected | Outcome::Usage);
         let cause = (!is_told).then(|| format!("  cause: {}", self.cause));
@@ -249,7 +249,8 @@ impl Report {
         lines.join("\n")
     }
 
-    /// Holds none of the child's output, since more people can read a pod's status than its log.
+    /// The termination message. It quotes none of the child's output, since more people can read a pod's status than
+    /// its log.
     pub(super) fn termination_text(&self, limit: usize) -> String {
         let mut lines = self.heading();
         lines.extend(self.findings.iter().filter(|finding| finding.is_error()).take(20).map(findings::brief));

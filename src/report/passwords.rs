@@ -124,7 +124,7 @@ fn after_names(text: &str) -> Vec<String> {
     found
 }
 
-/// What is inside the quotes or braces that `text` begins with. One that is never closed takes the rest.
+/// The text inside the quotes or braces that `text` begins with. If they are never closed, it is all the rest.
 fn quoted_value(text: &str) -> Option<&str> {
     let inner = text.strip_prefix(['"', '\'', '{'])?;
     let closer = if text.starts_with('{') { "}" } else { &text[..1] };
@@ -143,7 +143,7 @@ fn unquoted_values(text: &str, mark_before: Option<char>) -> [&str; 2] {
     [text.split([';', '&', ',', ' ', '\t', '\n']).next(), near.split(ends).next()].map(Option::unwrap_or_default)
 }
 
-/// The words that `--password`, `-p`, `--user` or `Bearer` stand before.
+/// Finds the words that follow `--password`, `-p`, `--user` or `Bearer`.
 fn after_options(words: &[String]) -> Vec<String> {
     let mut found = Vec::new();
     for (index, word) in words.iter().enumerate() {

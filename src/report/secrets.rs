@@ -99,7 +99,7 @@ fn in_probe(probe: &Probe) -> Vec<String> {
 /// A line with some of its escapes undone.
 struct Unescaped {
     bytes: Vec<u8>,
-    /// Where in the line each byte comes from, and then the line's length.
+    /// The offset in the original line of each byte, followed by that line's length.
     offsets: Vec<usize>,
 }
 
@@ -107,7 +107,8 @@ struct Unescaped {
 type Escape = Option<(Vec<u8>, usize)>;
 
 impl Unescaped {
-    /// Reads the line as it is, as a JSON string, and as JSON inside JSON, and each of those as part of a URL.
+    /// Decodes the line in each way that may hide a secret: as it is, as a JSON string, and as JSON inside JSON. Each
+    /// of those is also decoded as part of a URL.
     fn all(line: &str) -> Vec<Self> {
         let mut all = vec![Self { bytes: line.into(), offsets: (0..=line.len()).collect() }];
         for _ in 0..2 {

@@ -12,12 +12,12 @@ use tokio::sync::Notify;
 use super::log;
 use crate::sys::{pipe, terminal, worker};
 
-/// With this much queued the relay stops reading, and the child blocks as it would without us.
+/// When this much is queued, the relay stops reading, and the child blocks as it would without us.
 const RELAY_LIMIT: usize = 256 * 1024;
-/// With this much queued, our own lines are dropped.
+/// When this much is queued, our own lines are dropped.
 const LOG_LIMIT: usize = 16 << 20;
 const WRITE_BYTES: usize = 64 * 1024;
-/// What a pipe that polls as writable takes without blocking.
+/// A pipe that polls as writable takes this many bytes without blocking.
 const PIPE_BUF: usize = 4096;
 /// How soon work that found no thread is tried again.
 pub const RETRY: Duration = Duration::from_millis(50);
@@ -34,33 +34,33 @@ pub struct Sink {
 
 struct State {
     queue: Vec<u8>,
-    /// When the reader last took something, while there is more to give.
+    /// When the reader last took some output. It is None while no output is waiting.
     busy_since: Option<Instant>,
     has_writer: bool,
     is_mid_line: bool,
-    /// None until it is known.
+    /// Whether the descriptor is a pipe that we can write without blocking. It is None until the first write.
     can_skip_queue: Option<bool>,
     error: Option<Errno>,
     has_childs_output: bool,
 }
 
-/// How long to wait for queued output to be read. `None` is for ever.
+/// How long to wait for queued output to be read. `None` means no limit.
 #[derive(Clone, Copy)]
-pub struct Patience {
+pub struct FlushLimit {
     pub without_progress: Option<Duration>,
     pub total: Option<Duration>,
 }
 
-impl Patience {
+impl FlushLimit {
     pub const ENDLESS: Self = Self { without_progress: None, total: None };
     pub const AFTER_FAILURE: Self =
         Self { without_progress: Some(Duration::from_secs(1)), total: Some(Duration::from_secs(5)) };
 }
 
-/// Waits for both queues to empty. False if patience ran out first.
-pub fn flush(patience: Patience) -> bool {
+/// Waits for both queues to empty. Returns false if a limit ran out first.
+pub fn flush(flush_limit: FlushLimit) -> bool {
     let start = Instant::now();
-    [&STDERR, &STDOUT].map(|sink| sink.flush(start, patience)) == [true; 2]
+    [&STDERR, &STDOUT].map(|sink| sink.flush(start, flush_limit)) == [true; 2]
 }
 
 /// The name of a stream whose reader has taken nothing for `span`.
@@ -69,7 +69,8 @@ pub fn stalled(span: Duration) -> Option<&'static str> {
     [&STDOUT, &STDERR].into_iter().find(|sink| is_stalled(sink)).map(Sink::name)
 }
 
-/// Why some of the child's output has not arrived, if some has not. A reader that chose to stop reading has lost nothing.
+/// Says why some of the child's output was not delivered, or returns None if all of it was. Output that a reader
+/// refused by closing its end does not count as lost.
 pub fn loss() -> Option<String> {
     [&STDOUT, &STDERR].into_iter().find_map(|sink| {
         let state = sink.lock();
@@ -83,7 +84,7 @@ pub fn loss() -> Option<String> {
     })
 }
 
-/// Goes on with output for which no thread could be started. True if some is still waiting for one.
+/// Tries again to write the output for which no thread could be started. Returns true if some is still waiting.
 pub fn retry() -> bool {
     let has_backlog = |sink: &'static Sink| {
         let mut state = sink.lock();
@@ -117,7 +118,8 @@ impl Sink {
         if self.fd == 1 { "stdout" } else { "stderr" }
     }
 
-    /// Starts the writer while there are pids to start it with. A pipe can do without, as it says when it has room.
+    /// Starts the writer's thread early, before the program can use up the pids. A pipe does not need the thread, since
+    /// `poll` says when it has room.
     pub fn reserve_writer(&'static self) {
         let mut state = self.lock();
         if !state.has_writer && !pipe::is_pipe(terminal::standard(self.fd)) {
@@ -157,15 +159,15 @@ impl Sink {
         self.write_or_push(state, bytes);
     }
 
-    /// What a pipe has room for is written at once, without the queue and the thread.
+    /// Writes at once as much as a pipe has room for, and queues the rest for the thread.
     fn write_or_push(&'static self, mut state: MutexGuard<State>, bytes: &[u8]) {
         let mut written = 0;
         let fd = terminal::standard(self.fd);
-        // A file system may block whatever flags it is given.
+        // Only a pipe may skip the queue, since a write to a file may block whatever flags it is given.
         let is_pipe = || pipe::is_pipe(fd);
         if state.busy_since.is_none() && !bytes.is_empty() && *state.can_skip_queue.get_or_insert_with(is_pipe) {
             let result = pipe::write_at_once(fd, bytes);
-            // Any other error is the thread's to find.
+            // After any other error we use the queue, so that the writer's thread meets the error and records it.
             state.can_skip_queue = Some(matches!(result, Ok(_) | Err(Errno::EAGAIN)));
             written = result.unwrap_or(0);
             state.is_mid_line = bytes.last() != Some(&b'\n');
@@ -174,7 +176,7 @@ impl Sink {
         self.push(&bytes[written..]);
     }
 
-    /// Queues lines of our own, which never begin in the middle of one of the child's.
+    /// Queues our own lines. If the child's last line is unfinished, a line break is written first.
     pub fn push_lines(&'static self, lines: &[u8]) {
         let state = self.lock();
         if state.queue.len() < LOG_LIMIT {
@@ -203,10 +205,10 @@ impl Sink {
         self.lock().error.filter(|error| *error != Errno::EPIPE).map(Errno::desc)
     }
 
-    fn flush(&self, start: Instant, patience: Patience) -> bool {
+    fn flush(&self, start: Instant, flush_limit: FlushLimit) -> bool {
         let mut state = self.lock();
         while let Some(progress) = state.busy_since {
-            let limits = [(progress.max(start), patience.without_progress), (start, patience.total)];
+            let limits = [(progress.max(start), flush_limit.without_progress), (start, flush_limit.total)];
             let left =
                 limits.into_iter().filter_map(|(since, limit)| Some(limit?.saturating_sub(since.elapsed()))).min();
             if left == Some(Duration::ZERO) {
@@ -234,12 +236,12 @@ impl Sink {
                 let written = self.write(&rest[..rest.len().min(WRITE_BYTES)]);
                 rest = &rest[written.unwrap_or(rest.len())..];
                 let mut state = self.lock();
-                let is_news = state.has_childs_output && state.error.is_none();
+                let is_first_loss = state.has_childs_output && state.error.is_none();
                 state.error = written.err().or(state.error);
-                if let Some(error) = state.error.filter(|&error| is_news && error != Errno::EPIPE) {
+                if let Some(error) = state.error.filter(|&error| is_first_loss && error != Errno::EPIPE) {
                     drop(state);
-                    let (name, why) = (self.name(), error.desc().to_lowercase());
-                    log::warn(&format!("the program's output is being lost: cannot write to {name}: {why}"));
+                    let why = error.desc().to_lowercase();
+                    log::warn(&format!("the program's output is being lost: cannot write to {}: {why}", self.name()));
                     state = self.lock();
                 }
                 state.busy_since = (!rest.is_empty() || !state.queue.is_empty()).then(Instant::now);
@@ -258,7 +260,8 @@ impl Sink {
         }
     }
 
-    /// With no thread, as at a pids limit, only as much is written as the descriptor says it takes at once.
+    /// Writes only as much as the descriptor takes without blocking. This is for when no thread can be started, as at a
+    /// pids limit.
     fn write_what_fits(&self, state: &mut State) {
         let mut done = 0;
         while done < state.queue.len() && self.is_writable(PollTimeout::ZERO) {

@@ -1,5 +1,5 @@
-//! Kubernetes' termination message. The file is a bind mount that the child may write too, so it is
-//! changed in place, and only our own part of it.
+//! Writes Kubernetes' termination message. The file is a bind mount that the child may write too, so we change it in
+//! place, and touch only our own part of it.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Write};
@@ -11,7 +11,7 @@ const DEFAULT_PATH: &str = "/dev/termination-log";
 /// The kubelet reads only the last 4 KiB.
 const SEARCHED_BYTES: u64 = 64 * 1024;
 
-/// Swaps our `old` message for a `new` one. Either may be empty.
+/// Replaces our `old` message with a `new` one. Either may be empty.
 pub fn replace(chosen: Option<PathBuf>, old: &str, new: &str) -> io::Result<()> {
     let path = chosen.as_deref().unwrap_or(Path::new(DEFAULT_PATH));
     let mut options = OpenOptions::new();

@@ -1,4 +1,4 @@
-//! The evidence in brief: each process, and its threads grouped by what they are blocked in.
+//! Writes the evidence briefly: each process, with its threads grouped by what they are blocked in.
 
 use indexmap::IndexMap;
 
@@ -8,7 +8,7 @@ use crate::text::{self, escape};
 const MAX_PROCESSES: usize = 10;
 const MAX_NAMES: usize = 24;
 
-/// Each name once, with how many have it.
+/// Lists each name once, with the number of threads that have it.
 pub(super) fn names(threads: &[&Thread], limit: usize) -> String {
     let mut counts: IndexMap<&str, usize> = IndexMap::new();
     for thread in threads {

@@ -1,5 +1,4 @@
-//! The evidence for a person at a terminal: the wait chain, and the process tree with equal stacks
-//! folded.
+//! Writes the evidence for a person at a terminal: the wait chain, and the process tree with equal stacks shown once.
 
 use indexmap::IndexMap;
 
@@ -52,8 +51,10 @@ fn branch(process: &Process, all: &[Process]) -> Branch {
         let likeness = if thread.is_idle { ("idle".to_owned(), &[][..]) } else { (thread.doing(), &thread.stack[..]) };
         groups.entry(likeness).or_default().push(thread);
     }
-    // The runtime's own threads say the least.
-    groups.values_mut().for_each(|threads| threads.sort_by_key(|thread| (thread.is_daemon, thread.stack.is_empty())));
+    // The runtime's own threads are the least informative, so they come last in each group.
+    for threads in groups.values_mut() {
+        threads.sort_by_key(|thread| (thread.is_daemon, thread.stack.is_empty()));
+    }
     groups.sort_by_cached_key(|_, threads| std::cmp::Reverse(threads[0].weight()));
     let threads = groups.iter().take(MAX_GROUPS).map(|((doing, stack), threads)| {
         let frames = stack.iter().take(MAX_FRAMES).map(|frame| format!("  at {frame}"));

@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use crate::policy::{Output, Tables};
-use crate::report::sink::{self, Patience};
+use crate::report::sink::{self, FlushLimit};
 use crate::report::{Report, Reporter};
 use crate::sys::room::Room;
 use crate::sys::signal::Inherited;
@@ -56,7 +56,7 @@ impl StartGuard {
                 Err(RecvTimeoutError::Timeout) => {
                     if let Some(report) = self.reason_to_give_up(began, path.as_deref()) {
                         Reporter::new(self.output.clone()).conclude(&report);
-                        sink::flush(Patience::AFTER_FAILURE);
+                        sink::flush(FlushLimit::AFTER_FAILURE);
                         std::process::exit(report.code().into());
                     }
                 }

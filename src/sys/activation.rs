@@ -39,7 +39,7 @@ impl Sockets {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// While we hold a copy, a socket that the child has closed still takes connections.
+    /// Closes our copies. Until then, a socket that the child has closed still accepts connections.
     pub fn close(&self) {
         self.held().clear();
     }
@@ -50,16 +50,18 @@ pub fn is_variable(entry: &CStr) -> bool {
     [COUNT, PID, PIDFD_ID, "LISTEN_FDNAMES="].iter().any(|name| entry.to_bytes().starts_with(name.as_bytes()))
 }
 
-/// Async-signal-safe, as are the two below.
+/// This function and the two below it are async-signal-safe.
 pub(super) fn keep_across_exec(sockets: &[OwnedFd]) {
-    sockets.iter().for_each(|socket| _ = fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty())));
+    for socket in sockets {
+        let _ = fcntl(socket, FcntlArg::F_SETFD(FdFlag::empty()));
+    }
 }
 
 pub(super) fn own_pid() -> u64 {
     Pid::this().as_raw().unsigned_abs().into()
 }
 
-/// The inode of a pidfd, which unlike a pid is never used again.
+/// The inode of our own pidfd. Unlike a pid, it is never reused.
 pub(super) fn own_pidfd_id() -> Option<u64> {
     // SAFETY: pidfd_open takes no pointer.
     let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, Pid::this().as_raw(), 0) };

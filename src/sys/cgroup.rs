@@ -23,13 +23,13 @@ impl Cgroup {
         Self { mount: MOUNT.into(), membership: task.text("cgroup").unwrap_or_default() }
     }
 
-    /// Its groups as the process itself has them mounted.
+    /// A process's groups, read through that process's own cgroup mount.
     pub fn as_mounted_by(task: Task) -> Self {
         Self { mount: task.path(&format!("root{MOUNT}")), ..Self::of(task) }
     }
 
-    /// The directory of each group from this one up. `controller` is empty for version 2. A container
-    /// may see its group at the root of the mount, whatever its membership calls it.
+    /// The directories of this group and its ancestors. `controller` is empty for version 2. A container may see its
+    /// group at the root of the mount, whatever path /proc gives for that group.
     fn directories(&self, controller: &'static str) -> impl Iterator<Item = PathBuf> {
         let mut groups = self.membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
         let own = groups.find(|(controllers, _)| controllers.split(',').any(|name| name == controller));
@@ -37,7 +37,7 @@ impl Cgroup {
         own.ancestors().map(move |group| self.mount.join(controller).join(group))
     }
 
-    /// The text of a file in each group from this one up.
+    /// The text of one file in this group and in each of its ancestors.
     fn files(
         &self,
         version_2: &'static str,
@@ -75,7 +75,7 @@ impl Cgroup {
             .min()
     }
 
-    /// The lowest one above it, in bytes.
+    /// The lowest memory limit of this group and its ancestors, in bytes.
     pub fn memory_limit(&self) -> Option<u64> {
         let limits =
             self.files("memory.max", "memory", "memory.limit_in_bytes").filter_map(|text| text.trim().parse().ok());
@@ -86,7 +86,7 @@ impl Cgroup {
         counter(&self.files("memory.events", "memory", "memory.oom_control").next()?, "oom_kill")
     }
 
-    /// How often it, or a group above it, has run out of CPU time.
+    /// How often this group or one of its ancestors has run out of CPU time.
     pub fn throttlings(&self) -> u64 {
         self.files("cpu.stat", "cpu", "cpu.stat")
             .filter_map(|text| counter(&text, "nr_throttled"))
@@ -103,8 +103,8 @@ fn number(group: &Path, file: &str) -> Option<u64> {
     read_to_string(group.join(file)).ok()?.trim().parse().ok()
 }
 
-/// The page cache that the kernel can surely drop, from a group's `memory.stat`: half of what is clean,
-/// and either inactive or mapped by nobody. Files on a tmpfs are in none of these counters.
+/// The page cache that the kernel can surely drop, from a group's `memory.stat`. That is half of the pages that are
+/// clean, and either inactive or unmapped. Files on a tmpfs are in none of these counters.
 fn reclaimable(stat: &str) -> u64 {
     let bytes = |version_2, version_1| counter(stat, version_1).or(counter(stat, version_2)).unwrap_or(0);
     let inactive = bytes("inactive_file", "total_inactive_file");

@@ -1,4 +1,4 @@
-//! Waiting for our children, and reaping them.
+//! Waits for our children, and reaps them.
 
 use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
@@ -9,8 +9,8 @@ use nix::errno::Errno;
 
 use super::Pid;
 
-/// Whether another thread has had a child, whose status is that thread's to collect.
-pub(super) static HAS_TETHERED: AtomicBool = AtomicBool::new(false);
+/// Whether another of our threads has started a child. Only that thread may collect that child's status.
+pub(super) static OTHER_THREADS_HAVE_CHILDREN: AtomicBool = AtomicBool::new(false);
 
 /// What became of one of our children.
 pub enum Reaped {
@@ -22,7 +22,7 @@ pub enum Reaped {
 /// Collects one exit, stop or continuation without waiting. nix's `waitpid` is no use here: it
 /// loses the status of a child that a real-time signal killed.
 pub fn reap() -> Reaped {
-    let own_only = if HAS_TETHERED.load(Ordering::SeqCst) { libc::__WNOTHREAD } else { 0 };
+    let own_only = if OTHER_THREADS_HAVE_CHILDREN.load(Ordering::SeqCst) { libc::__WNOTHREAD } else { 0 };
     wait(-1, libc::WNOHANG | libc::WUNTRACED | libc::WCONTINUED | own_only)
 }
 
@@ -32,7 +32,8 @@ pub fn await_exit(pid: Pid) {
     while waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT) == Err(Errno::EINTR) {}
 }
 
-/// Reaps a group that has been killed: its leader, whose status is returned, and the orphans that came to us.
+/// Reaps the leader of a group that has been killed, and the group's orphans that we adopted. Returns the leader's
+/// status.
 pub fn reap_group(leader: Pid) -> Option<ExitStatus> {
     let Reaped::Changed(_, status) = wait(leader.as_raw(), 0) else { return None };
     while matches!(wait(-leader.as_raw(), 0), Reaped::Changed(..)) {}

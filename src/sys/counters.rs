@@ -5,11 +5,11 @@ use std::time::Duration;
 use super::Pid;
 use super::proc::{self, Task};
 
-/// How a thread has fared with the scheduler since it started.
+/// The scheduler's counts for a thread since it started.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Scheduling {
     pub on_cpu: Duration,
-    /// The time for which it could have run and was not let, as under a CPU limit.
+    /// The time for which the thread was runnable but got no CPU, as under a CPU limit.
     pub held_back: Duration,
     /// How often it was put on a CPU.
     pub turns: u64,
@@ -32,7 +32,7 @@ impl Task {
     }
 }
 
-/// The same for a whole process, with its threads that have ended and the children that it has reaped.
+/// The bytes that a whole process has read and written. That includes its ended threads and its reaped children.
 pub fn process_io_bytes(pid: Pid) -> Option<u64> {
     io_bytes(&std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?)
 }

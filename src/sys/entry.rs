@@ -14,9 +14,9 @@ use super::signal::Inherited;
 
 /// What the process was started with, byte for byte and in order.
 pub struct Invocation {
-    /// What we were called as.
+    /// The name that we were called by, from `argv[0]`.
     pub name: &'static CStr,
-    /// The arguments, less the program's name.
+    /// The arguments after the program's name.
     pub args: Vec<&'static CStr>,
     pub env: Vec<&'static CStr>,
     pub signals: Inherited,
@@ -64,8 +64,8 @@ unsafe fn strings(array: *const *const c_char) -> impl Iterator<Item = &'static 
     })
 }
 
-/// Keeps our own files off 0, 1 and 2. The placeholders close on exec, so the child finds those
-/// descriptors as closed as we did.
+/// Fills any of descriptors 0, 1 and 2 that is closed, so that no file of ours gets its number. The placeholders close
+/// on exec, so the child finds the same descriptors closed.
 fn reserve_standard_descriptors() {
     for fd in 0..3 {
         // SAFETY: F_GETFD takes no pointer and changes nothing.

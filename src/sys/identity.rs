@@ -1,5 +1,5 @@
-//! A process that is not our child. Its number may pass to another at any moment, so it is known by
-//! its start time as well, and signalled through a pidfd.
+//! Identifies a process that is not our child. Its pid may be reused at any moment, so we also compare its start time,
+//! and signal it through a pidfd.
 
 use std::ffi::c_int;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -20,13 +20,14 @@ impl Identity {
         Some(Self { pid, started: Task::main(pid).stat().filter(|_| proc::is_usable())?.started })
     }
 
-    /// A zombie is dead, unless only its main thread has ended.
+    /// A zombie counts as dead, unless only its main thread has ended.
     pub fn is_alive(self) -> bool {
         let stat = Task::main(self.pid).stat().filter(|stat| stat.started == self.started);
         stat.is_some_and(|stat| !matches!(stat.state, 'Z' | 'X') || stat.threads > 1)
     }
 
-    /// It becomes readable when the process ends. None if it has gone, or the kernel refuses.
+    /// Opens a descriptor that becomes readable when the process ends. Returns None if the process has gone, or if the
+    /// kernel refuses.
     pub fn pidfd(self) -> Option<OwnedFd> {
         // SAFETY: pidfd_open takes no pointer.
         let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, self.pid.as_raw(), 0) }).ok()?;

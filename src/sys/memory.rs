@@ -112,7 +112,7 @@ impl Mapping {
         self.path.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The file as we can reach it, whatever the process's root is.
+    /// A path by which we can open the file, even if the process has another root directory.
     pub fn file(&self, task: Task) -> PathBuf {
         task.path(&format!("root{}", self.path))
     }

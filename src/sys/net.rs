@@ -18,7 +18,7 @@ pub struct InetSocket {
     pub local: SocketAddr,
     pub remote: SocketAddr,
     pub state: u8,
-    /// It is 0 for a connection that nobody has accepted.
+    /// The inode is 0 for a connection that nobody has accepted.
     pub inode: u64,
 }
 
@@ -29,7 +29,7 @@ pub struct UnixSocket {
     pub path: Option<String>,
 }
 
-/// The tables are read as the sockets are taken, since a busy server's are tens of megabytes long.
+/// The tables are read lazily, since those of a busy server are tens of megabytes long.
 pub fn inet_sockets(task: Task) -> impl Iterator<Item = InetSocket> {
     ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(move |table| {
         lines(&task.path(&format!("net/{table}"))).filter_map(|line| parse_inet(&line, table.starts_with("tcp")))
@@ -80,7 +80,8 @@ pub fn parse_unix(line: &str) -> Option<UnixSocket> {
     Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
 }
 
-/// The inode at the other end of a Unix socket in our own network namespace. /proc does not show it, so sock_diag(7) is asked.
+/// The inode at the other end of a Unix socket in our own network namespace. /proc does not show it, so this asks
+/// sock_diag(7).
 pub fn unix_peer(inode: u64) -> Option<u64> {
     const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;

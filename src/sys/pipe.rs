@@ -1,4 +1,4 @@
-//! Pipes: how much they hold, and writing to one without the O_NONBLOCK that its other writers would share.
+//! Measures what a pipe holds, and writes to one without setting O_NONBLOCK, which its other writers would share.
 
 use std::fs::File;
 use std::io::IoSlice;
@@ -9,9 +9,10 @@ use nix::errno::Errno;
 
 use super::proc::Task;
 
-/// Writes as much as fits. Linux before 6.4 refuses, as it does for a FIFO with a name.
+/// Writes as much as fits, without blocking. Linux refuses the call before 6.4, and always for a named FIFO.
 pub fn write_at_once(pipe: BorrowedFd, bytes: &[u8]) -> nix::Result<usize> {
-    let (slice, flags) = (IoSlice::new(bytes), libc::RWF_NOWAIT as isize);
+    let slice = IoSlice::new(bytes);
+    let flags = libc::RWF_NOWAIT as isize;
     let fd = pipe.as_raw_fd() as isize;
     // SAFETY: an IoSlice is laid out as an iovec, and this one outlives the call. The offset -1 is "here".
     let written =
@@ -32,7 +33,7 @@ pub fn unread(fd: BorrowedFd) -> usize {
     count.try_into().unwrap_or(0)
 }
 
-/// The bytes that wait in the pipe on a process's stdin. A FIFO with a name is not opened, since its mount may hang.
+/// The unread bytes in the pipe on a process's stdin. A named FIFO is not opened, since its mount may hang.
 pub fn unread_input(task: Task) -> usize {
     let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(task.path("fd/0")).ok();
     let pipe = task.descriptor(0).filter(|input| input.starts_with("pipe:")).and_then(|_| open());

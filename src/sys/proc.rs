@@ -1,4 +1,4 @@
-//! Reading /proc. Any process may end at any moment, so every answer is optional.
+//! Reads /proc. Any process may end at any moment, so every answer is optional.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,8 +10,8 @@ use super::identity::Identity;
 /// The names that a shell's process goes by.
 pub const SHELLS: [&str; 7] = ["sh", "bash", "dash", "ash", "ksh", "zsh", "busybox"];
 
-/// Whether /proc is mounted and speaks of our PID namespace. Another namespace's numbers would
-/// name strangers.
+/// Whether /proc is mounted and belongs to our PID namespace. The pids in another namespace's /proc would name
+/// unrelated processes here.
 pub fn is_usable() -> bool {
     static USABLE: OnceLock<bool> = OnceLock::new();
     *USABLE.get_or_init(|| fs::read_link("/proc/self").is_ok_and(|us| us == Path::new(&Pid::this().to_string())))
@@ -40,7 +40,7 @@ pub fn threads(pid: Pid) -> Vec<Task> {
     numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
 }
 
-/// Answers "who are this process's children?" for one walk of the tree.
+/// Looks up the children of processes, for one walk of the tree.
 pub struct Family {
     /// Every (parent, child) pair, sorted, on kernels built without the `children` file.
     scanned: Option<Vec<(Pid, Pid)>>,
@@ -66,7 +66,8 @@ impl Family {
 
     fn descend(&self, roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
         let mut found: indexmap::IndexSet<Pid> = roots.into_iter().collect();
-        let (mut next, us) = (0, Pid::this());
+        let us = Pid::this();
+        let mut next = 0;
         while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
             found.extend(self.children(pid).into_iter().filter(|&child| child != us));
             next += 1;
@@ -82,56 +83,56 @@ impl Family {
         threads(pid).into_iter().flat_map(Task::children).collect()
     }
 
-    /// The children of our main thread. Those of the others are probes.
+    /// The children of our main thread. The children of our other threads are probes.
     pub fn ours(&self) -> Vec<Pid> {
         if self.scanned.is_some() { self.children(Pid::this()) } else { Task::main(Pid::this()).children() }
     }
 }
 
-/// The processes under watch.
+/// The processes that we supervise.
 #[derive(Clone)]
 pub enum Descendants {
-    /// What the child started, wherever it has been re-parented to. The `strangers` are children
-    /// that this process had before it became unwedge, such as a `tee` on its output.
-    Ours { strangers: Vec<Pid> },
-    /// Somebody else's process, and those below it.
+    /// The child and all that it started, even if re-parented since. `unrelated` lists the children that this process
+    /// had before it executed unwedge, such as a `tee` on its output.
+    Ours { unrelated: Vec<Pid> },
+    /// A process that we did not start, and its descendants.
     Of(Identity),
 }
 
 impl Descendants {
-    /// The topmost ones: the child, and the orphans that we adopted.
+    /// The topmost processes, which are the child and the orphans that we adopted.
     pub fn roots(&self, family: &Family) -> Vec<Pid> {
         match self {
-            Self::Ours { strangers } => family.ours().into_iter().filter(|pid| !strangers.contains(pid)).collect(),
+            Self::Ours { unrelated } => family.ours().into_iter().filter(|pid| !unrelated.contains(pid)).collect(),
             Self::Of(root) => root.is_alive().then_some(root.pid).into_iter().collect(),
         }
     }
 
-    /// All of them, parents before their children. Reads no file that can block.
+    /// All of the processes, with parents before their children. This reads no file that can block.
     pub fn all(&self) -> Vec<Pid> {
         self.first(usize::MAX)
     }
 
-    /// The `limit` that are nearest to us.
+    /// At most `limit` of the processes, the nearest to us first.
     pub fn first(&self, limit: usize) -> Vec<Pid> {
         let family = Family::now();
         family.descend(self.roots(&family), limit)
     }
 }
 
-/// `roots` and their descendants, nearest first. We are never among the latter.
+/// `roots` and their descendants, the nearest first. Our own process is never listed as a descendant.
 pub fn family_of(roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
     Family::now().descend(roots, limit)
 }
 
-/// A thread's id stands for its process.
+/// The process that a thread belongs to.
 pub fn process_of(tid: Pid) -> Option<Pid> {
     Task::main(tid).status()?.number("Tgid", 0).map(Pid::from_raw)
 }
 
-/// `pid`, its parent, and so on up. Empty if /proc does not show it.
+/// `pid` and its ancestors, the nearest first. The list is empty if /proc does not show `pid`.
 pub fn lineage(pid: Pid) -> impl Iterator<Item = Pid> {
-    // Numbers that are reused while we walk could make a loop.
+    // A pid that is reused during the walk could make a loop.
     const MAX_DEPTH: usize = 1024;
     let step = |pid| Some((pid, Task::main(pid).stat().filter(|_| is_usable())?.parent));
     std::iter::successors(step(pid), move |&(_, parent)| step(parent)).map(|(pid, _)| pid).take(MAX_DEPTH)
@@ -206,7 +207,7 @@ impl Task {
             .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
     }
 
-    /// What it points to: a path, or such as `pipe:[123]`.
+    /// What a descriptor points to, which is a path or a name such as `pipe:[123]`.
     pub fn descriptor(self, fd: i32) -> Option<String> {
         Some(fs::read_link(self.path(&format!("fd/{fd}"))).ok()?.to_string_lossy().into_owned())
     }

@@ -12,14 +12,15 @@ const PLENTY_OF_PIDS: u64 = 1000;
 /// A field is `u64::MAX` where no limit can be seen.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Room {
-    /// In bytes.
+    /// The spare memory, in bytes.
     pub memory: u64,
-    /// Threads and processes count alike.
+    /// The spare pids. A thread takes one, as a process does.
     pub pids: u64,
 }
 
 impl Room {
-    /// Our own room. Whatever we use of it is lost to every process that shares a cgroup or a user with us.
+    /// What our own process has to spare. Whatever we use is taken from every process that shares a cgroup or a user
+    /// with us.
     pub fn own() -> Self {
         Self::within(&[Cgroup::own()], Task::main(Pid::this()))
     }

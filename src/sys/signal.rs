@@ -25,7 +25,7 @@ pub const fn bit(signal: c_int) -> u64 {
     1 << (signal - 1)
 }
 
-/// Whether `signal` leaves a process alive that has no handler for it.
+/// Whether a process that has no handler for `signal` survives it.
 pub fn is_harmless(signal: c_int) -> bool {
     [libc::SIGCHLD, libc::SIGCONT, libc::SIGSTOP, libc::SIGURG, libc::SIGWINCH].contains(&signal)
         || JOB_CONTROL.contains(&signal)
@@ -36,7 +36,7 @@ pub fn name(signal: c_int) -> String {
     signal_hook::low_level::signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
 
-/// The signal state that we were started with, and owe to the child.
+/// The signal state that we were started with, which the child must inherit.
 #[derive(Clone, Copy)]
 pub struct Inherited {
     mask: u64,
@@ -46,7 +46,7 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    /// Blocks every signal, so that each waits for [`open`]'s descriptor.
+    /// Blocks every signal, so that each stays pending until it is read from the descriptor of [`open`].
     pub fn block_all() -> Self {
         let mask = set_mask(ALL);
         // With SIGCHLD ignored the kernel reaps children itself, and their status is lost.
@@ -72,7 +72,7 @@ impl Inherited {
         signal == libc::SIGTERM || signal == self.stop || signal == libc::SIGINT && !is_ignored(signal)
     }
 
-    /// A request to stop that has arrived and not been read yet. It stays there to be read.
+    /// Returns a stop signal that is pending, and leaves it pending.
     pub fn pending_stop_request(self) -> Option<c_int> {
         let mut pending = 0_u64;
         // SAFETY: the pointer is to an 8-byte mask, the size that is passed.
@@ -81,7 +81,7 @@ impl Inherited {
         [libc::SIGTERM, self.stop, libc::SIGINT].into_iter().find(is_waiting)
     }
 
-    /// Puts the state back, ahead of an exec. Async-signal-safe.
+    /// Restores the inherited state before an exec. Async-signal-safe.
     pub(super) fn restore(self) {
         // An ignored stop signal survives exec, and a JVM then never runs its shutdown hooks.
         set_disposition(libc::SIGTERM, libc::SIG_DFL);
@@ -94,7 +94,7 @@ impl Inherited {
         set_mask(self.mask);
     }
 
-    /// Runs `work`, which may block on a file, so that a request to stop ends us even as PID 1.
+    /// Runs `work`, which may block on a file. A stop signal meanwhile ends our process, even as PID 1.
     pub fn interruptible<T>(self, work: impl FnOnce() -> T) -> T {
         for signal in [libc::SIGTERM, libc::SIGINT, self.stop] {
             if self.is_stop_request(signal) && !signal_hook::consts::FORBIDDEN.contains(&signal) {
@@ -143,22 +143,25 @@ pub fn is_ignored(signal: c_int) -> bool {
 
 /// A non-blocking descriptor that yields every signal sent to us.
 pub fn open() -> io::Result<SignalFd> {
-    let (mask, flags) = (ALL, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+    let mask = ALL;
+    let flags = libc::SFD_CLOEXEC | libc::SFD_NONBLOCK;
     // SAFETY: the pointer is to an 8-byte mask, the size that is passed.
     let fd = Errno::result(unsafe { libc::syscall(libc::SYS_signalfd4, -1, &raw const mask, 8_usize, flags) })?;
     // SAFETY: the call made a new signalfd, which nothing else owns.
     Ok(unsafe { SignalFd::from_owned_fd(OwnedFd::from_raw_fd(fd as c_int)) })
 }
 
-/// Takes `signal` if it is waiting for us, and says whether it was.
+/// Drops `signal` if it is pending, and returns whether it was.
 pub fn discard(signal: c_int) -> bool {
-    let (mask, no_info, no_time) = (bit(signal), std::ptr::null_mut::<libc::siginfo_t>(), [0_i64; 2]);
+    let mask = bit(signal);
+    let no_info = std::ptr::null_mut::<libc::siginfo_t>();
+    let no_time = [0_i64; 2];
     // SAFETY: the pointers are to an 8-byte mask, the size that is passed, and to a timespec of zero.
     unsafe { libc::syscall(libc::SYS_rt_sigtimedwait, &raw const mask, no_info, &raw const no_time, 8_usize) > 0 }
 }
 
-/// Signals one process. Without CAP_KILL even root may not signal a child that has changed its user,
-/// but CAP_SETUID is enough to be that user for the one call.
+/// Signals one process. Without CAP_KILL, even root may not signal a child that has changed its user. With CAP_SETUID,
+/// we become that user for the one call.
 pub fn send(pid: Pid, signal: c_int) -> nix::Result<()> {
     let attempt = || kill(pid.as_raw(), pid.as_raw() > 0, signal);
     match attempt() {
@@ -171,7 +174,7 @@ pub fn send(pid: Pid, signal: c_int) -> nix::Result<()> {
     }
 }
 
-/// Whether a signal to a group passes this member over, which the kernel does not report.
+/// Whether we may not signal `pid`. A signal to its group would skip it, and the kernel would not say so.
 pub fn is_refused_to(pid: Pid) -> bool {
     kill(pid.as_raw(), pid.as_raw() > 0, 0) == Err(Errno::EPERM)
 }
@@ -190,9 +193,10 @@ fn kill(target: c_int, is_specific: bool, signal: c_int) -> nix::Result<()> {
     Errno::result(unsafe { libc::kill(target, signal) }).map(drop)
 }
 
-/// Lets `signal` do to us what it does by default, such as stop us until SIGCONT. The kernel spares
-/// PID 1, and does not stop an orphaned group.
+/// Applies the default action of `signal` to our own process, such as stopping it until SIGCONT. The kernel does not
+/// apply it to PID 1, and does not stop an orphaned group.
 pub fn take_default_action(signal: c_int) {
     let _ = send(Pid::this(), signal);
-    set_mask(set_mask(ALL & !bit(signal)));
+    let old_mask = set_mask(ALL & !bit(signal));
+    set_mask(old_mask);
 }

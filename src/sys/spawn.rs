@@ -1,4 +1,4 @@
-//! Executing a program, in a new child or in place of ourselves.
+//! Executes a program, in a new child or in place of our own process.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::io::Write;
@@ -36,22 +36,22 @@ pub struct Image<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Setup<'a> {
     pub own_group: bool,
-    /// Its own group takes the terminal's foreground.
+    /// The child's process group becomes the terminal's foreground group.
     pub takes_foreground: bool,
-    /// With a group of its own, and the terminal if that is free.
+    /// The child leads a new session and group, and takes the terminal if no other session has it.
     pub own_session: bool,
-    /// It alone stays in our directory, and we move to /.
+    /// The child keeps our working directory, and we move to /.
     pub takes_directory: bool,
-    /// It belongs to the calling thread, which reaps it, and it is killed if that thread ends.
-    pub is_tethered: bool,
+    /// The child belongs to the calling thread, which reaps it. The kernel kills the child if that thread ends.
+    pub belongs_to_thread: bool,
     /// A replacement for stdin.
     pub input: Option<BorrowedFd<'a>>,
     /// Replacements for stdout and stderr.
     pub output: Option<[BorrowedFd<'a>; 2]>,
-    /// It takes our place with systemd's watchdog, so a WATCHDOG_PID that names us is made to name it.
+    /// The child answers systemd's watchdog in our place, so a WATCHDOG_PID that names us is changed to name it.
     pub takes_watchdog: bool,
-    /// Asked while the exec has not returned, as on a mount that hangs. True gives up and kills the child.
-    /// It must leave `errno` alone, which the child shares.
+    /// Called at intervals while the exec has not returned, as on a mount that hangs. If it returns true, the child is
+    /// killed. It must not change `errno`, which the child shares with us.
     pub gives_up: Option<&'a dyn Fn() -> bool>,
 }
 
@@ -59,7 +59,7 @@ pub struct Setup<'a> {
 pub enum Failure {
     /// No process could be made.
     Fork(Errno),
-    /// The error that says most, and the index of the path that gave it.
+    /// The most informative error, and the index of the path that gave it.
     Exec(Errno, usize),
     /// We gave up while the path with this index was being executed.
     Hung(usize),
@@ -70,7 +70,7 @@ struct Prepared<'a> {
     image: &'a Image<'a>,
     args: Vec<*const c_char>,
     env: Vec<*const c_char>,
-    /// For the variables that only the new process can fill in.
+    /// Buffers for the variables that only the new process can fill in.
     own_entries: [Entry; 3],
     /// The index of the path that is being tried.
     attempt: &'a AtomicUsize,
@@ -163,8 +163,10 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
     if setup.takes_foreground {
         terminal::set_foreground(Pid::this());
     }
-    let _ = directory.map(fchdir);
-    if setup.is_tethered {
+    if let Some(directory) = directory {
+        let _ = fchdir(directory);
+    }
+    if setup.belongs_to_thread {
         let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::SIGKILL);
     }
     for (fd, target) in setup.input.iter().zip(0..).chain(setup.output.iter().flatten().zip(1..)) {
@@ -183,20 +185,30 @@ extern "C" fn become_child(handover: *mut c_void) -> c_int {
 
 /// Starts `image` as a child, and returns once it has been executed.
 pub fn spawn(image: &Image, setup: Setup) -> Result<Pid, Failure> {
-    // We move first, so that the child never finds us there.
-    let here = setup.takes_directory.then(|| open(".", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok());
-    let here = here.flatten().filter(|_| chdir("/").is_ok());
-    start(image, setup, here.as_ref().map(AsFd::as_fd)).inspect_err(|_| {
-        let _ = here.as_ref().map(fchdir);
+    // We change directory before the child starts, so that it never sees us in the old one.
+    let old_directory = if setup.takes_directory { move_to_root().ok() } else { None };
+    let started = start(image, setup, old_directory.as_ref().map(AsFd::as_fd));
+    if started.is_err() {
+        if let Some(directory) = old_directory {
+            let _ = fchdir(directory);
+        }
         if setup.takes_foreground {
             terminal::set_foreground(nix::unistd::getpgrp());
         }
-    })
+    }
+    started
+}
+
+/// Changes our working directory to /, and returns the one that we left.
+fn move_to_root() -> nix::Result<OwnedFd> {
+    let old_directory = open(".", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty())?;
+    chdir("/")?;
+    Ok(old_directory)
 }
 
 fn start(image: &Image, setup: Setup, directory: Option<BorrowedFd>) -> Result<Pid, Failure> {
-    children::HAS_TETHERED.fetch_or(setup.is_tethered, Ordering::SeqCst);
-    // The failure comes back by pipe, not by shared memory: emulators turn vfork into fork.
+    children::OTHER_THREADS_HAVE_CHILDREN.fetch_or(setup.belongs_to_thread, Ordering::SeqCst);
+    // A failure is reported through a pipe. Shared memory would not work, since emulators turn vfork into fork.
     let (failures, report) = nix::unistd::pipe2(OFlag::O_CLOEXEC).map_err(Failure::Fork)?;
     let attempt = AtomicUsize::new(0);
     let mut handover =
@@ -207,7 +219,8 @@ fn start(image: &Image, setup: Setup, directory: Option<BorrowedFd>) -> Result<P
     // keeps `handover` and `stack` alive until the pipe shows that the child is done with them, or it is killed.
     let mut clone =
         |flags| Errno::result(unsafe { libc::clone(become_child, top.cast(), flags, (&raw mut handover).cast()) });
-    // Sharing our memory is as fast as vfork, and leaves us free to give up. Emulators offer only vfork.
+    // CLONE_VM is as fast as vfork, but does not suspend us, so we can still give up on a hung exec. Emulators refuse
+    // it without CLONE_VFORK.
     let flags = libc::CLONE_VM | libc::SIGCHLD;
     let cloned = match clone(flags) {
         Err(Errno::EINVAL) => clone(flags | libc::CLONE_VFORK),
@@ -220,7 +233,7 @@ fn start(image: &Image, setup: Setup, directory: Option<BorrowedFd>) -> Result<P
         && poll(&mut [PollFd::new(failures.as_fd(), PollFlags::POLLIN)], POLL_MILLIS) == Ok(0)
     {
         if gives_up() && signal::send(pid, libc::SIGKILL).is_ok() {
-            // The signal may take a moment to reach a child that has just come back to life on another core.
+            // If the child has just resumed on another core, it uses our memory until the signal reaches it.
             std::thread::sleep(std::time::Duration::from_millis(POLL_MILLIS.into()));
             return Err(Failure::Hung(attempt.load(Ordering::Relaxed)));
         }

@@ -39,7 +39,7 @@ pub struct SignalMasks {
 /// What can be read of a process without taking any of its locks. Even `stat` waits for an exec that hangs.
 pub struct Summary {
     pub name: String,
-    /// It has ended, and waits to be reaped.
+    /// The process has ended, and waits to be reaped.
     pub is_zombie: bool,
     pub parent: i32,
     pub group: i32,
@@ -139,7 +139,7 @@ impl Task {
         })
     }
 
-    /// Its id in its own PID namespace.
+    /// The thread's id in its own PID namespace.
     pub fn inner_tid(self) -> Option<i32> {
         let status = self.status()?;
         status.columns("Pid").chain(status.columns("NSpid")).last()?.parse().ok()
@@ -161,7 +161,7 @@ impl Task {
         tids.filter_map(|tid| Some((inner(tid)?, tid))).collect()
     }
 
-    /// Its soft RLIMIT_NPROC, or None if it has none.
+    /// The process's soft RLIMIT_NPROC, or None if it has none.
     pub fn process_limit(self) -> Option<u64> {
         soft_limit(&self.path("limits"), "Max processes")
     }

@@ -18,11 +18,11 @@ pub struct TcpSocket {
     pub inode: u64,
     pub local_port: u16,
     pub is_listening: bool,
-    /// Received, and sent and acknowledged.
+    /// The bytes received, plus the bytes that were sent and acknowledged.
     pub bytes: u64,
 }
 
-/// Those of the sockets whose inode `is_wanted`. Empty where the kernel will not tell.
+/// The sockets whose inode passes `is_wanted`. The list is empty if the kernel refuses the query.
 pub fn sockets(is_wanted: impl Fn(u64) -> bool) -> Vec<TcpSocket> {
     let mut found = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {

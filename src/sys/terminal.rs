@@ -23,7 +23,8 @@ pub fn standard(fd: u8) -> BorrowedFd<'static> {
     ORIGINALS.get(usize::from(fd)).and_then(OnceLock::get).map_or(own, AsFd::as_fd)
 }
 
-/// While this lives, what others write to our stdout or stderr through /proc goes somewhere else.
+/// While this value lives, what others write to our stdout or stderr through /proc goes to the descriptor that was
+/// given to [`divert`].
 pub struct Diversion {
     fd: u8,
     flags: c_int,
@@ -65,12 +66,12 @@ pub fn foreground() -> Option<Pid> {
     tcgetpgrp(standard(0)).ok()
 }
 
-/// Works from the background too, since SIGTTOU is blocked. Async-signal-safe.
+/// Makes `group` the foreground group. This works from the background too, since SIGTTOU is blocked. Async-signal-safe.
 pub fn set_foreground(group: Pid) -> bool {
     tcsetpgrp(standard(0), group).is_ok()
 }
 
-/// Gives the foreground to one group, if the other has it.
+/// Makes `to` the foreground group, but only if `from` is that now.
 pub fn pass_foreground(from: Pid, to: Pid) -> bool {
     foreground() == Some(from) && set_foreground(to)
 }
@@ -79,7 +80,7 @@ pub fn pass_foreground(from: Pid, to: Pid) -> bool {
 pub fn give_up() {
     // SAFETY: TIOCNOTTY takes no argument.
     if getsid(None) == Ok(Pid::this()) && unsafe { libc::ioctl(0, libc::TIOCNOTTY) } == 0 {
-        // The kernel has sent these as for a hang-up, and they are not meant for the child.
+        // The kernel has sent us these signals, as it does on a hang-up. They are not meant for the child.
         signal::discard(libc::SIGHUP);
         signal::discard(libc::SIGCONT);
     }

@@ -1,4 +1,4 @@
-//! Who we run as.
+//! The user and group that we run as.
 
 use super::Pid;
 use super::proc::Task;
@@ -12,8 +12,8 @@ pub fn ids() -> (u32, u32) {
     unsafe { (libc::geteuid(), libc::getegid()) }
 }
 
-/// Runs `work` with another real user id, on this thread only. The effective id stays, and with it
-/// our capabilities and our parent-death signal. None if we may not change users.
+/// Runs `work` with another real user id, on this thread only. The effective id does not change, so we keep our
+/// capabilities and our parent-death signal. Returns None if we may not change users.
 pub(super) fn with_real_user<T>(user: u32, work: impl FnOnce() -> T) -> Option<T> {
     // A seccomp filter may kill a process for merely trying the call.
     Task::main(Pid::this()).status().filter(|status| status.effective_capabilities() & CAP_SETUID != 0)?;

@@ -25,7 +25,7 @@ pub fn repair(rule: &Rule, value: &str) -> Option<(String, &'static str)> {
     readings.all(|(other, _)| other == first.0).then_some(first)
 }
 
-/// The values that pass, and that change only how `value` is written.
+/// The corrections that pass the rule, and that change only how `value` is written.
 fn readings(rule: &Rule, value: &str) -> impl Iterator<Item = (String, &'static str)> {
     let trimmed = trim(value);
     let bare = bare(value);

@@ -1,5 +1,5 @@
-//! The mistakes that Java's Pattern.compile is sure to refuse. Its dialect has lookaround and
-//! possessive quantifiers, so our own engine cannot be the judge.
+//! Finds the mistakes that Java's Pattern.compile is sure to refuse. Java's dialect has lookaround and possessive
+//! quantifiers, so we cannot just compile the pattern with the regex crate.
 
 use super::Mismatch;
 

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::Mismatch;
 use super::rule::Dialect;
 
-/// Begins and ends with a letter or digit, and holds only those and `inner`.
+/// Whether the text begins and ends with a letter or digit, and has only letters, digits and `inner` between.
 fn is_word(word: &str, inner: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric();
     word.starts_with(is_plain) && word.ends_with(is_plain) && word.chars().all(|c| is_plain(c) || inner.contains(c))

@@ -5,12 +5,12 @@ use crate::text;
 
 #[derive(Debug)]
 pub struct Mismatch {
-    /// Which part of a list or map: "item 2".
+    /// The part of a list or map that is at fault, such as "item 2".
     part: Option<String>,
     offender: String,
-    /// "is not an integer". Holds nothing from the value.
+    /// What is wrong, such as "is not an integer". It quotes nothing from the value.
     complaint: String,
-    /// General advice. Holds nothing from the value.
+    /// General advice, which quotes nothing from the value.
     hint: Option<&'static str>,
 }
 

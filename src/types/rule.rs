@@ -1,4 +1,4 @@
-//! A rule: what one value must look like.
+//! A rule says what one value must look like.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -134,7 +134,7 @@ impl Type {
         }
     }
 
-    /// "a list", for the types that a document has of its own.
+    /// The name that a message gives to one of a document's own types, such as "a list".
     pub fn noun(self) -> &'static str {
         match self {
             Self::Bool => "a boolean",

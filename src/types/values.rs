@@ -119,7 +119,7 @@ impl TryFrom<Scalar> for Timeout {
             return Ok(Self(None));
         }
         match humantime::parse_duration(given) {
-            // Elsewhere 0 often means "no limit". Here it would kill a healthy child at once.
+            // 0 is refused, since it often means "no limit" elsewhere, and here it would kill a healthy child at once.
             Ok(_) if given == "0" => Err("0 is ambiguous; write \"0s\" for at once, or \"never\"".to_owned()),
             Ok(span) => Ok(Self(Some(span))),
             Err(_) if given.parse::<u32>().is_ok() => Err(format!("{given} has no unit; did you mean \"{given}s\"?")),

@@ -78,7 +78,7 @@ impl Personality {
 
         let needs_whole_tree = process.wait_all || policy.restart.when != Restart::Never;
         process.subreaper = own.subreaper.or(process.subreaper).or(Some(needs_whole_tree));
-        // The kernel kills every process that PID 1 leaves behind, so there they cannot be spared.
+        // When PID 1 exits, the kernel kills every other process, so as PID 1 we cannot leave descendants running.
         if needs_whole_tree || is_pid_1() {
             process.behaviour.leftovers = Leftovers::Drain;
         }

@@ -1,4 +1,4 @@
-//! Works out what the writer of a broken document meant, and says so without quoting any value.
+//! Works out what the writer of a broken document meant, and explains the mistake without quoting any value.
 
 use super::expr::{Expr, Form, Substitution};
 use super::keys::Keys;

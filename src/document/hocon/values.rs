@@ -29,7 +29,7 @@ pub enum Shape<'a> {
     Unknown,
 }
 
-/// A run of bytes or items, as the strands that were joined to make it.
+/// A sequence of bytes or items, kept as a tree of the pieces (strands) that were joined to make it.
 #[derive(Clone, Copy)]
 pub struct Rope {
     strand: u32,
@@ -223,7 +223,7 @@ impl<'a> Store<'a> {
         Ok(united)
     }
 
-    /// What two pieces make when they are written side by side.
+    /// Concatenates two values that are written side by side.
     pub fn join(&mut self, left: Resolved<'a>, right: Resolved<'a>) -> Fallible<Resolved<'a>> {
         let mismatch = || cannot_join(right.span, left.kind(), right.kind());
         let shape = match (left.shape, right.shape) {

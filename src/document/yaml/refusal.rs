@@ -1,4 +1,4 @@
-//! Words the parser's errors for the person who has to mend the file.
+//! Rewrites the parser's errors for the person who has to fix the file.
 
 use libyaml_safer::{Error, Mark};
 

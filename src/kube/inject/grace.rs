@@ -82,7 +82,8 @@ fn forecast_script(options: &[String], script: &str, depth: usize) -> Forecast {
     let steps = shell::steps(script);
     for list in steps.split_inclusive(|step| matches!(step.operator, Operator::Then | Operator::Background)) {
         let is_background = list.last().is_some_and(|step| step.operator == Operator::Background);
-        // These two say whether the steps of the list so far surely succeed, and what joins the next to them.
+        // These two variables say whether the steps so far are sure to succeed, and which operator joins the next step
+        // to them.
         let mut succeeds = true;
         let mut operator = Operator::And;
         for step in list {

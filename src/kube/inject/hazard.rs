@@ -44,9 +44,9 @@ pub fn runs_unwedge(line: &[String]) -> bool {
     })
 }
 
-/// The runtime hands its capabilities to the first program that it executes, which keeps those that
-/// its file has. A wrapper's file has none, and with no new privileges the kernel never gives them
-/// back. Root keeps them regardless, and a container that names no user may not be root.
+/// Whether wrapping may cost the program a file capability. The first program that the container runtime executes keeps
+/// only the capabilities that its file has. A wrapper's file has none, and without privilege escalation the kernel
+/// never gives them back. Root keeps them regardless, but a container that names no user might not be root.
 pub fn lost_capabilities(pod: &Value, container: &Value) -> Option<String> {
     let context = &container["securityContext"];
     let user = context["runAsUser"].as_u64().or(pod["securityContext"]["runAsUser"].as_u64());

@@ -1,4 +1,4 @@
-//! What the user asked for, and what follows from it for one container.
+//! The options of `inject`, and what they mean for one container.
 
 use std::cell::{Cell, OnceCell};
 use std::sync::LazyLock;

@@ -120,7 +120,7 @@ fn used_ports(container: &Value) -> impl Iterator<Item = u16> {
     declared.chain(requests(container).map(|request| &request["port"])).filter_map(|port| resolve(container, port))
 }
 
-/// A manifest that is to_setting for `--listen` names the port after unwedge, or asks it only for unwedge's paths.
+/// A manifest that was written for `--listen` names the port after unwedge, or probes it only for unwedge's paths.
 fn is_meant_for_unwedge(container: &Value, port: u16) -> bool {
     let is_named = |declared: &Value| declared["containerPort"] == port && name_of(declared).contains("unwedge");
     let asked = Vec::from_iter(requests(container).filter(|one| resolve(container, &one["port"]) == Some(port)));

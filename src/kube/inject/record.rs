@@ -87,7 +87,8 @@ impl Record {
         Ok(changes)
     }
 
-    /// Counts our words at the front of `command`. An entrypoint that the user has edited since is theirs.
+    /// Counts the words that we added at the front of `command`. An entrypoint that the user has edited since is not
+    /// counted, so it is kept.
     fn count_added_words(&self, container: &Value, wrapped: &Wrapped) -> Result<usize, Error> {
         let words = items(container, "command");
         match words {

@@ -1,5 +1,5 @@
-//! What the init container asks for. A pod is charged the greater of an init container and the sum of
-//! the others, so any more than the least would keep the pod from being resized below it.
+//! Works out the init container's resources. A pod is charged the greater of an init container and the sum of its other
+//! containers, so a larger request would keep the pod from being resized below it.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -55,8 +55,8 @@ impl Resources {
         }
     }
 
-    /// A quota demands that every container name a resource, and the Guaranteed class that its request
-    /// equal its limit. So each figure that `wrapped` has is kept, and lowered to ours.
+    /// Copies each request and limit of `wrapped`, lowered to our own figure. None is left out, because a quota demands
+    /// that every container name the resource, and the Guaranteed class needs each request to equal its limit.
     pub fn beside(&self, pod: &Value, wrapped: &Value) -> Map<String, Value> {
         let mut requests = Map::new();
         let mut limits = Map::new();
@@ -70,8 +70,8 @@ impl Resources {
             if !limit.is_null() {
                 limits.insert(name.to_owned(), lower(limit));
             } else if amount(request) > Some(0.0) && name != "ephemeral-storage" && pod["resources"].is_null() {
-                // A LimitRange's default limit could be too many times our small request. A limit on storage
-                // is never made up, since the kubelet would hold the whole pod to it.
+                // We add a limit, since a LimitRange's default one could exceed the allowed ratio to our small request.
+                // We never add a limit on storage, since the kubelet would apply it to the whole pod.
                 limits.insert(name.to_owned(), ours.clone());
             }
         }

@@ -137,7 +137,8 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// The field outranks the options, as it outranks the image's STOPSIGNAL: it is what the kubelet sends.
+    /// The container's `lifecycle.stopSignal` overrides the options, because it is the signal that the kubelet sends.
+    /// It overrides the image's STOPSIGNAL too.
     pub fn follow_stop_signal(&mut self, warnings: &mut Vec<String>) {
         let Some(name) = self.own.container["lifecycle"]["stopSignal"].as_str() else { return };
         let layer = Layer::from_setting(STOP_SIGNAL, "stop.signal", name.into());

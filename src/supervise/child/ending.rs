@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::diagnose;
 use crate::lifecycle::Ending;
-use crate::report::sink::{self, Patience};
+use crate::report::sink::{self, FlushLimit};
 use crate::report::{Outcome, Report, log};
 use crate::supervise::{Launch, Supervisor};
 use crate::sys::cgroup::Cgroup;
@@ -27,7 +27,7 @@ impl Supervisor<'_> {
             Ending::Verdict(verdict) => Outcome::of(verdict).1,
         };
         self.reporter.finish();
-        if !sink::flush(Patience::AFTER_FAILURE) && matches!(ending, Ending::Verdict(_)) {
+        if !sink::flush(FlushLimit::AFTER_FAILURE) && matches!(ending, Ending::Verdict(_)) {
             warn_of_lost_output();
         }
         code
@@ -71,7 +71,7 @@ impl Supervisor<'_> {
     fn deliver_output(&mut self) {
         let kill_after = self.policy.limits().kill_after;
         let mut told_at = None;
-        while self.relay.is_active() && !sink::flush(Patience { without_progress: None, total: Some(FLUSH_SLICE) }) {
+        while self.relay.is_active() && !sink::flush(FlushLimit { without_progress: None, total: Some(FLUSH_SLICE) }) {
             self.take_signals();
             told_at = told_at.or(self.program.stop_signal().map(|_| Instant::now()));
             let is_overdue = told_at.zip(kill_after).is_some_and(|(since, limit)| since.elapsed() >= limit);

@@ -125,7 +125,7 @@ impl<'a> Child<'a> {
             terminal::give_up();
         }
         let directory = behaviour.leaves_directory.then(std::env::current_dir).and_then(Result::ok);
-        let strangers = tree::strangers();
+        let unrelated = tree::unrelated_children();
         let began = Instant::now();
         let gives_up = || {
             let is_stopped = began.elapsed() >= SLOW_EXEC && launch.signals().pending_stop_request().is_some();
@@ -153,7 +153,7 @@ impl<'a> Child<'a> {
             launch,
             own_pid: Pid::this(),
             image_signal: policy.stop_signal(),
-            tree: Tree::new(pid, strangers, own_group, behaviour),
+            tree: Tree::new(pid, unrelated, own_group, behaviour),
             sweep: Sweep::default(),
             orphans: Orphans::Left,
             has_group_been_told: false,

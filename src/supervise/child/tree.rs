@@ -31,7 +31,7 @@ enum Reach {
 }
 
 /// The children that this process already has, from before it became unwedge.
-pub fn strangers() -> Vec<Pid> {
+pub fn unrelated_children() -> Vec<Pid> {
     if has_child(Id::All) { Family::now().ours() } else { Vec::new() }
 }
 
@@ -40,10 +40,10 @@ fn has_child(which: Id) -> bool {
 }
 
 impl<'a> Tree<'a> {
-    pub fn new(child: Pid, strangers: Vec<Pid>, has_own_group: bool, behaviour: &'a InitBehaviour) -> Self {
+    pub fn new(child: Pid, unrelated: Vec<Pid>, has_own_group: bool, behaviour: &'a InitBehaviour) -> Self {
         Self {
             child,
-            descendants: Descendants::Ours { strangers },
+            descendants: Descendants::Ours { unrelated },
             has_own_group,
             is_child_alive: true,
             is_empty: false,
@@ -63,8 +63,8 @@ impl<'a> Tree<'a> {
 
     pub fn note_reaped(&mut self, pid: Pid) {
         self.is_child_alive &= pid != self.child;
-        if let Descendants::Ours { strangers } = &mut self.descendants {
-            strangers.retain(|&stranger| stranger != pid);
+        if let Descendants::Ours { unrelated } = &mut self.descendants {
+            unrelated.retain(|&other| other != pid);
         }
     }
 
@@ -98,12 +98,12 @@ impl<'a> Tree<'a> {
         self.is_empty = true;
     }
 
-    /// Whether the children that we still have are all strangers, or are to be left running.
+    /// Whether the children that we still have are all unrelated to the program, or are to be left running.
     pub fn has_nobody_to_wait_for(&self) -> bool {
         match (self.reach, &self.descendants) {
             (Reach::Nobody, _) => true,
             (Reach::Group, _) => !has_child(Id::PGid(self.child)),
-            (Reach::Everyone, Descendants::Ours { strangers }) => !strangers.is_empty() && self.roots().is_empty(),
+            (Reach::Everyone, Descendants::Ours { unrelated }) => !unrelated.is_empty() && self.roots().is_empty(),
             (Reach::Everyone, Descendants::Of(_)) => false,
         }
     }

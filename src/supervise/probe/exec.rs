@@ -92,7 +92,7 @@ fn run_here(words: &[CString], surroundings: &Surroundings, attempt: Try, _unrea
         own_group: true,
         input: Some(null.as_fd()),
         output: Some([null.as_fd(); 2]),
-        is_tethered: true,
+        belongs_to_thread: true,
         gives_up: Some(&is_over),
         ..Setup::default()
     };
