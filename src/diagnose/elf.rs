@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Instant;
 
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym64};
+use object::elf::{self, FileHeader64, ProgramHeader64, Rela64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, Sym};
 use object::{LittleEndian as LE, Pod, pod};
 
@@ -20,9 +20,8 @@ use crate::sys::proc::Task;
 const MAX_SECTION_BYTES: u64 = 32 << 20;
 const MAX_SYMBOL_BYTES: usize = 2048;
 const MAX_EXPORTS: usize = 4096;
-const SYMBOLS_AT_ONCE: usize = 1024;
+const ENTRIES_AT_ONCE: usize = 1024;
 const STRING_BYTES_AT_ONCE: usize = 32 << 10;
-const SYMBOL_BYTES: u64 = size_of::<Sym64<LE>>() as u64;
 
 /// The programs and libraries of one process. Each file is opened when it is first used.
 pub struct Images {
@@ -183,6 +182,28 @@ impl Image {
         !self.dynamic_strings(&[text], deadline).is_empty()
     }
 
+    /// The slots in which the dynamic linker puts the addresses of these functions, each with its index in `names`.
+    pub fn import_slots(&self, names: &[&str], deadline: Instant) -> HashMap<u64, usize> {
+        let wanted = self.dynamic_strings(names, deadline);
+        let mut by_symbol = HashMap::new();
+        let symbols = self.header(".dynsym").into_iter().flat_map(|table| self.entries::<Sym64<LE>>(table, deadline));
+        for (number, symbol) in symbols.enumerate() {
+            let offset = symbol.st_name.get(LE).into();
+            if wanted.contains(&offset)
+                && let Some(name) = self.section_bytes(".dynstr", offset, MAX_SYMBOL_BYTES)
+                && let Some(index) = names.iter().position(|it| it.as_bytes() == until_nul(&name))
+            {
+                by_symbol.insert(number, index);
+            }
+        }
+        let slot = |relocation: Rela64<LE>| {
+            let index = by_symbol.get(&(relocation.r_sym(LE, false) as usize))?;
+            Some((relocation.r_offset.get(LE).wrapping_add(self.bias), *index))
+        };
+        let tables = [".rela.plt", ".rela.dyn"].into_iter().filter_map(|name| self.header(name));
+        tables.flat_map(|table| self.entries(table, deadline)).filter_map(slot).collect()
+    }
+
     /// The offsets in .dynstr at which one of `prefixes` stands.
     fn dynamic_strings(&self, prefixes: &[&str], deadline: Instant) -> HashSet<u64> {
         let overlap = prefixes.iter().map(|prefix| prefix.len()).max().unwrap_or(0);
@@ -199,14 +220,15 @@ impl Image {
         found
     }
 
-    fn entries(&self, table: &SectionHeader64<LE>, deadline: Instant) -> impl Iterator<Item = Sym64<LE>> {
+    fn entries<T: Pod>(&self, table: &SectionHeader64<LE>, deadline: Instant) -> impl Iterator<Item = T> {
+        let entry_bytes = size_of::<T>() as u64;
         let offset = table.sh_offset.get(LE);
-        let count = table.sh_size.get(LE) / SYMBOL_BYTES;
+        let count = table.sh_size.get(LE) / entry_bytes;
         let chunk = move |first: u64| {
-            let length = (count - first).min(SYMBOLS_AT_ONCE as u64) as usize;
-            read(&self.file, offset.checked_add(first * SYMBOL_BYTES)?, length).filter(|_| Instant::now() < deadline)
+            let length = (count - first).min(ENTRIES_AT_ONCE as u64) as usize;
+            read(&self.file, offset.checked_add(first * entry_bytes)?, length).filter(|_| Instant::now() < deadline)
         };
-        (0..count).step_by(SYMBOLS_AT_ONCE).map_while(chunk).flatten()
+        (0..count).step_by(ENTRIES_AT_ONCE).map_while(chunk).flatten()
     }
 
     /// The symbols that cover `addresses`, which are sorted. An address must lie within a symbol's size, or
@@ -222,7 +244,7 @@ impl Image {
         // Of several names for one function, the public one has the fewest underscores.
         let rank = |name: &str| Reverse((name.len() - name.trim_start_matches('_').len(), name.len()));
         let mut found = HashMap::<u64, Symbol>::new();
-        for symbol in self.entries(table, deadline) {
+        for symbol in self.entries::<Sym64<LE>>(table, deadline) {
             let start = symbol.st_value.get(LE).wrapping_add(self.bias);
             let end = start.saturating_add(symbol.st_size.get(LE));
             for &address in addresses[addresses.partition_point(|&it| it < start)..].iter().take_while(|&&it| it < end)

@@ -1,7 +1,10 @@
 //! The stacks of C, C++ and Rust programs, unwound from outside with no ptrace.
 
 mod code;
+mod forward;
 mod names;
+#[allow(dead_code)]
+pub mod pending;
 mod pools;
 pub mod stacks;
 mod tables;
