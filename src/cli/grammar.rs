@@ -30,8 +30,8 @@ Each long flag has a variable: --stop-timeout is UNWEDGE_STOP_TIMEOUT. UNWEDGE_P
 policy inline, and UNWEDGE_DISABLE=1 execs COMMAND at once.
 
 D is a duration (25s, 2m) or `never`. RE is matched against each line of stdout and stderr.
-PROBE is tcp://HOST:PORT, http(s)://HOST:PORT/PATH, unix:///PATH, file:///PATH[?max-age=30s],
-exec:COMMAND, process:NAME, pidfile:PATH or notify.
+PROBE is tcp://HOST:PORT, http(s)://HOST:PORT/PATH [-H 'NAME: VALUE']..., grpc://HOST:PORT[/SERVICE],
+unix:///PATH, file:///PATH[?max-age=30s], exec:COMMAND, process:NAME, pidfile:PATH or notify.
 
 Exit codes: the child's own; 69 a dependency never came up; 74 output was lost; 78 rejected by
 preflight; 121 not ready in time; 122 stuck shutdown; 123 fatal line; 124 unhealthy;

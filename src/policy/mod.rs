@@ -37,7 +37,7 @@ pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
-pub use probe::Probe;
+pub use probe::{Header, Probe};
 pub use profile::{BUILT_IN, built_in};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;

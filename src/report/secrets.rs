@@ -85,9 +85,16 @@ impl Secrets {
 
 fn in_probe(probe: &Probe) -> Vec<String> {
     match probe {
-        Probe::Http(url) => {
-            let values = url.query_pairs().map(|(_, value)| value.into_owned());
-            values.filter(|value| value.len() >= SHORTEST).chain(passwords::in_text(url.as_str())).collect()
+        Probe::Http { url, headers } => {
+            let in_query = url.query_pairs().map(|(_, value)| value.into_owned());
+            // A program may log only the token of `Bearer TOKEN`, or one of several cookies.
+            let in_headers =
+                headers.iter().flat_map(|header| header.value.split([' ', '=', ';', ','])).map(str::to_owned);
+            let parts = in_query.chain(in_headers).filter(|part| part.len() >= SHORTEST);
+            parts
+                .chain(headers.iter().map(|header| header.value.clone()))
+                .chain(passwords::in_text(url.as_str()))
+                .collect()
         }
         Probe::Exec(words) => {
             passwords::in_command(&Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned())))

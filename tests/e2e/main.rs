@@ -31,6 +31,7 @@ mod jvm_hangs;
 mod liveness;
 mod native_hangs;
 mod node_hangs;
+mod pod_probes;
 mod python_hangs;
 mod relay;
 mod room;

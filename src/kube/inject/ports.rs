@@ -137,8 +137,8 @@ fn mentioned_ports(container: &Value) -> Vec<u16> {
 
 fn probed_port(probe: &Probe) -> Option<u16> {
     match probe {
-        Probe::Tcp(address) => local_port(address),
-        Probe::Http(url) => local_port(&format!("{}:{}", url.host_str()?, url.port_or_known_default()?)),
+        Probe::Tcp(address) | Probe::Grpc { address, .. } => local_port(address),
+        Probe::Http { url, .. } => local_port(&format!("{}:{}", url.host_str()?, url.port_or_known_default()?)),
         _ => None,
     }
 }

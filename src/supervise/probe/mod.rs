@@ -1,6 +1,7 @@
 //! Trying a probe. Each try has a time limit, and none blocks the thread that keeps the deadlines.
 
 mod exec;
+mod grpc;
 mod local;
 mod net;
 
@@ -81,8 +82,8 @@ impl Prober {
     /// Whether a try runs on the worker.
     pub fn may_block(&self) -> bool {
         match &self.probe {
-            Probe::Tcp(address) => net::known_addresses(address).is_none(),
-            Probe::Http(url) => net::known_addresses(&net::address_of(url)).is_none(),
+            Probe::Tcp(address) | Probe::Grpc { address, .. } => net::known_addresses(address).is_none(),
+            Probe::Http { url, .. } => net::known_addresses(&net::address_of(url)).is_none(),
             Probe::Notify => false,
             Probe::Unix(_) | Probe::File { .. } | Probe::Exec(_) | Probe::Process(_) | Probe::Pidfile(_) => true,
         }
@@ -136,7 +137,8 @@ impl Prober {
             Probe::Tcp(address) => net::connect(self, address).await.map(drop),
             Probe::Unix(path) => self.look(move || net::unix(&path)).await,
             // On the heap, or its TLS state would swell the stack of every run, with a probe or not.
-            Probe::Http(url) => Box::pin(net::http(self, &url)).await,
+            Probe::Http { url, headers } => Box::pin(net::http(self, &url, &headers)).await,
+            Probe::Grpc { address, service } => Box::pin(grpc::check(self, address, &service)).await,
             Probe::File { path, max_age: None } => self.exists(path).await,
             Probe::File { path, max_age } => self.look(move || local::file(&path, max_age)).await,
             Probe::Exec(words) => exec::run(self, words).await,

@@ -18,6 +18,7 @@ use tokio::net::TcpStream;
 use url::{Position, Url};
 
 use super::{Miss, Prober};
+use crate::policy::Header;
 
 const MAX_HEAD: usize = 16 * 1024;
 /// As much of an answer as the kubelet reads.
@@ -66,12 +67,13 @@ pub fn unix(path: &Path) -> Result<(), Miss> {
 }
 
 /// As the kubelet judges it: any status from 200 to 399, with no proxy and no check of the certificate.
-pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
+pub async fn http(prober: &Prober, url: &Url, headers: &[Header]) -> Result<(), Miss> {
     let host = url.host_str().unwrap_or_default();
     let stream = connect(prober, address_of(url)).await?;
+    let request = request(url, headers);
     let status = match url.scheme() {
-        "https" => status(Box::new(secure(stream, host).await?), url).await?,
-        _ => status(Box::new(stream), url).await?,
+        "https" => status(Box::new(secure(stream, host).await?), &request).await?,
+        _ => status(Box::new(stream), &request).await?,
     };
     if (200..400).contains(&status) { Ok(()) } else { Err(Miss::Failed(format!("status {status}"))) }
 }
@@ -79,8 +81,8 @@ pub async fn http(prober: &Prober, url: &Url) -> Result<(), Miss> {
 trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
-async fn status(mut stream: Box<dyn Stream>, url: &Url) -> io::Result<u16> {
-    stream.write_all(request(url).as_bytes()).await?;
+async fn status(mut stream: Box<dyn Stream>, request: &str) -> io::Result<u16> {
+    stream.write_all(request.as_bytes()).await?;
     stream.flush().await?;
     let mut answer = Vec::with_capacity(1024);
     loop {
@@ -105,15 +107,31 @@ async fn status(mut stream: Box<dyn Stream>, url: &Url) -> io::Result<u16> {
     }
 }
 
-fn request(url: &Url) -> String {
-    let (target, host) =
-        (&url[Position::BeforePath..Position::AfterQuery], &url[Position::BeforeHost..Position::AfterPort]);
-    let mut request =
-        format!("GET {target} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: unwedge\r\nAccept: */*\r\nConnection: close\r\n");
+/// As with the kubelet, a header that is given replaces our own of that name, and an empty one removes it.
+fn request(url: &Url, headers: &[Header]) -> String {
+    let mut own = vec![
+        ("Host", url[Position::BeforeHost..Position::AfterPort].to_owned()),
+        ("User-Agent", "unwedge".to_owned()),
+        ("Accept", "*/*".to_owned()),
+        ("Connection", "close".to_owned()),
+    ];
     if !url.username().is_empty() || url.password().is_some() {
         let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let pair: Vec<u8> = percent_encoding::percent_decode_str(&pair).collect();
-        request += &format!("Authorization: Basic {}\r\n", base64::engine::general_purpose::STANDARD.encode(pair));
+        own.push(("Authorization", format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair))));
+    }
+    let mut request = format!("GET {} HTTP/1.1\r\n", &url[Position::BeforePath..Position::AfterQuery]);
+    for (name, value) in &own {
+        let given = headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+        // HTTP/1.1 has no request without a host.
+        if given.is_none_or(|header| *name == "Host" && header.value.is_empty()) {
+            request += &format!("{name}: {value}\r\n");
+        }
+    }
+    for Header { name, value } in headers {
+        if !value.is_empty() || !own.iter().any(|(own, _)| own.eq_ignore_ascii_case(name)) {
+            request += &format!("{name}: {value}\r\n");
+        }
     }
     request + "\r\n"
 }
@@ -171,15 +189,25 @@ mod tests {
 
     #[test]
     fn a_password_alone_is_sent() {
-        assert!(request(&"http://:tok@host/".parse().unwrap()).contains("Authorization: Basic OnRvaw==\r\n"));
+        assert!(request(&"http://:tok@host/".parse().unwrap(), &[]).contains("Authorization: Basic OnRvaw==\r\n"));
+    }
+
+    #[test]
+    fn a_header_replaces_our_own_and_an_empty_one_removes_it() {
+        let given = [("host", "shop.example"), ("Accept", ""), ("X-A", "1"), ("X-A", "")];
+        let headers = given.map(|(name, value)| Header { name: name.to_owned(), value: value.to_owned() });
+        assert_eq!(
+            request(&"http://host/".parse().unwrap(), &headers),
+            "GET / HTTP/1.1\r\nUser-Agent: unwedge\r\nConnection: close\r\nhost: shop.example\r\nX-A: 1\r\nX-A: \r\n\r\n"
+        );
     }
 
     #[tokio::test]
     async fn the_status_does_not_wait_for_the_connection_to_close() {
         let (ours, mut theirs) = tokio::io::duplex(4096);
         theirs.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
-        let url = "http://host/".parse().unwrap();
-        let status = tokio::time::timeout(std::time::Duration::ZERO, status(Box::new(ours), &url)).await;
+        let status =
+            tokio::time::timeout(std::time::Duration::ZERO, status(Box::new(ours), "GET / HTTP/1.1\r\n\r\n")).await;
         assert_eq!(status.unwrap().unwrap(), 200);
     }
 }
