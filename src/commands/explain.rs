@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::print;
 use crate::cli::Usage;
+use crate::diagnose::watch::Glance;
 use crate::diagnose::{self, Diagnosis, Permission, Scope, Situation};
 use crate::report::{Format, Report};
 use crate::sys::proc::{self, Task};
@@ -39,9 +40,11 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     let examine = move || {
         let mut pids = proc::family_of(vec![root], usize::MAX);
         pids.retain(|&pid| pid != Pid::this());
+        let glance = Glance::begin(&pids);
         diagnose::examine(&pids, &scope, &Situation { root: root.as_raw(), ..Situation::default() }, &|result| {
             *best_so_far.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
         });
+        glance.finish()
     };
     // A read of /proc may hang, and we can give up on it only if it runs on another thread.
     let finished = if Room::own().pids >= PIDS_FOR_A_THREAD {
@@ -49,8 +52,8 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     } else {
         catch_unwind(AssertUnwindSafe(examine)).map_err(|_| Failure::Panicked)
     };
-    let failure = match finished {
-        Ok(()) | Err(Failure::TimedOut) => "/proc did not answer in time".to_owned(),
+    let failure = match &finished {
+        Ok(_) | Err(Failure::TimedOut) => "/proc did not answer in time".to_owned(),
         Err(failure) => failure.to_string(),
     };
     let best = best.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -59,6 +62,10 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
     diagnose::remove_attach_triggers();
 
     let report = Report::explained(&format!("{name} (pid {root})")).with(diagnosis);
+    let report = match finished {
+        Ok(Some(sighting)) => report.with_sign(sighting.sign, &sighting.detail),
+        _ => report,
+    };
     let text = if format == Format::Json {
         serde_json::to_string_pretty(&report).unwrap_or_default()
     } else {

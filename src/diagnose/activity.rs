@@ -137,7 +137,8 @@ fn thread(task: Task, listeners: &[i32]) -> Option<ThreadActivity> {
     })
 }
 
-fn waits_on_one_of(task: Task, listeners: &[i32]) -> bool {
+/// Whether a thread waits for clients on one of these descriptors.
+pub fn waits_on_one_of(task: Task, listeners: &[i32]) -> bool {
     let Some(call) = task.syscall() else { return false };
     let fd = call.args[0] as i32;
     match syscall::name(call.number) {

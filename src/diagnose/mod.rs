@@ -23,6 +23,7 @@ mod snapshot;
 mod tap;
 pub mod target;
 mod timing;
+pub mod watch;
 mod weight;
 mod wording;
 
@@ -36,8 +37,8 @@ pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 use inspect::Inspector;
 pub use jvm::remove_attach_triggers;
+pub use runtime::ExitState;
 use runtime::Explanation;
-pub use runtime::{ExitState, Watch, watch};
 pub use scope::{Occasion, Permission, Request, Scope, Situation, Supervisor};
 pub use snapshot::*;
 pub use tap::Tap;

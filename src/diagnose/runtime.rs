@@ -1,5 +1,6 @@
 //! The runtimes that can say more than the kernel does. To add one, implement [`Runtime`] and list it in [`ALL`].
 
+use std::cell::LazyCell;
 use std::time::Instant;
 
 use super::budget::Budget;
@@ -58,6 +59,7 @@ pub trait Runtime: Sized {
 /// Watches one running process, with no signal and no pause. A call may block, so it belongs on a worker.
 #[allow(dead_code, reason = "the lifecycle does not ask for signs yet")]
 pub trait Watch: Send {
+    #[allow(dead_code)]
     fn pid(&self) -> Pid;
 
     fn exit_state(&mut self) -> ExitState;
@@ -69,6 +71,11 @@ pub trait Watch: Send {
     /// last. A reader that is unsure gives none.
     fn signs(&mut self) -> Vec<Sighting> {
         Vec::new()
+    }
+
+    /// Whether programs of this runtime use its own locks, and those of the C library only in native code.
+    fn has_own_locks(&self) -> bool {
+        false
     }
 
     /// What cannot be watched in this process, and why, in a sentence each.
@@ -171,10 +178,11 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
     Some(Explanation { text: text::clip(&explanation.text, MAX_EXPLANATION_BYTES), ..explanation })
 }
 
-/// Starts to watch a process, if its runtime has something to watch for.
-pub fn watch(pid: Pid) -> Option<Box<dyn Watch>> {
-    let target = Target::open(Task::main(pid), Instant::now() + LIMIT);
-    ALL.iter().find_map(|entry| (entry.watch)(&target))
+/// Starts to watch a process, if one of the first `limit` runtimes has something to watch for in it.
+/// Returns that runtime's place too.
+pub fn watch(pid: Pid, limit: usize) -> Option<(usize, Box<dyn Watch>)> {
+    let target = LazyCell::new(|| Target::open(Task::main(pid), Instant::now() + LIMIT));
+    ALL.iter().take(limit).enumerate().find_map(|(place, entry)| Some((place, (entry.watch)(&target)?)))
 }
 
 /// Whether a wait that some runtime has named is a wait for a lock.

@@ -13,6 +13,9 @@ pub enum Observation {
     Active,
     Fatal,
     Recovered,
+    /// It logged a line that says why it cannot do its work, and it will try again.
+    #[cfg_attr(not(test), expect(dead_code))]
+    ErrorLine,
     /// The liveness probe at `index` was tried.
     Probed {
         index: usize,
@@ -93,6 +96,10 @@ impl Health {
         self.observed = Some(verdict);
     }
 
+    pub fn forget_observed(&mut self, is_over: impl Fn(Verdict) -> bool) {
+        self.observed = self.observed.filter(|&verdict| !is_over(verdict));
+    }
+
     pub fn stage(&self) -> Stage {
         match self.role {
             _ if self.fatal_since.is_some() => Stage::Failing,
@@ -134,8 +141,9 @@ impl Health {
             Observation::Fatal => self.set_fatal(self.fatal_since.or(Some(now)), timers),
             Observation::Recovered => {
                 self.set_fatal(None, timers);
-                self.observed = self.observed.filter(|verdict| !matches!(verdict, Verdict::FatalButAlive(_)));
+                self.forget_observed(|verdict| matches!(verdict, Verdict::FatalButAlive(_)));
             }
+            Observation::ErrorLine => {}
             Observation::Probed { .. } | Observation::Heartbeat | Observation::Triggered if !was_probing => {}
             Observation::Probed { index, has_passed } => self.note_probe(index, has_passed, timers, now),
             Observation::Heartbeat => self.expect_heartbeat(timers, now),
@@ -254,7 +262,7 @@ impl Health {
         self.observed = self.observed.filter(|verdict| match verdict {
             Verdict::StartupStall(_) => self.role == Role::Starting,
             Verdict::StuckShutdown(..) | Verdict::StuckExit { .. } => self.is_stopping,
-            Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess => true,
+            Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess | Verdict::Deadlock(_) | Verdict::Sign { .. } => true,
             Verdict::Unhealthy(_) => has_failed_probe || self.has_missed_heartbeat,
         });
     }

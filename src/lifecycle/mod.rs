@@ -3,6 +3,8 @@
 
 mod ending;
 mod health;
+mod lasting;
+mod mirror;
 mod restart;
 #[allow(dead_code, reason = "the lifecycle does not ask for signs yet")]
 mod signs;
@@ -15,15 +17,19 @@ mod verdict;
 #[cfg(test)]
 mod properties;
 #[cfg(test)]
+mod sign_tests;
+#[cfg(test)]
 mod tests;
 
 use std::time::{Duration, Instant};
 
 use health::Health;
 pub use health::Observation;
+use lasting::Lasting;
+use mirror::Mirrors;
 use restart::HEALTHY_SPELL;
 pub use restart::{Restart, Streak};
-pub use signs::Sign;
+pub use signs::{Look, Sign, SignSet};
 pub use stage::Stage;
 use timers::{Timer, Timers};
 pub use verdict::{Ending, Stop, Symptom, Verdict};
@@ -42,6 +48,10 @@ pub struct Limits {
     pub announced_stop: Option<Duration>,
     /// How long a runtime's own exit must stand still to be proven stuck.
     pub proof: Option<Duration>,
+    /// How long a sign, or the proof of a deadlock, must hold.
+    pub wedge_timeout: Option<Duration>,
+    /// The signs that end the program.
+    pub end_on: SignSet,
     /// When the sender of a stop will send SIGKILL.
     pub grace_period: Option<Duration>,
     pub kill_after: Option<Duration>,
@@ -87,6 +97,13 @@ pub enum Event {
     ExitStandsStill,
     /// The runtime that was exiting has gone, or is not the program after all.
     ExitOver,
+    /// The running program was looked at for signs.
+    Looked(Look),
+    /// The `--diagnose-on` probe at `index` was tried.
+    Mirrored {
+        index: usize,
+        has_passed: bool,
+    },
     /// The diagnosis of a verdict has finished. `wants_dump` says that a dump which ends the program would say more.
     Diagnosed {
         wants_dump: bool,
@@ -116,6 +133,21 @@ pub enum Action {
         stop: Stop,
         waited: Duration,
         within: Duration,
+    },
+    /// Report a sign that has held for this long, and leave the program running.
+    ReportSign {
+        sign: Sign,
+        held: Duration,
+        stop: Option<Stop>,
+    },
+    WithdrawSign(Sign),
+    /// Explain why the `--diagnose-on` probe at `index` fails.
+    ReportFailingProbe {
+        index: usize,
+        failures: u32,
+    },
+    WithdrawFailingProbe {
+        index: usize,
     },
     /// Say that descendants outlived the child and their time.
     ReportLeftovers,
@@ -180,7 +212,9 @@ impl State {
     /// The timers that count in this state. A program that is stopping answers to the stop's timers alone.
     fn timers(self) -> &'static [Timer] {
         match self {
-            Self::Running => &[Timer::Fatal, Timer::Startup, Timer::Symptom, Timer::Heartbeat],
+            Self::Running => {
+                &[Timer::Fatal, Timer::Startup, Timer::Symptom, Timer::Heartbeat, Timer::Sign, Timer::NoMoreErrors]
+            }
             Self::Announced { .. } | Self::Requested { .. } => &[Timer::Stop, Timer::SlowStop],
             Self::Exiting { .. } => &[Timer::Stop, Timer::Proof, Timer::SlowStop],
             Self::Diagnosing(_) | Self::Dumping(_) => &[Timer::Evidence],
@@ -198,6 +232,8 @@ pub struct Lifecycle {
     state: State,
     timers: Timers,
     health: Health,
+    lasting: Lasting,
+    mirrors: Mirrors,
     /// Set once the child has ended. Under `--wait-all`, its descendants are then the program.
     child_code: Option<u8>,
     have_all_exited: bool,
@@ -216,6 +252,8 @@ impl Lifecycle {
             state: State::Running,
             timers,
             health,
+            lasting: Lasting::default(),
+            mirrors: Mirrors::default(),
             child_code: None,
             have_all_exited: false,
             was_stop_requested: false,
@@ -251,6 +289,11 @@ impl Lifecycle {
     /// Whether liveness probes count now.
     pub fn is_probing(&self) -> bool {
         matches!(self.state, State::Running) && self.health.is_probing()
+    }
+
+    /// A `--diagnose-on` probe that is failing with no cause given yet, and its failures in a row.
+    pub fn unexplained_probe(&self) -> Option<(usize, u32)> {
+        self.mirrors.unexplained().filter(|_| self.follows_exits())
     }
 
     /// The verdict that is being carried out.
@@ -292,7 +335,11 @@ impl Lifecycle {
 
             (Event::Tick, _) => return self.fire_timer(now),
 
-            (Event::Health(observation), Running | Announced { .. } | Exiting { .. } | Requested { .. }) => {
+            (Event::Health(observation), Running) => {
+                self.health.note(observation, &mut self.timers, now);
+                return self.follow_error_lines(observation, now);
+            }
+            (Event::Health(observation), Announced { .. } | Exiting { .. } | Requested { .. }) => {
                 self.health.note(observation, &mut self.timers, now);
             }
             (Event::Health(_), Diagnosing(_) | Terminating { .. } | Dumping(_) | Killing(_) | BackingOff(_)) => {}
@@ -322,12 +369,17 @@ impl Lifecycle {
             (Event::ExitOver, Exiting { .. }) => {
                 self.resume(now);
                 self.health.restart_fatal_timer(&mut self.timers, now);
+                return self.withdraw_sign(Sign::StuckExit);
+            }
+            (Event::Looked(look), Running) => return self.note_look(look, now),
+            (Event::Mirrored { index, has_passed }, Running | Announced { .. } | Exiting { .. }) => {
+                return Vec::from_iter(self.mirrors.note(index, has_passed, self.limits.probe_failures));
             }
             (Event::Diagnosed { wants_dump }, Diagnosing(verdict)) => return self.enforce(verdict, wants_dump, now),
             (Event::Diagnosed { .. }, Dumping(verdict)) => return self.finish_dump(verdict, now),
             // Each of these answers one state, and comes too late in any other.
             (Event::Revived | Event::ExitAtWork | Event::ExitStandsStill | Event::ExitOver, _) => {}
-            (Event::Diagnosed { .. }, _) => {}
+            (Event::Looked(_) | Event::Mirrored { .. } | Event::Diagnosed { .. }, _) => {}
 
             (Event::ChildExited(_), _) if self.child_code.is_some() => {}
             (Event::ChildExited(code), Running | Announced { .. } | Exiting { .. }) => {
@@ -376,6 +428,9 @@ impl Lifecycle {
             (Timer::Stop, _) => self.stop_verdict(),
             // It only has the loop look at the exit once more. The verdict follows from what that look finds.
             (Timer::Proof, _) => None,
+            // While it is armed, the clock leaves out the time for which the container is frozen.
+            (Timer::Sign, _) => None,
+            (Timer::NoMoreErrors, _) => return self.withdraw_sign(Sign::ErrorLoop),
             (Timer::SlowStop, _) => return self.report_slow_stop(due),
             (Timer::Evidence, State::Diagnosing(verdict)) => return self.enforce(verdict, false, now),
             (Timer::Evidence, State::Dumping(verdict)) => return self.finish_dump(verdict, now),

@@ -14,12 +14,15 @@ type History = [(Duration, Event)];
 fn limits(random: &mut Rng) -> Limits {
     let mut limit = || (random.u8(..3) > 0).then(|| secs(random.u64(..40)));
     let [startup, fatal, stop_timeout, announced_stop, proof, grace_period, heartbeat] = [(); 7].map(|()| limit());
+    let limit_of_signs = limit();
     Limits {
         startup,
         fatal,
         stop_timeout,
         announced_stop,
         proof,
+        wedge_timeout: proof.or(limit_of_signs),
+        end_on: Sign::ALL.into_iter().filter(|_| random.u8(..3) == 0).collect(),
         grace_period,
         heartbeat,
         probe_failures: random.u32(1..4),
@@ -37,7 +40,7 @@ fn limits(random: &mut Rng) -> Limits {
 fn all_events(random: &mut Rng) -> Vec<Event> {
     let probed = Probed { index: random.usize(..2), has_passed: random.u8(..4) == 0 };
     let span = secs(random.u64(..60));
-    let observations = [Ready, Standby, Active, Fatal, Recovered, Heartbeat, Triggered, OutputUnreadable];
+    let observations = [Ready, Standby, Active, Fatal, Recovered, Heartbeat, Triggered, OutputUnreadable, ErrorLine];
     let observations = observations.into_iter().chain([HeartbeatLimit(span), Extend(span)]).chain([probed; 8]);
     let stops = [Stop::Requested(15), Stop::Exiting { pid: 7, on_signal: random.bool() }, Stop::Logged, Stop::Notified];
     let others = [
@@ -46,13 +49,16 @@ fn all_events(random: &mut Rng) -> Vec<Event> {
         Event::ExitStandsStill,
         Event::ExitStandsStill,
         Event::ExitOver,
+        Event::Mirrored { index: random.usize(..2), has_passed: random.u8(..4) == 0 },
         Event::Diagnosed { wants_dump: random.bool() },
         Event::ChildExited(random.u8(..2)),
         Event::AllExited,
         Event::Dismissed,
         Event::Tick,
     ];
-    observations.map(Event::Health).chain(stops.map(Event::Stopping)).chain(others).collect()
+    let signs = Sign::ALL.into_iter().filter(|_| random.u8(..4) > 0).collect();
+    let looks = [Event::Looked(Look { signs, is_wholly_deadlocked: random.u8(..4) == 0 }); 3];
+    observations.map(Event::Health).chain(stops.map(Event::Stopping)).chain(others).chain(looks).collect()
 }
 
 /// A number for each kind of event. A new kind does not compile until it has one.
@@ -81,11 +87,14 @@ fn kind(event: Event) -> u8 {
         Event::ChildExited(_) => 20,
         Event::AllExited => 21,
         Event::Dismissed => 22,
+        Event::Health(ErrorLine) => 23,
+        Event::Looked(_) => 24,
+        Event::Mirrored { .. } => 25,
         Event::Tick => KINDS - 1,
     }
 }
 
-const KINDS: u8 = 24;
+const KINDS: u8 = 27;
 
 fn has(history: &History, wanted: Event) -> bool {
     history.iter().any(|(_, event)| *event == wanted)
@@ -110,6 +119,27 @@ fn time_in_standby(history: &History) -> Option<Duration> {
         }
     }
     since.is_none().then_some(total)
+}
+
+/// Whether a look has just found it, and so has each look for the wedge timeout.
+fn is_in_every_look(limits: &Limits, history: &History, now: Duration, finds: impl Fn(Look) -> bool) -> bool {
+    let is_found = |event| matches!(event, Event::Looked(look) if finds(look));
+    // A look during a stop counts for nothing, and after one the time starts again.
+    let looks = history.iter().rev().filter(|(_, event)| matches!(event, Event::Looked(_)));
+    let first = looks.take_while(|&&(_, event)| is_found(event)).last();
+    history.last().is_some_and(|&(_, event)| is_found(event))
+        && first.zip(limits.wedge_timeout).is_some_and(|(&(at, _), limit)| at + limit <= now)
+}
+
+fn has_sign_lasted(sign: Sign, stop: Option<Stop>, limits: &Limits, history: &History, now: Duration) -> bool {
+    let began_in_time = |begins: &dyn Fn(Event) -> bool| {
+        limits.wedge_timeout.is_some_and(|limit| history.iter().any(|&(at, event)| begins(event) && at + limit <= now))
+    };
+    match (sign, stop) {
+        (_, Some(stop)) => !limits.is_from_outside(stop) && began_in_time(&|event| matches!(event, Event::Stopping(_))),
+        (Sign::ErrorLoop, None) => began_in_time(&|event| event == Event::Health(ErrorLine)),
+        (_, None) => is_in_every_look(limits, history, now, |look| look.signs.has(sign)),
+    }
 }
 
 /// Whether the events so far give grounds for `verdict`. It reads the history, not the machine.
@@ -137,6 +167,10 @@ fn is_due(verdict: Verdict, limits: &Limits, history: &History, now: Duration) -
             history.last() == Some(&(now, Event::ExitStandsStill))
                 && has_lasted(history, limits.proof, &|event| event == Event::Stopping(stop))
                 && work.all(|&(at, _)| limits.proof.is_some_and(|proof| at + proof <= now))
+        }
+        Verdict::Deadlock(_) => is_in_every_look(limits, history, now, |look| look.is_wholly_deadlocked),
+        Verdict::Sign { sign, stop, .. } => {
+            limits.end_on.has(sign) && has_sign_lasted(sign, stop, limits, history, now)
         }
         Verdict::FatalButAlive(_) => has_lasted(since_recovery, limits.fatal, &|event| event == Event::Health(Fatal)),
         Verdict::FatalThenSuccess => has(since_recovery, Event::Health(Fatal)),
@@ -212,7 +246,13 @@ impl Run {
             }
             Action::Exit(Ending::Verdict(last)) => Some(last) == *verdict,
             Action::Exit(Ending::Exited(_)) => verdict.is_none(),
+            Action::ReportSign { sign, stop, .. } => {
+                !limits.end_on.has(sign) && has_sign_lasted(sign, stop, limits, history, now)
+            }
             Action::ReportSlowStop { .. }
+            | Action::WithdrawSign(_)
+            | Action::ReportFailingProbe { .. }
+            | Action::WithdrawFailingProbe { .. }
             | Action::ReportLeftovers
             | Action::ReportRestart { .. }
             | Action::ReportNoRestart => true,
@@ -230,7 +270,9 @@ impl Run {
             _ => {}
         }
         let is_observed_stop = matches!(action, Action::Observe(verdict) if verdict.stop().is_some());
-        if is_observed_stop || matches!(action, Action::ReportSlowStop { .. }) {
+        if is_observed_stop
+            || matches!(action, Action::ReportSlowStop { .. } | Action::ReportSign { stop: Some(_), .. })
+        {
             self.open_stop = None;
             self.has_reported_stop = true;
         }
@@ -297,5 +339,5 @@ fn no_kill_comes_early_every_verdict_ends_the_run_and_every_stop_is_finished_rep
         verdicts.extend(run.verdict.as_ref().map(discriminant));
     }
     assert_eq!(Vec::from_iter(kinds), Vec::from_iter(0..KINDS), "the runs must draw every event");
-    assert_eq!(verdicts.len(), 6, "the runs must reach every verdict");
+    assert_eq!(verdicts.len(), 8, "the runs must reach every verdict");
 }

@@ -1,9 +1,8 @@
 //! Signs: states in which a program is nearly always stuck, but that a healthy program can be in too.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sign {
     /// The program's main ended with an exception or a failure code, and the process stays.
@@ -34,4 +33,30 @@ impl Sign {
             Self::ErrorLoop => "error-loop",
         }
     }
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub struct SignSet(u8);
+
+impl SignSet {
+    #[cfg(test)]
+    pub const NONE: Self = Self(0);
+
+    pub fn has(self, sign: Sign) -> bool {
+        self.0 & 1 << sign as u8 != 0
+    }
+}
+
+impl FromIterator<Sign> for SignSet {
+    fn from_iter<I: IntoIterator<Item = Sign>>(signs: I) -> Self {
+        Self(signs.into_iter().fold(0, |bits, sign| bits | 1 << sign as u8))
+    }
+}
+
+/// What one look at the running program found.
+#[derive(Debug, Default, Clone, Copy, PartialEq)]
+pub struct Look {
+    pub signs: SignSet,
+    /// A cycle of locks leaves no thread able to run, and none has run since the last look.
+    pub is_wholly_deadlocked: bool,
 }

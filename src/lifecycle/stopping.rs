@@ -11,6 +11,7 @@ const USUAL_REPORTS: [Duration; 2] = [Duration::from_secs(8), Duration::from_sec
 const REPORT_LEAD: Duration = Duration::from_secs(3);
 /// When a stop from inside is reported if nothing will end it.
 const UNBOUNDED_STOP_REPORT: Duration = Duration::from_secs(60);
+const SETTLING: Duration = Duration::from_millis(1500);
 
 impl Lifecycle {
     /// A stop from outside. From the first one on, its sender owns the deadline, whatever began before.
@@ -60,18 +61,23 @@ impl Lifecycle {
     /// The stop was taken back, or the runtime that was exiting has gone and the program goes on.
     pub(super) fn resume(&mut self, now: Instant) {
         self.state = State::Running;
+        self.restart_sign_clocks();
         self.health.set_stopping(false, &mut self.timers, now);
     }
 
     pub(super) fn note_work(&mut self, stop: Stop, since: Instant, now: Instant) -> Vec<Action> {
         self.state = State::Exiting { stop, since, still_since: now };
         self.timers.arm(Timer::Proof, now, self.limits.proof_for(stop));
-        let is_slow = self.limits.proof_for(stop).is_some_and(|proof| now - since >= proof);
-        if !is_slow || self.timers.get(Timer::SlowStop).is_none() {
-            return vec![];
+        self.note_if_lasting(stop, since, now)
+    }
+
+    /// An exit that goes on for the wedge timeout is a sign, unless somebody else owns its deadline.
+    fn note_if_lasting(&mut self, stop: Stop, since: Instant, now: Instant) -> Vec<Action> {
+        let has_lasted = self.wedge_timeout(now).is_some_and(|limit| now - since >= limit);
+        if has_lasted && !self.limits.is_from_outside(stop) && !self.has_observed_stop() {
+            return self.note_lasting_exit(stop, now);
         }
-        self.timers.disarm(Timer::SlowStop);
-        vec![Action::ReportSlowStop { stop, waited: now - since, within: EVIDENCE_LIMIT }]
+        vec![]
     }
 
     /// The proof rests on a look that found no work, and never on the lack of a look.
@@ -88,7 +94,11 @@ impl Lifecycle {
                 self.timers.disarm(Timer::SlowStop);
                 self.reach_verdict(Verdict::StuckExit { stop, waited: still_since - since + still, still }, now)
             }
-            None => vec![],
+            // An exit does a little work as it begins. A proof that is due that soon is not announced by a sign.
+            None if self.limits.proof_for(stop).is_some_and(|proof| still_since - since <= SETTLING.max(proof / 8)) => {
+                vec![]
+            }
+            None => self.note_if_lasting(stop, since, now),
         }
     }
 

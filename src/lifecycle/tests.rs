@@ -24,6 +24,8 @@ pub const DEFAULTS: Limits = Limits {
     stop_timeout: None,
     announced_stop: Some(secs(60)),
     proof: Some(secs(60)),
+    wedge_timeout: Some(secs(60)),
+    end_on: SignSet::NONE,
     grace_period: None,
     kill_after: Some(secs(5)),
     heartbeat: None,
@@ -40,7 +42,7 @@ const STOP_20: Limits =
     Limits { stop_timeout: Some(secs(20)), announced_stop: Some(secs(20)), proof: None, ..DEFAULTS };
 
 /// Plays `events` at their seconds, lets a day pass, and returns each action with its second. A diagnosis takes no time.
-fn play(limits: Limits, events: &[(u64, Event)]) -> Vec<(u64, Action)> {
+pub fn play(limits: Limits, events: &[(u64, Event)]) -> Vec<(u64, Action)> {
     play_with_diagnosis(limits, events, Event::Diagnosed { wants_dump: false })
 }
 
@@ -84,7 +86,7 @@ fn stuck_exit(stop: Stop, waited: u64) -> Verdict {
 }
 
 /// The first verdict, with its second.
-fn verdict(limits: Limits, events: &[(u64, Event)]) -> Option<(u64, Verdict)> {
+pub fn verdict(limits: Limits, events: &[(u64, Event)]) -> Option<(u64, Verdict)> {
     play(limits, events).into_iter().find_map(|(second, action)| match action {
         Diagnose(verdict) => Some((second, verdict)),
         _ => None,
@@ -198,7 +200,10 @@ fn a_sidecar_leaves_an_exit_that_a_signal_began_to_the_sender() {
 #[test]
 fn an_exit_that_is_at_work_is_reported_once_and_left_unless_a_stop_timeout_bounds_it() {
     let events = exit_looked_at(EXIT, 10, DAY);
-    assert_eq!(play(DEFAULTS, &events), [(70, slow(EXIT, 60))]);
+    let (sign, held, stop) = (Sign::StuckExit, secs(60), Some(EXIT));
+    assert_eq!(play(DEFAULTS, &events), [(70, ReportSign { sign, held, stop })]);
+    let ending_on_it = Limits { end_on: SignSet::from_iter([sign]), ..DEFAULTS };
+    assert_eq!(verdict(ending_on_it, &events), Some((70, Verdict::Sign { sign, held, stop })));
     assert_eq!(verdict(STOP_20, &events), Some((30, Verdict::StuckShutdown(EXIT, secs(20)))));
 }
 

@@ -13,6 +13,10 @@ pub enum Timer {
     Symptom,
     /// The next WATCHDOG=1 must have come.
     Heartbeat,
+    /// A sign has held for long enough, if the next look confirms it.
+    Sign,
+    /// No error line has come for so long that an error loop is over.
+    NoMoreErrors,
     /// The stop must have finished.
     Stop,
     /// An exit has stood still for long enough, if one more look confirms it.

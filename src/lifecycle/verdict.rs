@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::Sign;
+
 /// How a stop began. Only the first kind is a stop from outside, whose sender owns the deadline.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stop {
@@ -42,6 +44,14 @@ pub enum Verdict {
     /// It logged a fatal line and then exited with 0.
     FatalThenSuccess,
     Unhealthy(Symptom),
+    /// A cycle of locks has left no thread able to run for this long.
+    Deadlock(Duration),
+    /// A sign that the user said to end on. `stop` is set if the sign is a runtime's own exit.
+    Sign {
+        sign: Sign,
+        held: Duration,
+        stop: Option<Stop>,
+    },
 }
 
 impl Verdict {
@@ -49,8 +59,15 @@ impl Verdict {
     pub fn stop(self) -> Option<Stop> {
         match self {
             Self::StuckShutdown(stop, _) | Self::StuckExit { stop, .. } => Some(stop),
-            Self::StartupStall(_) | Self::FatalButAlive(_) | Self::FatalThenSuccess | Self::Unhealthy(_) => None,
+            Self::Sign { stop, .. } => stop,
+            Self::StartupStall(_) | Self::FatalButAlive(_) | Self::FatalThenSuccess => None,
+            Self::Unhealthy(_) | Self::Deadlock(_) => None,
         }
+    }
+
+    /// The sign that the verdict rests on, if it rests on one.
+    pub fn sign(self) -> Option<Sign> {
+        if let Self::Sign { sign, .. } = self { Some(sign) } else { None }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod behaviour;
 mod decode;
+mod end_on;
 mod error;
 mod file;
 pub mod host;
@@ -33,6 +34,7 @@ pub use crate::types::stop_signal::StopSignal;
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use behaviour::{ExecCodes, InitBehaviour, Leftovers, Placement};
 pub use decode::from_table;
+pub use end_on::EndOn;
 pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Selection};
@@ -147,6 +149,7 @@ pub struct LogLevel {
 #[serde(default, deny_unknown_fields)]
 pub struct Live {
     pub probe: List<Probe>,
+    pub diagnose_on: List<Probe>,
     pub interval: Option<Interval>,
     pub timeout: Option<Interval>,
     pub failures: Option<Count<NonZeroU32>>,
@@ -192,6 +195,7 @@ pub struct Stop {
 #[serde(default, deny_unknown_fields)]
 pub struct Wedge {
     pub timeout: Option<Timeout>,
+    pub end_on: List<EndOn>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -249,6 +253,7 @@ impl Tables {
         let timeouts = [self.startup.timeout, self.stop.timeout, self.stop.grace_period];
         timeouts.iter().any(Option::is_some)
             || !(self.fatal.log.is_empty() && self.stop.stopping_log.is_empty() && self.live.probe.is_empty())
+            || !(self.wedge.end_on.is_empty() && self.live.diagnose_on.is_empty())
             || self.output.report.is_some()
     }
 
@@ -277,6 +282,8 @@ impl Tables {
             announced_stop: or(self.stop.timeout, 60),
             // A stop timeout is the user's word, and so is `never`. Either leaves nothing for a proof to decide.
             proof: or(self.wedge.timeout, 60).filter(|_| self.stop.timeout.is_none()),
+            wedge_timeout: or(self.wedge.timeout, 60),
+            end_on: self.wedge.end_on.iter().flat_map(EndOn::signs).collect(),
             grace_period: self.stop.grace_period.and_then(|period| period.0),
             kill_after: or(self.stop.kill_after, 5),
             heartbeat: self

@@ -20,6 +20,9 @@ pub fn policy(policy: &Tables, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
     if policy.wait.probes.contains(&Probe::Notify) {
         return Err(Fault::new(&["wait", "for"], "only the child can notify, and it has not started yet; use --ready"));
     }
+    if policy.live.diagnose_on.contains(&Probe::Notify) {
+        return Err(Fault::new(&["live", "diagnose_on"], "nobody else hears what the child notifies; use --live"));
+    }
     for (name, own) in policy.env.iter().filter(|(name, _)| is_own(name)) {
         rule(own).map_err(|fault| fault.under(&["env", name]))?;
     }

@@ -59,6 +59,10 @@ fn subscribe() -> LogFormat {
     })
 }
 
+pub fn is_verbose() -> bool {
+    STYLE.lock().unwrap_or_else(PoisonError::into_inner).1 == Level::INFO
+}
+
 fn is_json() -> bool {
     subscribe() == LogFormat::Json
 }
@@ -90,7 +94,7 @@ pub(crate) use detail;
 pub fn event(event: Event, phase: Stage) {
     let phase = phase.name();
     match event {
-        Event::Tick | Event::ExitAtWork | Event::ExitStandsStill => {}
+        Event::Tick | Event::ExitAtWork | Event::ExitStandsStill | Event::Looked(_) | Event::Mirrored { .. } => {}
         Event::Health(Observation::Heartbeat | Observation::Probed { .. }) => {}
         Event::Health(observation) => detail!(event = "health", phase = phase; "event: {observation:?}"),
         Event::ChildExited(code) => detail!(event = "child-exited", phase = phase, code = code; "event: {event:?}"),
@@ -131,7 +135,16 @@ pub fn report(report: &Report) {
     let is_failure = exit_code.is_some_and(|code| code != 0);
     if is_json() {
         let last_output = (!last_output.is_empty()).then(|| last_output.join("\n"));
-        failure_or_warning!(is_failure, outcome = report.outcome.name(), exit_code, cause, last_output, "{summary}");
+        let sign = report.sign.map(|sign| sign.name());
+        failure_or_warning!(
+            is_failure,
+            outcome = report.outcome.name(),
+            exit_code,
+            sign,
+            cause,
+            last_output,
+            "{summary}"
+        );
     } else {
         failure_or_warning!(is_failure, "{}", report.log_text(io::stderr().is_terminal()));
     }

@@ -7,6 +7,7 @@ pub mod log;
 mod outcome;
 mod passwords;
 mod secrets;
+mod signs;
 pub mod sink;
 mod termination;
 mod threads;

@@ -6,14 +6,14 @@ use serde::{Serialize, Serializer};
 
 use super::findings;
 use crate::diagnose::{Diagnosis, ExecFailure, Process, Step};
-use crate::lifecycle::{Ending, Limits, Stop, Symptom, Verdict};
+use crate::lifecycle::{Ending, Limits, Sign, Stop, Symptom, Verdict};
 use crate::preflight::Finding;
 use crate::sys::signal;
 use crate::text::{self, clip, duration, escape};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Outcome {
-    /// The program was diagnosed and left running.
+    /// It was looked at, and left running.
     Running,
     Exited,
     DependencyTimeout,
@@ -50,7 +50,8 @@ impl Outcome {
             Verdict::StartupStall(_) => (Self::StartupStall, 121),
             Verdict::StuckShutdown(..) | Verdict::StuckExit { .. } => (Self::StuckShutdown, 122),
             Verdict::FatalButAlive(_) | Verdict::FatalThenSuccess => (Self::FatalLog, 123),
-            Verdict::Unhealthy(_) => (Self::Unhealthy, 124),
+            Verdict::Sign { sign: Sign::FailedExit | Sign::StuckExit, .. } => (Self::StuckShutdown, 122),
+            Verdict::Unhealthy(_) | Verdict::Deadlock(_) | Verdict::Sign { .. } => (Self::Unhealthy, 124),
         }
     }
 
@@ -73,6 +74,8 @@ pub struct Report {
     pub outcome: Outcome,
     /// None in a report on a child that is left running.
     pub exit_code: Option<u8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sign: Option<Sign>,
     pub summary: String,
     pub cause: String,
     pub findings: Vec<Finding>,
@@ -82,10 +85,11 @@ pub struct Report {
 }
 
 impl Report {
-    fn new(outcome: Outcome, exit_code: Option<u8>, summary: &str, cause: &str) -> Self {
+    pub(super) fn new(outcome: Outcome, exit_code: Option<u8>, summary: &str, cause: &str) -> Self {
         let report = Self {
             outcome,
             exit_code,
+            sign: None,
             summary: escape(summary),
             cause: String::new(),
             findings: Vec::new(),
@@ -109,7 +113,11 @@ impl Report {
     }
 
     pub fn explanation(&self) -> String {
-        [vec![self.cause.clone(), String::new()], super::tree::draw(&self.chain, &self.processes)].concat().join("\n")
+        let mut lines = vec![self.cause.clone()];
+        lines.extend(self.sign.map(|_| self.summary.clone()));
+        lines.push(String::new());
+        lines.extend(super::tree::draw(&self.chain, &self.processes));
+        lines.join("\n")
     }
 
     pub fn killed_for_memory(who: &str, kills: u64) -> Self {
@@ -187,17 +195,18 @@ impl Report {
     pub fn condemned(who: &str, verdict: Verdict) -> Self {
         let (outcome, code) = Outcome::of(verdict);
         let deed = match verdict {
-            Verdict::StuckShutdown(..) | Verdict::StuckExit { .. } => "killing it, ",
+            _ if verdict.stop().is_some() => "killing it, ",
             Verdict::FatalThenSuccess => "",
             _ => "stopping it, ",
         };
-        Self::new(outcome, Some(code), &format!("{}; {deed}exit code {code}", charge(who, verdict)), "unknown")
+        let summary = format!("{}; {deed}exit code {code}", charge(who, verdict));
+        Self { sign: verdict.sign(), ..Self::new(outcome, Some(code), &summary, "unknown") }
     }
 
     pub fn observed(who: &str, verdict: Verdict) -> Self {
         let (outcome, code) = Outcome::of(verdict);
         let summary = format!("observing: {}; would end it with exit code {code}", charge(who, verdict));
-        Self::new(outcome, None, &summary, "unknown")
+        Self { sign: verdict.sign(), ..Self::new(outcome, None, &summary, "unknown") }
     }
 
     pub fn slow_stop(who: &str, stop: Stop, waited: Duration, limits: &Limits) -> Self {
@@ -278,6 +287,8 @@ fn charge(who: &str, verdict: Verdict) -> String {
             format!("unhealthy: {who} has sent no WATCHDOG=1 for {}", duration(limit))
         }
         Verdict::Unhealthy(Symptom::Triggered) => format!("unhealthy: {who} sent WATCHDOG=trigger"),
+        Verdict::Deadlock(held) => format!("deadlock: no thread of {who} has been able to run for {}", duration(held)),
+        Verdict::Sign { sign, held, .. } => super::signs::charge(who, sign, held),
     }
 }
 

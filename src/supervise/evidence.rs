@@ -4,9 +4,10 @@
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use super::notices::Subject;
 use super::{Message, Supervisor};
 use crate::diagnose::{self, Diagnosis, Occasion, Permission, Request, Scope, Situation};
-use crate::lifecycle::{EVIDENCE_LIMIT, Event, Stop, Verdict};
+use crate::lifecycle::{EVIDENCE_LIMIT, Event, Sign, Stop, Verdict};
 use crate::report::{Outcome, Report, sink};
 use crate::sys::identity::Identity;
 
@@ -25,12 +26,33 @@ pub struct Inquiry {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+pub enum Purpose {
     Verdict(Verdict),
     /// A second look at the same verdict, by a dump that may end the program.
     Dump(Verdict),
     /// The program is left running. The verdict, if there is one, is only observed.
     Notice(Option<Verdict>),
+    /// The program is left running, and the report stands until it is withdrawn.
+    Standing(Subject),
+}
+
+impl Purpose {
+    pub fn verdict(self) -> Option<Verdict> {
+        match self {
+            Self::Verdict(verdict) | Self::Dump(verdict) => Some(verdict),
+            Self::Notice(verdict) => verdict,
+            Self::Standing(_) => None,
+        }
+    }
+
+    /// The sign whose sighting the report is about. The proof of a deadlock is seen as that sign too.
+    pub fn sign(self) -> Option<Sign> {
+        match (self, self.verdict()) {
+            (Self::Standing(Subject::Sign(sign)), _) => Some(sign),
+            (_, Some(Verdict::Deadlock(_))) => Some(Sign::Deadlock),
+            (_, verdict) => verdict?.sign(),
+        }
+    }
 }
 
 /// A process that was paused for a diagnosis. Dropping this resumes it.
@@ -59,6 +81,10 @@ impl Evidence {
         }
     }
 
+    pub fn drop_inquiries(&mut self, purpose: Purpose) {
+        self.open.retain(|inquiry| inquiry.purpose != purpose);
+    }
+
     pub fn abandon(&mut self) {
         self.open.clear();
         self.paused.clear();
@@ -67,7 +93,7 @@ impl Evidence {
 
 impl Supervisor<'_> {
     pub(super) fn diagnose_verdict(&mut self, verdict: Verdict) {
-        self.status.count_verdict(Outcome::of(verdict).0);
+        self.count_verdict(verdict);
         self.program.note_verdict();
         self.evidence.quoted = self.last_output();
         // After a stop from outside, the program has had its stop signal already.
@@ -83,32 +109,40 @@ impl Supervisor<'_> {
     fn open_verdict(&mut self, purpose: Purpose, verdict: Verdict, permission: Permission) {
         // A notice that came later would replace the verdict in the termination message.
         self.evidence.open.clear();
-        let report = Report::condemned(&self.accused(verdict.stop()), verdict);
+        let report = Report::condemned(&self.accused(verdict.stop(), purpose.sign()), verdict);
         let report = Report { last_output: self.evidence.quoted.clone(), ..report };
         self.open(purpose, report, verdict.stop(), permission, EVIDENCE_LIMIT);
     }
 
     pub(super) fn observe(&mut self, verdict: Verdict) {
-        self.status.count_verdict(Outcome::of(verdict).0);
-        let report = Report::observed(&self.accused(verdict.stop()), verdict);
-        let report = Report { last_output: self.last_output(), ..report };
+        self.count_verdict(verdict);
+        let purpose = Purpose::Notice(Some(verdict));
+        let report = Report::observed(&self.accused(verdict.stop(), purpose.sign()), verdict);
         if self.program.is_alive() {
-            self.open(
-                Purpose::Notice(Some(verdict)),
-                report,
-                verdict.stop(),
-                self.program.permission(),
-                EVIDENCE_LIMIT,
-            );
+            self.open_notice(purpose, report, verdict.stop(), EVIDENCE_LIMIT);
         } else {
-            self.tell(report, Some(verdict), Diagnosis::unknown("it has exited"));
+            let report = Report { last_output: self.last_output(), ..report };
+            self.tell(report, purpose, Diagnosis::unknown("it has exited"));
+        }
+    }
+
+    fn count_verdict(&self, verdict: Verdict) {
+        self.status.count_verdict(Outcome::of(verdict).0);
+        if let Some(sign) = verdict.sign() {
+            self.status.raise_sign(sign);
         }
     }
 
     pub(super) fn report_slow_stop(&mut self, stop: Stop, waited: Duration, within: Duration) {
-        let report = Report::slow_stop(&self.accused(Some(stop)), stop, waited, self.lifecycle.limits());
+        let report = Report::slow_stop(&self.accused(Some(stop), None), stop, waited, self.lifecycle.limits());
+        self.open_notice(Purpose::Notice(None), report, Some(stop), within);
+    }
+
+    /// Starts the diagnosis of a program that is left running, and returns its id.
+    pub(super) fn open_notice(&mut self, purpose: Purpose, report: Report, stop: Option<Stop>, limit: Duration) -> u64 {
         let report = Report { last_output: self.last_output(), ..report };
-        self.open(Purpose::Notice(None), report, Some(stop), self.program.permission(), within);
+        self.open(purpose, report, stop, self.program.permission(), limit);
+        self.evidence.started
     }
 
     fn open(&mut self, purpose: Purpose, report: Report, stop: Option<Stop>, permission: Permission, limit: Duration) {
@@ -122,7 +156,7 @@ impl Supervisor<'_> {
             tap: self.relay.tap.clone().filter(|_| sink::stalled(STALLED_READER).is_none()),
             supervisor: self.asker(id),
         };
-        let situation = self.situation(stop);
+        let situation = self.situation(stop, purpose.sign());
         let descendants = self.program.descendants().clone();
         let shared = Arc::downgrade(&best);
         let publish = move |diagnosis| {
@@ -143,13 +177,14 @@ impl Supervisor<'_> {
         });
     }
 
-    fn situation(&self, stop: Option<Stop>) -> Situation {
+    fn situation(&self, stop: Option<Stop>, sign: Option<Sign>) -> Situation {
         let occasion = match (stop, self.program.stop_signal()) {
             (Some(Stop::Exiting { .. } | Stop::Logged | Stop::Notified), _) => Occasion::Exiting,
+            _ if matches!(sign, Some(Sign::FailedExit | Sign::StuckExit)) => Occasion::Exiting,
             (_, Some(number)) => Occasion::Signalled(number),
             (_, None) => Occasion::Stall,
         };
-        let root = if let Some(Stop::Exiting { pid, .. }) = stop { pid } else { self.program.pid().as_raw() };
+        let root = self.suspect(stop, sign).unwrap_or(self.program.pid()).as_raw();
         Situation { occasion, root, output: self.relay.recent_lines() }
     }
 
@@ -175,10 +210,13 @@ impl Supervisor<'_> {
 
     /// The diagnosis with this id has finished, or its time is over.
     pub(super) fn on_examined(&mut self, id: u64, is_complete: bool) {
+        if self.notices.awaited_inquiry() == Some(id) {
+            self.release_stop();
+        }
         let Some(index) = self.evidence.open.iter().position(|inquiry| inquiry.id == id) else { return };
         let inquiry = &mut self.evidence.open[index];
         inquiry.is_complete = is_complete;
-        if let Purpose::Notice(_) = inquiry.purpose {
+        if let Purpose::Notice(_) | Purpose::Standing(_) = inquiry.purpose {
             let inquiry = self.evidence.open.remove(index);
             self.close(inquiry);
         } else {
@@ -195,16 +233,22 @@ impl Supervisor<'_> {
         }
     }
 
+    /// The program has ended before these diagnoses did, so they are reported with what they have.
+    pub(super) fn close_standing_inquiries(&mut self) {
+        self.evidence.open.retain(|inquiry| matches!(inquiry.purpose, Purpose::Standing(Subject::Probe(_))));
+        self.report_verdict();
+    }
+
     fn close(&mut self, inquiry: Inquiry) {
         let best = inquiry.best.lock().unwrap_or_else(PoisonError::into_inner).take();
         let diagnosis = best.unwrap_or_else(|| Diagnosis::unknown("diagnosis failed"));
         match inquiry.purpose {
-            Purpose::Notice(verdict) => self.tell(inquiry.report, verdict, diagnosis),
+            Purpose::Notice(_) | Purpose::Standing(_) => self.tell(inquiry.report, inquiry.purpose, diagnosis),
             // Half of a second look would say less than the first report did.
             Purpose::Dump(_) if !inquiry.is_complete || diagnosis.processes.is_empty() => {}
-            Purpose::Verdict(verdict) | Purpose::Dump(verdict) => {
+            Purpose::Verdict(_) | Purpose::Dump(_) => {
                 self.mention_suspicions();
-                self.tell(inquiry.report, Some(verdict), diagnosis);
+                self.tell(inquiry.report, inquiry.purpose, diagnosis);
             }
         }
     }

@@ -6,9 +6,10 @@ mod child;
 mod clock;
 pub mod endpoint;
 mod evidence;
-mod exit_watch;
 pub mod find;
 mod launch;
+mod lookout;
+mod notices;
 pub mod notify;
 mod probe;
 mod probes;
@@ -35,8 +36,9 @@ pub use self::child::run;
 use self::clock::Clock;
 use self::endpoint::Status;
 use self::evidence::Evidence;
-use self::exit_watch::ExitWatch;
 pub use self::launch::{Launch, StartFailure, Surroundings};
+use self::lookout::Lookout;
+use self::notices::{Notices, Subject};
 use self::notify::Notify;
 use self::probes::Probes;
 use self::program::Program;
@@ -44,6 +46,7 @@ use self::relay::Relay;
 pub use self::start_guard::StartGuard;
 pub use self::target::{ends_a_sidecar, follow};
 pub use self::wait::wait_for;
+use crate::diagnose::runtime::Sighting;
 use crate::diagnose::{self, ExecFailure, Request};
 use crate::lifecycle::{Action, Ending, Event, Lifecycle, Limits, Observation, Stage, Streak, Verdict};
 use crate::policy::Policy;
@@ -51,7 +54,7 @@ use crate::preflight::Finding;
 use crate::report::{Report, Reporter, log, sink};
 use crate::sys::identity::Identity;
 use crate::sys::room::Room;
-use crate::sys::{reactor, signal};
+use crate::sys::{Pid, reactor, signal};
 
 /// How long a deadline may wait for a last look at the child.
 const LAST_LOOK: Duration = Duration::from_millis(500);
@@ -92,6 +95,13 @@ enum Message {
     Event(Event),
     NotReady(String),
     NotLive(usize, String),
+    /// The `--diagnose-on` probe with this index failed in this way.
+    MirrorFailed(usize, String),
+    /// What a look for signs found, and in which processes.
+    Looked {
+        sightings: Vec<(Pid, Sighting)>,
+        is_wholly_deadlocked: bool,
+    },
     /// The diagnosis with this id wants a signal sent.
     Ask {
         id: u64,
@@ -134,7 +144,8 @@ struct Supervisor<'a> {
     has_more_signals: bool,
     relay: Relay<'a>,
     notify: Option<Notify>,
-    exit_watch: ExitWatch,
+    lookout: Lookout,
+    notices: Notices,
     probes: Probes,
     evidence: Evidence,
     mailbox: Mailbox,
@@ -194,7 +205,7 @@ impl<'a> Supervisor<'a> {
             has_mentioned_suspicions: false,
             reporter: run.reporter,
             status: run.status,
-            reserve_at: (!inputs.has_reserved).then(|| started + exit_watch::FIRST_SEARCH),
+            reserve_at: (!inputs.has_reserved).then(|| started + lookout::FIRST_LOOK),
             lifecycle: Lifecycle::new(limits, run.streak, started),
             pending: VecDeque::new(),
             clock: Clock::default(),
@@ -204,7 +215,8 @@ impl<'a> Supervisor<'a> {
             has_more_signals: false,
             relay: inputs.relay,
             notify: inputs.notify,
-            exit_watch: ExitWatch::new(limits.proof),
+            lookout: Lookout::new(&limits),
+            notices: Notices::default(),
             probes: inputs.probes,
             evidence: Evidence::default(),
             mailbox,
@@ -217,13 +229,15 @@ impl<'a> Supervisor<'a> {
         loop {
             self.wait().await;
             crate::fault::inject("loop");
-            if self.lifecycle.next_deadline().is_some_and(|due| due <= self.clock.now()) {
+            if !self.is_holding_a_stop() && self.lifecycle.next_deadline().is_some_and(|due| due <= self.clock.now()) {
                 if self.lifecycle.is_judging() {
                     self.look_again().await;
                 }
                 self.pending.push_back(Event::Tick);
             }
-            while let Some(event) = self.pending.pop_front() {
+            while !self.is_holding_a_stop()
+                && let Some(event) = self.pending.pop_front()
+            {
                 let actions = self.lifecycle.handle(event, self.clock.now());
                 log::event(event, self.lifecycle.stage());
                 self.publish();
@@ -240,7 +254,8 @@ impl<'a> Supervisor<'a> {
     /// After a panic in [`Supervisor::watch`]. A verdict that had been reached is carried out at once, and returned.
     async fn give_up_watching(&mut self) -> Option<Verdict> {
         self.probes.stop();
-        self.exit_watch = ExitWatch::new(None);
+        self.lookout.stop();
+        self.release_stop();
         self.evidence.abandon();
         let Some(verdict) = self.lifecycle.verdict() else {
             log::warn("no longer watching the program after that error; it is left running, with no deadline");
@@ -252,6 +267,11 @@ impl<'a> Supervisor<'a> {
         Some(verdict)
     }
 
+    /// While a stop signal waits for a diagnosis, nothing is decided and no further signal is read.
+    fn is_holding_a_stop(&self) -> bool {
+        self.notices.awaited_inquiry().is_some()
+    }
+
     /// Brings the endpoint and the probes into line with the lifecycle.
     fn publish(&mut self) {
         self.status.enter(self.lifecycle.stage());
@@ -260,11 +280,11 @@ impl<'a> Supervisor<'a> {
 
     /// Sleeps until something happens.
     async fn wait(&mut self) {
-        let search = self.exit_watch.due().filter(|_| self.lifecycle.follows_exits());
+        let search = self.lookout.due().filter(|_| self.lifecycle.follows_exits());
         // Both calls must be made, since each goes on with writes that found no thread before.
         let has_unwritten = sink::retry() | self.reporter.retry();
         let due = [
-            self.clock.alarm(self.lifecycle.next_deadline()),
+            self.clock.alarm(self.lifecycle.next_deadline().filter(|_| !self.is_holding_a_stop())),
             search,
             self.reserve_at,
             self.program.due(),
@@ -293,17 +313,20 @@ impl<'a> Supervisor<'a> {
             reserve_threads(self.reporter, &self.relay, &self.probes);
         }
         if search.is_some_and(|due| due <= Instant::now()) {
-            self.exit_watch.search(self.program.descendants(), &self.mailbox);
+            self.lookout.start(self.program.descendants(), &self.mailbox);
         }
     }
 
     fn take_signals(&mut self) {
         for _ in 0..SIGNAL_BATCH {
-            let Ok(Some(info)) = self.signals.get_ref().read_signal() else {
+            let next = if self.is_holding_a_stop() { Ok(None) } else { self.signals.get_ref().read_signal() };
+            let Ok(Some(info)) = next else {
                 self.has_more_signals = false;
                 return;
             };
-            self.program.on_signal(&info, &mut self.relay, &mut self.pending);
+            if !self.hold_if_unexplained(&info) {
+                self.program.on_signal(&info, &mut self.relay, &mut self.pending);
+            }
         }
         self.has_more_signals = true;
     }
@@ -319,6 +342,11 @@ impl<'a> Supervisor<'a> {
                 self.status.count_probe_failure();
                 self.pending.push_back(Event::Health(Observation::Probed { index, has_passed: false }));
             }
+            Message::MirrorFailed(index, failure) => {
+                self.probes.note_mirror_failure(index, failure);
+                self.pending.push_back(Event::Mirrored { index, has_passed: false });
+            }
+            Message::Looked { sightings, is_wholly_deadlocked } => self.note_sightings(sightings, is_wholly_deadlocked),
             Message::Ask { id, process, request, reply } => _ = reply.send(self.grant(id, process, request)),
             Message::Examined { id, is_complete } => self.on_examined(id, is_complete),
             Message::Changed => {}
@@ -329,8 +357,8 @@ impl<'a> Supervisor<'a> {
     async fn look_again(&mut self) {
         let mut looks = JoinSet::new();
         if self.lifecycle.follows_exits() {
-            self.exit_watch.search(self.program.descendants(), &self.mailbox);
-            looks.spawn(self.exit_watch.look_now());
+            self.lookout.start(self.program.descendants(), &self.mailbox);
+            looks.spawn(self.lookout.look_now());
         }
         self.probes.look_now(&mut looks, &self.mailbox);
         let limit = Instant::now() + LAST_LOOK;
@@ -361,6 +389,10 @@ impl<'a> Supervisor<'a> {
             Action::ReportVerdict => self.report_verdict(),
             Action::Observe(verdict) => self.observe(verdict),
             Action::ReportSlowStop { stop, waited, within } => self.report_slow_stop(stop, waited, within),
+            Action::ReportSign { sign, held, stop } => self.report_sign(sign, held, stop),
+            Action::WithdrawSign(sign) => self.withdraw_notice(Subject::Sign(sign)),
+            Action::ReportFailingProbe { index, failures } => self.report_failing_probe(index, failures),
+            Action::WithdrawFailingProbe { index } => self.withdraw_notice(Subject::Probe(index)),
             Action::ReportLeftovers => self.report_leftovers(),
             Action::SendStopSignal => self.program.send_stop_signal(),
             Action::TerminateDescendants => self.program.terminate_descendants(),

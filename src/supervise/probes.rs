@@ -19,6 +19,9 @@ pub struct Probes {
     ready: Vec<Prober>,
     /// Each with its last failure.
     live: Vec<(Prober, String)>,
+    /// Those of `--diagnose-on`, each with its last failure.
+    mirrors: Vec<(Prober, String)>,
+    mirror_tasks: JoinSet<()>,
     not_ready: Option<String>,
     running: Kind,
     tasks: JoinSet<()>,
@@ -27,6 +30,7 @@ pub struct Probes {
 impl Probes {
     pub fn new(policy: &Policy, surroundings: &Surroundings) -> Self {
         let live = policy.live.probe.iter().filter(|probe| **probe != Probe::Notify);
+        let repeated = |probe| (Prober::of_liveness(probe, &policy.live, surroundings), String::new());
         Self {
             ready: policy
                 .startup
@@ -34,7 +38,9 @@ impl Probes {
                 .iter()
                 .map(|probe| Prober::awaiting(probe, &policy.live, surroundings))
                 .collect(),
-            live: live.map(|probe| (Prober::of_liveness(probe, &policy.live, surroundings), String::new())).collect(),
+            live: live.map(repeated).collect(),
+            mirrors: policy.live.diagnose_on.iter().map(repeated).collect(),
+            mirror_tasks: JoinSet::new(),
             not_ready: None,
             running: Kind::Neither,
             tasks: JoinSet::new(),
@@ -43,18 +49,35 @@ impl Probes {
 
     /// Gives each probe that needs a thread one of its own, up to `most` in all.
     pub fn reserve_threads(&self, most: u64) {
-        let probers = self.ready.iter().chain(self.live.iter().map(|(prober, _)| prober));
+        let probers = self.ready.iter().chain(self.live.iter().chain(&self.mirrors).map(|(prober, _)| prober));
         for (prober, _) in probers.filter(|prober| prober.may_block()).zip(0..most) {
             prober.worker.reserve();
         }
     }
 
     pub fn stop(&mut self) {
-        self.tasks.abort_all();
-        self.tasks.detach_all();
+        self.tasks = JoinSet::new();
+        self.mirror_tasks = JoinSet::new();
+    }
+
+    /// Whoever else probes does so from the start, whatever we know of the program, and until they stop it.
+    fn follow_mirrors(&mut self, lifecycle: &Lifecycle, mailbox: &Mailbox) {
+        if !lifecycle.follows_exits() {
+            return self.mirror_tasks.abort_all();
+        }
+        for (index, (prober, _)) in self.mirrors.iter().enumerate().skip(self.mirror_tasks.len()) {
+            let (prober, mailbox) = (prober.clone(), mailbox.clone());
+            let tell = move |result| match result {
+                Ok(()) => _ = mailbox.send(Message::Event(Event::Mirrored { index, has_passed: true })),
+                Err(Miss::Failed(why)) => _ = mailbox.send(Message::MirrorFailed(index, why)),
+                Err(Miss::Untried(_)) => {}
+            };
+            self.mirror_tasks.spawn(async move { prober.for_ever(tell).await });
+        }
     }
 
     pub fn follow(&mut self, lifecycle: &Lifecycle, mailbox: &Mailbox) {
+        self.follow_mirrors(lifecycle, mailbox);
         let wanted = match (lifecycle.is_starting(), lifecycle.is_probing()) {
             (true, _) => Kind::Readiness,
             (false, true) => Kind::Liveness,
@@ -64,7 +87,7 @@ impl Probes {
             return;
         }
         self.running = wanted;
-        self.stop();
+        self.tasks = JoinSet::new();
         // Any one success makes the child ready.
         for prober in self.ready.iter().filter(|prober| wanted == Kind::Readiness && prober.probe != Probe::Notify) {
             let (prober, mailbox) = (prober.clone(), mailbox.clone());
@@ -113,6 +136,15 @@ impl Probes {
     pub fn note_not_live(&mut self, index: usize, failure: String) {
         log::detail!(event = "probe-failed", probe = index; "liveness probe failed: {failure}");
         self.live[index].1 = failure;
+    }
+
+    pub fn note_mirror_failure(&mut self, index: usize, failure: String) {
+        log::detail!(event = "probe-failed", probe = index; "mirrored probe failed: {failure}");
+        self.mirrors[index].1 = failure;
+    }
+
+    pub fn mirror_failure(&self, index: usize) -> &str {
+        &self.mirrors[index].1
     }
 
     /// The failure that led to `verdict`.

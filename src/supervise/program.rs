@@ -25,6 +25,10 @@ pub trait Program {
     /// What a diagnosis may do while it is left running.
     fn permission(&self) -> Permission;
 
+    /// Whether this signal would be the first to ask the program to stop.
+    fn is_first_stop(&self, _info: &siginfo) -> bool {
+        false
+    }
     /// Acts on a signal that we were sent.
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>);
     /// When [`Program::catch_up`] has work, if nothing wakes the loop before.

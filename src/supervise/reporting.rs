@@ -5,10 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::Supervisor;
-use super::evidence::STALLED_READER;
+use super::evidence::{Purpose, STALLED_READER};
+use super::notices::Subject;
 use crate::diagnose::Diagnosis;
 use crate::document::Environment;
-use crate::lifecycle::{Ending, Stop, Verdict};
+use crate::lifecycle::{Ending, Sign, Stop};
 use crate::preflight;
 use crate::preflight::suspicions::{self, Setting};
 use crate::report::{Outcome, Report, Secrets, log, sink};
@@ -20,8 +21,8 @@ const MAX_STATUS_BYTES: usize = 300;
 
 impl Supervisor<'_> {
     /// Completes a report with its cause, and sends it out.
-    pub(super) fn tell(&mut self, report: Report, verdict: Option<Verdict>, diagnosis: Diagnosis) {
-        let cause = self.cause(report.outcome, verdict, &diagnosis);
+    pub(super) fn tell(&mut self, report: Report, purpose: Purpose, diagnosis: Diagnosis) {
+        let cause = self.cause(report.outcome, purpose, &diagnosis);
         let report = Report { findings: self.findings.clone(), ..report.with(Diagnosis { cause, ..diagnosis }) };
         if self.policy.observe {
             log::report(&report);
@@ -29,9 +30,12 @@ impl Supervisor<'_> {
         } else {
             self.reporter.announce(&report);
         }
+        if let Purpose::Standing(subject) = purpose {
+            self.notices.add(subject, report);
+        }
     }
 
-    fn cause(&self, outcome: Outcome, verdict: Option<Verdict>, diagnosis: &Diagnosis) -> String {
+    fn cause(&self, outcome: Outcome, purpose: Purpose, diagnosis: &Diagnosis) -> String {
         let mut parts = Vec::new();
         if let Some(name) = sink::stalled(STALLED_READER) {
             parts.push(format!("nothing is reading our {name}, so its output is blocked"));
@@ -40,8 +44,16 @@ impl Supervisor<'_> {
             Some(_) if diagnosis.processes.is_empty() => "it has exited, and left no process behind".to_owned(),
             _ => diagnosis.cause.clone(),
         });
+        // The diagnosis of a deadlock names its threads and locks, which says all that the sighting does.
+        let sighting = purpose.sign().and_then(|sign| self.notices.sighting(sign));
+        if let Some((_, sighting)) = sighting.filter(|_| !diagnosis.cause.starts_with("deadlock")) {
+            parts.insert(0, sighting.detail.clone());
+        }
+        if let Purpose::Standing(Subject::Probe(index)) = purpose {
+            parts.insert(0, self.probes.mirror_failure(index).to_owned());
+        }
         // A failed liveness probe is the news. At start-up, the news is what holds the program back.
-        match verdict.and_then(|verdict| self.probes.failure(verdict)) {
+        match purpose.verdict().and_then(|verdict| self.probes.failure(verdict)) {
             Some(failure) if outcome == Outcome::Unhealthy => parts.insert(0, failure.to_owned()),
             Some(failure) => parts.push(format!("last probe: {failure}")),
             None => {}
@@ -61,12 +73,20 @@ impl Supervisor<'_> {
         lines
     }
 
-    /// Who a report is about, given the stop that it concerns.
-    pub(super) fn accused(&self, stop: Option<Stop>) -> String {
+    /// The process in which this stop or sign was seen, if it was seen in one.
+    pub(super) fn suspect(&self, stop: Option<Stop>, sign: Option<Sign>) -> Option<Pid> {
         match stop {
-            Some(Stop::Exiting { pid, .. }) => self.name_of(Pid::from_raw(pid)),
-            Some(_) if !self.program.is_alive() => format!("what is left of {}", self.child_name()),
-            _ => self.child_name(),
+            Some(Stop::Exiting { pid, .. }) => Some(Pid::from_raw(pid)),
+            _ => self.notices.sighting(sign?).map(|(pid, _)| *pid),
+        }
+    }
+
+    /// Who a report is about, given the stop or the sign that it concerns.
+    pub(super) fn accused(&self, stop: Option<Stop>, sign: Option<Sign>) -> String {
+        match self.suspect(stop, sign) {
+            Some(pid) => self.name_of(pid),
+            None if stop.is_some() && !self.program.is_alive() => format!("what is left of {}", self.child_name()),
+            None => self.child_name(),
         }
     }
 

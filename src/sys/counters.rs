@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use nix::time::ClockId;
+
 use super::Pid;
 use super::proc::{self, Task};
 
@@ -26,10 +28,22 @@ impl Task {
         })
     }
 
+    /// The time since it started.
+    pub fn age(self) -> Option<Duration> {
+        const TICK: Duration = Duration::from_millis(10);
+        let since_boot = Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?);
+        since_boot.checked_sub(TICK.mul_f64(self.stat()?.started as f64))
+    }
+
     /// The bytes that the thread has read and written. `send` and `recv` are not counted.
     pub fn io_bytes(self) -> Option<u64> {
         io_bytes(&self.text("io")?)
     }
+}
+
+/// The CPU time of all its threads, to the nanosecond. It stands exactly still while none of them runs.
+pub fn process_cpu_time(pid: Pid) -> Option<Duration> {
+    ClockId::pid_cpu_clock_id(pid).ok()?.now().ok().map(Duration::from)
 }
 
 /// The bytes that a whole process has read and written. That includes its ended threads and its reaped children.

@@ -64,12 +64,12 @@ impl Family {
         Self { scanned: Some(pairs) }
     }
 
-    fn descend(&self, roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
+    fn descend(&self, roots: Vec<Pid>, limit: usize, children: fn(&Self, Pid) -> Vec<Pid>) -> Vec<Pid> {
         let mut found: indexmap::IndexSet<Pid> = roots.into_iter().collect();
         let us = Pid::this();
         let mut next = 0;
         while let Some(&pid) = found.get_index(next).filter(|_| found.len() < limit) {
-            found.extend(self.children(pid).into_iter().filter(|&child| child != us));
+            found.extend(children(self, pid).into_iter().filter(|&child| child != us));
             next += 1;
         }
         found.into_iter().take(limit).collect()
@@ -85,7 +85,11 @@ impl Family {
 
     /// The children of our main thread. The children of our other threads are probes.
     pub fn ours(&self) -> Vec<Pid> {
-        if self.scanned.is_some() { self.children(Pid::this()) } else { Task::main(Pid::this()).children() }
+        self.children_of_main_thread(Pid::this())
+    }
+
+    fn children_of_main_thread(&self, pid: Pid) -> Vec<Pid> {
+        if self.scanned.is_some() { self.children(pid) } else { Task::main(pid).children() }
     }
 }
 
@@ -116,13 +120,19 @@ impl Descendants {
     /// At most `limit` of the processes, the nearest to us first.
     pub fn first(&self, limit: usize) -> Vec<Pid> {
         let family = Family::now();
-        family.descend(self.roots(&family), limit)
+        family.descend(self.roots(&family), limit, Family::children)
+    }
+
+    /// The same, less what threads other than a main thread started. It is quick even beside thousands of threads.
+    pub fn nearest(&self, limit: usize) -> Vec<Pid> {
+        let family = Family::now();
+        family.descend(self.roots(&family), limit, Family::children_of_main_thread)
     }
 }
 
 /// `roots` and their descendants, the nearest first. Our own process is never listed as a descendant.
 pub fn family_of(roots: Vec<Pid>, limit: usize) -> Vec<Pid> {
-    Family::now().descend(roots, limit)
+    Family::now().descend(roots, limit, Family::children)
 }
 
 /// The process that a thread belongs to.

@@ -83,6 +83,11 @@ impl Status {
         self.number("VmRSS", 0)
     }
 
+    /// The KiB of code that are mapped from the executable, and from libraries.
+    pub fn code_size(&self) -> Option<(u64, u64)> {
+        self.number("VmExe", 0).zip(self.number("VmLib", 0))
+    }
+
     /// The size of the descriptor table, which is at least the number of open descriptors.
     pub fn descriptor_slots(&self) -> Option<u64> {
         self.number("FDSize", 0)
@@ -147,6 +152,11 @@ impl Task {
 
     pub fn catches(self, number: i32) -> bool {
         self.status().is_some_and(|status| status.signals().caught & signal::bit(number) != 0)
+    }
+
+    /// Whether its process has a POSIX timer, which may yet send it a signal.
+    pub fn has_timers(self) -> bool {
+        lines(Path::new(&format!("/proc/{}/timers", self.pid))).next().is_some()
     }
 
     /// How often the thread has gone to sleep.

@@ -1,12 +1,19 @@
 //! The TCP sockets of our network namespace with their traffic, which only sock_diag(7) gives.
 
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
 
+use super::net::{ESTABLISHED, LISTEN};
+
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
-const TCP_TIME_WAIT: u32 = 6;
+const TCP_TIME_WAIT: u8 = 6;
+const TCP_CLOSE_WAIT: u8 = 8;
+/// How long the kernel keeps a closed connection in TIME_WAIT.
+const TIME_WAIT: Duration = Duration::from_secs(60);
+const MAX_CONNECTIONS: usize = 8192;
 const HEADER_BYTES: usize = 16;
 /// The size of an `inet_diag_msg`, after which come the attributes.
 const MESSAGE_BYTES: usize = 72;
@@ -18,6 +25,14 @@ pub struct TcpSocket {
     pub inode: u64,
     pub local_port: u16,
     pub is_listening: bool,
+    /// For a listener, how many connections wait to be accepted.
+    pub queued: u32,
+    /// The kernel has set the connection up, and the server has yet to accept it.
+    pub is_unaccepted: bool,
+    /// Set for a connection that both ends have closed.
+    pub closed_ago: Option<Duration>,
+    /// A number that no other socket has, even one with no inode.
+    pub cookie: u64,
     /// The bytes received, plus the bytes that were sent and acknowledged.
     pub bytes: u64,
 }
@@ -25,20 +40,47 @@ pub struct TcpSocket {
 /// The sockets whose inode passes `is_wanted`. The list is empty if the kernel refuses the query.
 pub fn sockets(is_wanted: impl Fn(u64) -> bool) -> Vec<TcpSocket> {
     let mut found = Vec::new();
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        dump(family as u8, |message| found.extend(parse(message).filter(|socket| is_wanted(socket.inode))));
-    }
+    each(!(1 << TCP_TIME_WAIT), |message| found.extend(parse(message).filter(|socket| is_wanted(socket.inode))));
     found
 }
 
-fn dump(family: u8, mut take: impl FnMut(&[u8])) -> Option<()> {
+/// The listening sockets. The kernel keeps them apart, so this is quick however many connections there are.
+pub fn listeners() -> Vec<TcpSocket> {
+    let mut found = Vec::new();
+    each(1 << LISTEN, |message| found.extend(parse(message)));
+    found
+}
+
+/// The connections of the server on this port, with the ends that its clients on loopback have closed.
+pub fn connections(port: u16) -> Vec<TcpSocket> {
+    let mut found = Vec::new();
+    each(!(1 << LISTEN), |message| {
+        let Some(socket) = parse(message).filter(|_| found.len() < MAX_CONNECTIONS) else { return };
+        let is_from_client = socket.closed_ago.is_some() && bytes_at(message, 6) == Some(port.to_be_bytes());
+        // A connection from an address to that same address stays on this machine.
+        let is_local = message.get(8..24) == message.get(24..40);
+        if socket.local_port == port || is_from_client && is_local {
+            found.push(socket);
+        }
+    });
+    found
+}
+
+/// Hands over the kernel's message on each socket that is in one of the `states`, which has a bit for each.
+fn each(states: u32, mut take: impl FnMut(&[u8])) {
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        dump(family as u8, states, &mut take);
+    }
+}
+
+fn dump(family: u8, states: u32, mut take: impl FnMut(&[u8])) -> Option<()> {
     // A netlink header, and an `inet_diag_req_v2` that names no socket.
     let mut request = [0; HEADER_BYTES + 56];
     request[0] = request.len() as u8;
     request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_le_bytes());
     request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_le_bytes());
     request[16..19].copy_from_slice(&[family, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1)]);
-    request[20..24].copy_from_slice(&(!(1_u32 << TCP_TIME_WAIT)).to_le_bytes());
+    request[20..24].copy_from_slice(&states.to_le_bytes());
     let protocol = SockProtocol::NetlinkSockDiag;
     let kernel = socket::socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, protocol).ok()?;
     socket::send(kernel.as_raw_fd(), &request, MsgFlags::empty()).ok()?;
@@ -60,10 +102,17 @@ fn dump(family: u8, mut take: impl FnMut(&[u8])) -> Option<()> {
 fn parse(message: &[u8]) -> Option<TcpSocket> {
     let count =
         |at| attribute(message, INET_DIAG_INFO).and_then(|info| bytes_at(info, at)).map_or(0, u64::from_le_bytes);
+    let number = |at| bytes_at(message, at).map(u32::from_le_bytes);
+    let state = *message.get(1)?;
+    let expires = Duration::from_millis(number(52)?.into());
     Some(TcpSocket {
-        inode: u32::from_le_bytes(bytes_at(message, 68)?).into(),
+        inode: number(68)?.into(),
+        queued: number(56)?,
+        is_unaccepted: number(68)? == 0 && matches!(state, ESTABLISHED | TCP_CLOSE_WAIT),
+        closed_ago: (state == TCP_TIME_WAIT).then(|| TIME_WAIT.saturating_sub(expires)),
+        cookie: u64::from_le_bytes(bytes_at(message, 44)?),
         local_port: u16::from_be_bytes(bytes_at(message, 4)?),
-        is_listening: *message.get(1)? == super::net::LISTEN,
+        is_listening: state == LISTEN,
         bytes: count(BYTES_ACKED).wrapping_add(count(BYTES_ACKED + 8)),
     })
 }

@@ -38,6 +38,7 @@ mod room;
 mod secrets;
 mod servers;
 mod sidecar;
+mod signs;
 mod specimens;
 mod stops;
 mod terminal;

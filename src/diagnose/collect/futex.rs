@@ -11,11 +11,25 @@ const HAS_WAITERS: u64 = 1 << 31;
 const TID_BITS: u64 = (1 << 30) - 1;
 const MAX_TID: u64 = 1 << 22;
 
+pub fn is_timed(args: [u64; 6]) -> bool {
+    args[3] != 0
+}
+
+/// Whether only a thread of the same process can end the wait.
+pub fn is_private(args: [u64; 6]) -> bool {
+    args[1] & PRIVATE != 0
+}
+
+/// False for the waits of idle threads, in condition variables and semaphores, which [`decode`] has no owner for.
+pub fn may_name_an_owner(args: [u64; 6]) -> bool {
+    LOCK_PI.contains(&(args[1] & 0x7f)) || args[2] as u32 != 0
+}
+
 /// `word` reads 32 bits of the process. `thread` turns a tid as the process knows it into ours, and
 /// says whether that thread is one of its own.
 pub fn decode(args: [u64; 6], word: impl Fn(u64) -> Option<u64>, thread: impl Fn(u64) -> Option<(i32, bool)>) -> Wait {
     let [address, operation, expected, ..] = args;
-    let is_private = operation & PRIVATE != 0;
+    let is_private = is_private(args);
     let expected = expected & u64::from(u32::MAX);
     let at = |offset| word(address.checked_add(offset)?);
     let holder = |tid: Option<u64>| thread(tid?).filter(|(_, is_own)| *is_own || !is_private).map(|(tid, _)| tid);

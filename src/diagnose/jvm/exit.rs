@@ -62,6 +62,10 @@ impl Watch for JvmWatch {
         ExitState::Exiting { on_signal: has("SIGTERM handler") || has("SIGINT handler") || has("SIGHUP handler") }
     }
 
+    fn has_own_locks(&self) -> bool {
+        true
+    }
+
     fn has_exit_worked(&mut self) -> Option<bool> {
         match &mut self.progress {
             Some(progress) => Some(progress.has_worked()),

@@ -34,8 +34,14 @@ impl Supervisor<'_> {
     }
 
     fn finish_own_exit(&mut self, code: u8, launch: &Launch) -> u8 {
+        self.close_standing_inquiries();
+        // Whoever stopped a program that was stuck did so for that reason, however well the program took it.
+        let standing = self.notices.latest().filter(|_| code != 0 || self.program.stop_signal().is_some()).cloned();
         if code == 0 || self.program.stop_signal().is_some_and(|number| i32::from(code) == 128 + number) {
-            self.reporter.withdraw();
+            match &standing {
+                Some(report) if !self.policy.observe => self.reporter.record(report),
+                _ => self.reporter.withdraw(),
+            }
         } else if self.started.elapsed() < EARLY {
             self.mention_suspicions();
             if matches!(code, 2 | 126 | 127) {
@@ -49,6 +55,12 @@ impl Supervisor<'_> {
             self.reporter.announce(&Report { findings: self.findings.clone(), ..report });
         } else if self.reporter.wants_report() {
             let report = Report::exited(&self.child_name(), &self.how_it_ended(), code);
+            let report = match standing {
+                Some(Report { sign, cause, chain, processes, .. }) => {
+                    Report { sign, cause, chain, processes, ..report }
+                }
+                None => report,
+            };
             self.reporter.record(&Report { findings: self.findings.clone(), ..report });
         }
         self.deliver_output();

@@ -198,6 +198,15 @@ impl Program for Child<'_> {
         Permission::LeftRunning
     }
 
+    fn is_first_stop(&self, info: &siginfo) -> bool {
+        // What a terminal sends has reached the child already.
+        let is_sent = info.ssi_code != libc::SI_KERNEL && !signals::is_our_own(info, self.own_pid);
+        is_sent
+            && self.stop_signal.is_none()
+            && self.is_alive()
+            && self.stop_meant_by(info.ssi_signo as c_int).is_some()
+    }
+
     fn on_signal(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
         self.pass_on(info, relay, events);
     }

@@ -32,6 +32,17 @@ pub fn exit_code(status: ExitStatus) -> Option<u8> {
 }
 
 impl Child<'_> {
+    /// What is forwarded in place of a signal. With nobody left to shield from it, a signal means what it says.
+    fn sent_for(&self, number: c_int) -> Option<c_int> {
+        if self.tree.is_empty() { Some(number) } else { self.settings.behaviour.rewrite(number) }
+    }
+
+    /// The stop signal that the program gets for this one. A program that never hears of a stop cannot be late for it.
+    pub(super) fn stop_meant_by(&self, number: c_int) -> Option<c_int> {
+        let is_request = self.launch.signals().is_stop_request(number);
+        self.sent_for(number).filter(|sent| is_request || [libc::SIGTERM, self.image_signal].contains(sent))
+    }
+
     pub(super) fn pass_on(&mut self, info: &siginfo, relay: &mut Relay, events: &mut VecDeque<Event>) {
         let number = info.ssi_signo as c_int;
         if is_our_own(info, self.own_pid) {
@@ -45,14 +56,11 @@ impl Child<'_> {
         // The child may have asked our stand-in terminal for its size before we had resized it.
         let is_resized = number == libc::SIGWINCH && relay.copy_window_size();
         let behaviour = &self.settings.behaviour;
-        // With nobody left to shield from it, a signal means what it says.
-        let sent = if self.tree.is_empty() { Some(number) } else { behaviour.rewrite(number) };
+        let sent = self.sent_for(number);
         self.has_terminal_delivered = is_from_terminal && self.tree.shares_our_group() && sent == Some(number);
-        // A program that never hears of a stop cannot be late for it. A resized window is never a stop.
+        // A resized window is never a stop.
         let is_resize = is_from_terminal && number == libc::SIGWINCH;
-        let is_stop =
-            |sent| self.launch.signals().is_stop_request(number) || [libc::SIGTERM, self.image_signal].contains(&sent);
-        let stop = sent.filter(|&sent| is_stop(sent) && !is_resize);
+        let stop = self.stop_meant_by(number).filter(|_| !is_resize);
         if stop.is_some() {
             self.tree.reach_group();
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::lifecycle::Stage;
+use crate::lifecycle::{Sign, Stage};
 use crate::preflight::Finding;
 use crate::report::Outcome;
 
@@ -20,6 +20,8 @@ struct Figures {
     restarts: u64,
     probe_failures: u64,
     verdicts: [u64; VERDICTS.len()],
+    /// How often each sign has held, and whether it stands now.
+    signs: [(u64, bool); Sign::ALL.len()],
     errors: usize,
     warnings: usize,
 }
@@ -69,6 +71,17 @@ impl Status {
 
     pub fn count_restart(&self) {
         self.figures().restarts += 1;
+        Sign::ALL.into_iter().for_each(|sign| self.lower_sign(sign));
+    }
+
+    pub fn raise_sign(&self, sign: Sign) {
+        let (count, stands) = &mut self.figures().signs[sign as usize];
+        *count += u64::from(!*stands);
+        *stands = true;
+    }
+
+    pub fn lower_sign(&self, sign: Sign) {
+        self.figures().signs[sign as usize].1 = false;
     }
 
     pub fn count_probe_failure(&self) {
@@ -93,6 +106,9 @@ impl Status {
         let verdicts =
             VERDICTS.iter().zip(figures.verdicts).map(|(outcome, count)| labelled("outcome", outcome.name(), count));
         let findings = [("error", figures.errors), ("warning", figures.warnings)];
+        let per_sign = |value: fn((u64, bool)) -> u64| {
+            Sign::ALL.map(|sign| labelled("sign", sign.name(), value(figures.signs[sign as usize])))
+        };
         [
             family("build_info", "The version of unwedge.", &[labelled("version", env!("CARGO_PKG_VERSION"), 1)]),
             family("phase", "1 for the phase that the program is in.", &phases),
@@ -109,6 +125,8 @@ impl Status {
             ),
             family("probe_failures_total", "Failed liveness probes.", &[format!(" {}", figures.probe_failures)]),
             family("verdicts_total", "Verdicts, observed ones included.", &verdicts.collect::<Vec<_>>()),
+            family("signs_total", "Signs that have held for the wedge timeout.", &per_sign(|(count, _)| count)),
+            family("sign", "1 for each sign that stands now.", &per_sign(|(_, stands)| stands.into())),
             family(
                 "findings",
                 "What the latest preflight found.",
