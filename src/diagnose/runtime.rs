@@ -57,7 +57,6 @@ pub trait Runtime: Sized {
 }
 
 /// Watches one running process, with no signal and no pause. A call may block, so it belongs on a worker.
-#[allow(dead_code, reason = "the lifecycle does not ask for signs yet")]
 pub trait Watch: Send {
     #[allow(dead_code)]
     fn pid(&self) -> Pid;

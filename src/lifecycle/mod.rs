@@ -6,7 +6,6 @@ mod health;
 mod lasting;
 mod mirror;
 mod restart;
-#[allow(dead_code, reason = "the lifecycle does not ask for signs yet")]
 mod signs;
 mod stage;
 mod stopping;
