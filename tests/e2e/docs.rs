@@ -1,6 +1,10 @@
-//! The examples in the README and docs/ are run.
+//! The examples in the README and docs/ are run, and their links are followed.
 
 use crate::harness::{Sandbox, source};
+
+fn pages() -> impl Iterator<Item = std::path::PathBuf> {
+    std::fs::read_dir(source("docs")).unwrap().map(|entry| entry.unwrap().path()).chain([source("README.md")])
+}
 
 /// Each fenced block of a page: its info string and its text.
 fn blocks(page: &str) -> impl Iterator<Item = (&str, &str)> {
@@ -17,9 +21,8 @@ fn fits(pattern: &str, text: &str) -> bool {
 /// is run and must print what follows it. Any other `toml` block must be a valid policy.
 #[test]
 fn every_example_does_what_its_page_says() {
-    let pages = std::fs::read_dir(source("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut commands = 0;
-    for path in pages.chain([source("README.md")]) {
+    for path in pages() {
         let (page, mut sandbox) = (std::fs::read_to_string(&path).unwrap(), Sandbox::new());
         for (info, text) in blocks(&page) {
             if let Some((_, name)) = info.split_once(" file=") {
@@ -39,4 +42,27 @@ fn every_example_does_what_its_page_says() {
         }
     }
     assert!(commands > 0);
+}
+
+/// The anchors that GitHub gives to the headings of a page.
+fn anchors(page: &str) -> Vec<String> {
+    let headings = page.lines().filter(|line| line.starts_with('#')).map(|line| line.trim_start_matches(['#', ' ']));
+    let is_dropped = |c: char| !c.is_alphanumeric() && !" -_".contains(c);
+    headings.map(|heading| heading.to_lowercase().replace(is_dropped, "").replace(' ', "-")).collect()
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_that_exist() {
+    let link = regex::Regex::new(r"\]\(([^):#]*)#?([^):]*)\)").unwrap();
+    let mut links = 0;
+    for path in pages() {
+        let page = std::fs::read_to_string(&path).unwrap();
+        for (written, [file, anchor]) in link.captures_iter(&page).map(|found| found.extract()) {
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_heading = || anchors(&std::fs::read_to_string(&target).unwrap()).iter().any(|one| one == anchor);
+            assert!(target.exists() && (anchor.is_empty() || has_heading()), "{}: {written}", path.display());
+            links += 1;
+        }
+    }
+    assert!(links > 0);
 }
