@@ -3,6 +3,8 @@
 #![doc(hidden)]
 
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commands;
 mod diagnose;
 mod document;
@@ -18,6 +20,8 @@ mod text;
 mod types;
 
 use cli::Request;
+#[cfg(feature = "cluster")]
+pub use cluster::run as run_kubectl_plugin;
 pub use sys::entry::Invocation;
 
 /// The fuzz targets reach into the layers. In any other build those are private, so that dead code is found.

@@ -7,7 +7,7 @@ use regex::Regex;
 
 /// From the top down. A module may use those on its own line that come after it, and all on later lines.
 const LAYERS: [&[&str]; 9] = [
-    &["commands", "cli"],
+    &["cluster", "commands", "cli"],
     &["supervise"],
     &["report"],
     &["preflight", "kube", "diagnose"],
@@ -44,7 +44,7 @@ fn files() -> Vec<(PathBuf, String, usize)> {
         (path.clone(), parts[0].to_owned(), parts.len())
     };
     let all = glob::glob(root.join("**/*.rs").to_str().unwrap()).unwrap().map(Result::unwrap).map(describe);
-    all.filter(|(_, module, _)| !["lib", "main"].contains(&module.as_str())).collect()
+    all.filter(|(_, module, _)| !["lib", "main", "bin"].contains(&module.as_str())).collect()
 }
 
 /// The files outside `allowed` that have a match of `pattern`, other than in a comment.

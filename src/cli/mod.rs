@@ -124,7 +124,7 @@ fn is_subcommand(word: &CStr) -> bool {
 }
 
 /// Joins clap's message and tips into one line, without its usage block.
-fn on_one_line(error: &clap::Error) -> Usage {
+pub fn on_one_line(error: &clap::Error) -> Usage {
     let mut rendered = error.to_string();
     // A word that we do not know may be meant for the program, and hold a secret.
     if error.kind() == clap::error::ErrorKind::UnknownArgument
