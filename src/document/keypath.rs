@@ -1,7 +1,5 @@
 //! Paths into a document, with wildcards: `spec.containers[*].env`, `servers.*.port`, `**.url`.
 
-use std::fmt::Write;
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -9,23 +7,11 @@ use super::{Node, Span, Value};
 use crate::text;
 
 /// A path is cut to this many bytes in a finding.
-pub const MAX_SHOWN: usize = 500;
-
-pub fn push(path: &mut String, key: &str) {
-    if !path.is_empty() {
-        path.push('.');
-    }
-    path.push_str(&key[..key.floor_char_boundary(MAX_SHOWN)]);
-}
-
-pub fn push_index(path: &mut String, index: usize) {
-    _ = write!(path, "[{index}]");
-}
+const MAX_SHOWN: usize = 500;
 
 pub fn join(path: &str, key: &str) -> String {
-    let mut joined = String::with_capacity(path.len() + 1 + key.len().min(MAX_SHOWN));
-    joined.push_str(path);
-    push(&mut joined, key);
+    let dot = if path.is_empty() { "" } else { "." };
+    let joined = [path, dot, &key[..key.floor_char_boundary(MAX_SHOWN)]].concat();
     if joined.len() > MAX_SHOWN { text::clip(&joined, MAX_SHOWN) } else { joined }
 }
 
@@ -117,9 +103,7 @@ impl<'a> Place<'a> {
 
     pub fn item(&self, index: usize) -> Option<Self> {
         let node = self.node.items().get(index)?;
-        let mut path = self.path.clone();
-        push_index(&mut path, index);
-        Some(Self { path, node, key: None, parent: Some(self.node) })
+        Some(Self { path: format!("{}[{index}]", self.path), node, key: None, parent: Some(self.node) })
     }
 
     /// Each item of a list, or each value of a map.

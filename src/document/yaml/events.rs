@@ -53,7 +53,7 @@ pub enum Typing {
 pub fn read(text: &str, mut take: impl FnMut(Event) -> Result<(), Problem>) -> Result<(), Problem> {
     // kubectl reads JSON with a JSON parser. That takes more than YAML does, such as `"\ud83d\ude00"`.
     if text.trim_ascii_start().starts_with(['{', '[']) && json::is_valid(text) {
-        return json::Tokens::new(text).map(json_event).try_for_each(take);
+        return json::events(text).try_for_each(take);
     }
     limit_tag_directives(text)?;
     let masked = Masked::new(text);
@@ -70,18 +70,6 @@ pub fn read(text: &str, mut take: impl FnMut(Event) -> Result<(), Problem>) -> R
             take(event)?;
         }
     }
-}
-
-fn json_event((token, span): (&str, Span)) -> Event {
-    let opening = Span { end: span.start, ..span };
-    let (kind, span) = match token {
-        "[" => (Kind::List { is_flow: true }, opening),
-        "{" => (Kind::Map { is_flow: true }, opening),
-        "]" | "}" => (Kind::End, span),
-        _ if token.starts_with('"') => (Kind::Scalar(json::string(token).into_owned(), Typing::String), span),
-        _ => (Kind::Scalar(token.to_owned(), Typing::Inferred), span),
-    };
-    Event { kind, span, anchor: None }
 }
 
 fn limit_tag_directives(text: &str) -> Result<(), Problem> {

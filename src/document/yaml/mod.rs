@@ -23,10 +23,17 @@ const EXPANSION_FACTOR: usize = 1000;
 const SCALAR_BYTES: usize = 64;
 const COLLECTION_BYTES: usize = 136;
 
+type Take<'a> = &'a mut dyn FnMut(Event) -> Result<(), Problem>;
+
 pub fn parse(source: Source) -> Document {
+    build(source, |text, take| events::read(text, take))
+}
+
+/// Builds the tree from the events that `read` finds in the text. JSON's tree is built here too.
+pub(super) fn build(source: Source, read: fn(&str, Take) -> Result<(), Problem>) -> Document {
     let budget = MAX_EXPANSION.min(FREE_EXPANSION + EXPANSION_FACTOR * source.text.len());
     let mut builder = Builder { budget, ..Builder::default() };
-    let root = match events::read(&source.text, |event| builder.take(event)) {
+    let root = match read(&source.text, &mut |event| builder.take(event)) {
         Ok(()) => Some(builder.root.unwrap_or(Node::new(Value::Null, Span::default()))),
         Err(problem) => {
             builder.problems.push(problem);
