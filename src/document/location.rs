@@ -23,14 +23,11 @@ pub struct Location {
     pub is_public: bool,
 }
 
-/// One line, masked on either side of its focus. Every variable of a manifest has an excerpt, so the
-/// type is kept small.
+/// One line, masked on either side of its focus.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Excerpt {
-    /// How many spaces come before `text`.
-    indentation: u16,
-    text: SmolStr,
-    focus: std::ops::Range<u16>,
+    text: String,
+    focus: std::ops::Range<usize>,
 }
 
 impl Location {
@@ -53,22 +50,20 @@ impl Location {
             Some((text.get(first..key.start as usize)?, text.get(key.range())?, text.get(key.end as usize..start)?))
         });
         let (lead, name, gap) = parts.unwrap_or((&text[first..start], "", ""));
-        let indentation = lead.bytes().take_while(|byte| *byte == b' ').count();
         let mut shown = String::with_capacity(last - first);
-        mask(&lead[indentation..], &mut shown);
+        mask(lead, &mut shown);
         shown += name;
         mask(gap, &mut shown);
-        let from = shown.len() as u16;
+        let from = shown.len();
         shown += &text::clip(&text[start..end], MAX_FOCUS_BYTES);
-        let focus = from..shown.len() as u16;
+        let focus = from..shown.len();
         mask(&text[end..last], &mut shown);
-        let excerpt = Excerpt { indentation: indentation as u16, text: shown.into(), focus };
         let column = if first == whole.start { text[first..start].chars().count() } else { start - whole.start };
         Self {
             file: Some(source.name.clone()),
             line: Some(line),
             column: Some(column + 1),
-            excerpt: Some(excerpt),
+            excerpt: Some(Excerpt { text: shown, focus }),
             is_public: key == Some(span),
         }
     }
@@ -79,12 +74,11 @@ impl Location {
 
     /// The line as it may be printed, and the carets that go under it.
     pub fn quoted(&self) -> Option<(String, String)> {
-        let Excerpt { indentation, text: line, focus } = self.excerpt.as_ref()?;
-        let (rest, after) = line.split_at(focus.end.into());
-        let (before, focus) = rest.split_at(focus.start.into());
-        let before = " ".repeat((*indentation).into()) + before;
+        let Excerpt { text: line, focus } = self.excerpt.as_ref()?;
+        let (rest, after) = line.split_at(focus.end);
+        let (before, focus) = rest.split_at(focus.start);
         let focus = if self.is_public || focus.is_empty() { focus } else { MASK };
-        let [before, focus, after] = [&before, focus, after].map(|part| text::escape(&part.replace('\t', " ")));
+        let [before, focus, after] = [before, focus, after].map(|part| text::escape(&part.replace('\t', " ")));
         let after = if focus == MASK { after.trim_start_matches(MASK) } else { &after };
         let carets = " ".repeat(before.chars().count()) + &"^".repeat(focus.chars().count().max(1));
         Some((format!("{before}{focus}{after}").trim_end().to_owned(), carets))

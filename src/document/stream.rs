@@ -39,16 +39,6 @@ impl<R: BufRead> Stream<R> {
         let mut bytes = std::mem::take(&mut self.opening);
         let mut has_begun = !bytes.is_empty();
         loop {
-            // Lines that cannot be a marker are copied in bulk. An error can be ignored here, since the read
-            // below meets it again. The end of input cannot, since a terminal reports that only once.
-            if has_begun && let Ok(buffered) = reader.fill_buf() {
-                if buffered.is_empty() {
-                    return Ok(bytes);
-                }
-                let length = unmarked_lines(buffered);
-                bytes.extend_from_slice(&buffered[..length]);
-                reader.consume(length);
-            }
             let start = bytes.len();
             reader.by_ref().take((MAX_BYTES + 1).saturating_sub(start as u64)).read_until(b'\n', &mut bytes)?;
             if bytes.len() as u64 > MAX_BYTES {
@@ -72,17 +62,6 @@ impl<R: BufRead> Stream<R> {
             has_begun = has_begun || !matches!(line.trim_ascii_start().first(), None | Some(b'#' | b'%'));
         }
     }
-}
-
-/// How many bytes at the start are whole lines that cannot be a marker.
-fn unmarked_lines(bytes: &[u8]) -> usize {
-    let mut length = 0;
-    while !matches!(bytes[length..], [b'-', b'-', ..] | [b'.' | 0xef, ..])
-        && let Some(end) = memchr::memchr(b'\n', &bytes[length..])
-    {
-        length += end + 1;
-    }
-    length
 }
 
 impl<R: BufRead> Iterator for Stream<R> {

@@ -105,9 +105,6 @@ fn stored(store: &Store, item: &Item) -> Variable {
 
 /// Expands text as the kubelet does: `$(NAME)` takes an earlier variable's value, and `$$` becomes `$`.
 fn expand(text: &str, env: &Environment, location: &Location) -> Variable {
-    if !text.contains('$') {
-        return Variable::new(Some(text.to_owned()), location.clone());
-    }
     let mut value = String::new();
     let mut is_secret = false;
     let mut rest = text;

@@ -86,5 +86,5 @@ pub fn decode_secret(encoded: &str) -> Option<Vec<u8>> {
     use base64::engine::{Engine, GeneralPurpose, GeneralPurposeConfig};
     const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     static ENGINE: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, CONFIG);
-    ENGINE.decode(encoded).or_else(|_| ENGINE.decode(encoded.replace(['\r', '\n'], ""))).ok()
+    ENGINE.decode(encoded.replace(['\r', '\n'], "")).ok()
 }

@@ -39,8 +39,7 @@ impl Store {
             _ => return None,
         };
         let node = object.place.node;
-        let size = |section| node.get(section).and_then(|map| map.as_map()).map_or(0, Map::len);
-        let mut items = Map::with_capacity(size(plain) + size(encoded));
+        let mut items = Map::new();
         // Where a Secret has a key twice, stringData wins.
         for section in [encoded, plain] {
             for (key, entry) in node.get(section).into_iter().flat_map(|map| map.entries()) {

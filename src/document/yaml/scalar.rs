@@ -1,7 +1,5 @@
 //! What an unquoted YAML scalar means: YAML 1.1, as the Go library behind Kubernetes and Helm has it.
 
-use std::borrow::Cow;
-
 use crate::document::Value;
 
 pub fn resolve(text: String) -> Value {
@@ -22,8 +20,7 @@ fn number(text: &str) -> Option<Value> {
     if !matches!(text.as_bytes().first(), Some(b'0'..=b'9' | b'+' | b'-' | b'.')) || !text.bytes().all(may_be_part) {
         return None;
     }
-    let is_plain = !text.bytes().any(|byte| byte == b'_' || byte.is_ascii_uppercase());
-    let plain: Cow<str> = if is_plain { text.into() } else { text.replace('_', "").to_ascii_lowercase().into() };
+    let plain = text.replace('_', "").to_ascii_lowercase();
     let digits = plain.strip_prefix(['+', '-']).unwrap_or(&plain);
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
     let whole = prefixed.iter().find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, *radix)));
