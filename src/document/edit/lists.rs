@@ -22,19 +22,32 @@ pub enum Origin {
     Alias(String),
 }
 
-/// Items to put at the front of some lists of one map.
-pub struct Addition {
-    /// The JSON pointer of the map.
-    pub map: String,
-    /// The key that new keys are put beside.
-    pub neighbour: &'static str,
-    pub lists: Vec<(&'static str, Vec<Value>)>,
+/// One change to a list, described without regard to how the document is written.
+#[derive(Debug)]
+pub struct Change {
+    pub path: ListPath,
+    pub operation: Operation,
 }
 
-pub struct Removal {
-    pub map: String,
-    /// For each list: its key, the indices of the items to remove, and what it was before they were added.
-    pub lists: Vec<(&'static str, Vec<usize>, Option<Origin>)>,
+#[derive(Debug)]
+pub struct ListPath {
+    /// The JSON pointer of the map that has the list.
+    pub parent: String,
+    pub key: &'static str,
+}
+
+#[derive(Debug)]
+pub enum Operation {
+    /// Puts these items at the front of the list, and creates the list if there is none.
+    Prepend(Vec<Value>),
+    /// Removes the items at these ascending indices. `origin` is what the key held before they were added.
+    Remove { indices: Vec<usize>, origin: Option<Origin> },
+}
+
+impl Change {
+    pub fn new(parent: &str, key: &'static str, operation: Operation) -> Self {
+        Self { path: ListPath { parent: parent.to_owned(), key }, operation }
+    }
 }
 
 /// Changes are made in the order given, so a change inside an item must come before a change to its list.
@@ -73,20 +86,32 @@ impl<'a> Editor<'a> {
         self.tree.pointer(map).and_then(|map| map.get(key)?.as_array()).map_or(&[], Vec::as_slice)
     }
 
-    pub fn add(&self, additions: &[Addition]) -> Option<String> {
-        let mut intended = self.tree.clone();
-        for Addition { map, lists, .. } in additions {
-            for (key, items) in lists {
-                let list = intended.pointer_mut(map)?.as_object_mut()?.entry(*key).or_insert(Value::Null);
-                let old = if list.is_null() { &[][..] } else { list.as_array()? };
-                *list = [items, old].concat().into();
+    /// The tree as the changes leave it.
+    fn intended(&self, changes: &[Change]) -> Option<Value> {
+        let mut tree = self.tree.clone();
+        for Change { path, operation } in changes {
+            let list = tree.pointer_mut(&path.parent)?.as_object_mut()?.entry(path.key).or_insert(Value::Null);
+            match operation {
+                Operation::Prepend(items) if list.is_null() => *list = items.clone().into(),
+                Operation::Prepend(items) => *list = [&items[..], list.as_array()?].concat().into(),
+                Operation::Remove { indices, .. } => {
+                    for index in indices.iter().rev() {
+                        list.as_array_mut()?.remove(*index);
+                    }
+                }
             }
         }
+        Some(tree)
+    }
+
+    /// Makes changes that all prepend. `neighbour` gives, for a new key, the key that it is put beside.
+    pub fn add(&self, changes: &[Change], neighbour: fn(&str) -> &'static str) -> Option<String> {
+        let intended = self.intended(changes)?;
         let attempt = |has_block_scalars| {
             let mut layout = Layout::new(&self.lines, &self.syntax);
             layout.style.has_block_scalars = has_block_scalars;
-            for addition in additions {
-                self.cut_addition(&mut layout, addition)?;
+            for of_one_map in changes.chunk_by(has_same_map) {
+                self.cut_addition(&mut layout, of_one_map, neighbour(of_one_map[0].path.key))?;
             }
             layout.splice.verified(self.added_ending(), |reread| is_same(reread, &intended))
         };
@@ -94,35 +119,29 @@ impl<'a> Editor<'a> {
         attempt(true).or_else(|| attempt(false))
     }
 
-    fn cut_addition(&self, layout: &mut Layout, addition: &Addition) -> Option<()> {
-        let map = self.syntax.at(&addition.map)?;
+    fn cut_addition(&self, layout: &mut Layout, changes: &[Change], neighbour: &str) -> Option<()> {
+        let map = self.syntax.at(&changes[0].path.parent)?;
         let mut entries = Vec::new();
-        for (key, items) in &addition.lists {
+        for Change { path: ListPath { parent, key }, operation } in changes {
+            let Operation::Prepend(items) = operation else { return None };
             // A list that is written elsewhere is copied here, so that its other users do not get the new items.
-            let all = || [items, self.items(&addition.map, key)].concat();
-            match (map.own(key), self.origin(&addition.map, key)) {
+            let all = || [items, self.items(parent, key)].concat();
+            match (map.own(key), self.origin(parent, key)) {
                 (Some(pair), None) => layout.prepend(pair, items)?,
                 (Some(pair), Some(_)) => layout.set(map, pair, &all()),
                 (None, _) => entries.push((*key, all().into())),
             }
         }
-        if entries.is_empty() { Some(()) } else { layout.add_entries(map, addition.neighbour, &entries) }
+        if entries.is_empty() { Some(()) } else { layout.add_entries(map, neighbour, &entries) }
     }
 
-    pub fn remove(&self, removals: &[Removal]) -> Option<String> {
-        let mut intended = self.tree.clone();
-        for Removal { map, lists } in removals {
-            for (key, indices, _) in lists {
-                let list = intended.pointer_mut(map)?.get_mut(key)?.as_array_mut()?;
-                for index in indices.iter().rev() {
-                    list.remove(*index);
-                }
-            }
-        }
+    /// Makes changes that all remove.
+    pub fn remove(&self, changes: &[Change]) -> Option<String> {
+        let intended = self.intended(changes)?;
         let attempt = |as_written, added_ending| {
             let mut layout = Layout::new(&self.lines, &self.syntax);
-            for removal in removals {
-                self.cut_removal(&mut layout, removal, as_written)?;
+            for of_one_map in changes.chunk_by(has_same_map) {
+                self.cut_removal(&mut layout, of_one_map, as_written)?;
             }
             layout.splice.verified(added_ending, |reread| is_same(reread, &intended))
         };
@@ -132,12 +151,13 @@ impl<'a> Editor<'a> {
         attempt(true, ending).or_else(|| attempt(false, ending)).or_else(|| attempt(false, ""))
     }
 
-    fn cut_removal(&self, layout: &mut Layout, removal: &Removal, as_written: bool) -> Option<()> {
-        let map = self.syntax.at(&removal.map)?;
+    fn cut_removal(&self, layout: &mut Layout, changes: &[Change], as_written: bool) -> Option<()> {
+        let map = self.syntax.at(&changes[0].path.parent)?;
         let mut entries = Vec::new();
-        for (key, indices, origin) in &removal.lists {
+        for Change { path, operation } in changes {
+            let Operation::Remove { indices, origin } = operation else { return None };
             // A list that is written elsewhere changes when its anchor does.
-            let Some(pair) = map.own(key).filter(|pair| matches!(pair.value.kind, Kind::List)) else { continue };
+            let Some(pair) = map.own(path.key).filter(|pair| matches!(pair.value.kind, Kind::List)) else { continue };
             match (origin, indices.len() == pair.value.children.len()) {
                 (Some(Origin::Absent), true) => entries.push(pair),
                 (Some(Origin::Merged), _) if as_written => entries.push(pair),
@@ -156,6 +176,10 @@ impl<'a> Editor<'a> {
     fn added_ending(&self) -> &str {
         &self.lines[self.text.len()..]
     }
+}
+
+fn has_same_map(left: &Change, right: &Change) -> bool {
+    left.path.parent == right.path.parent
 }
 
 /// Compares two trees as Kubernetes does, to which a missing key, a null and an empty list are the same.

@@ -3,7 +3,6 @@
 //! `pod` and `record` read a pod's spec as plain JSON, and yield the changes that inject or undo.
 //! `rewrite` applies those changes to the text of a manifest.
 
-mod change;
 mod error;
 mod grace;
 mod hazard;

@@ -3,13 +3,12 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::change::{Change, ListPath, Operation};
 use super::plan::{self, Plan, literal};
 use super::ports::Ports;
 use super::record::{Origins, Record, Wrapped};
 use super::settings::Settings;
 use super::{Error, Problem, Summary, Workload, hazard, installer, items, name_of, words};
-use crate::document::edit::lists::Origin;
+use crate::document::edit::lists::{Change, ListPath, Operation, Origin};
 use crate::text;
 
 const NAME: &str = "unwedge";

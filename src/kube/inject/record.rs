@@ -5,9 +5,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::change::{Change, Operation};
 use super::{Error, Workload, items, name_of};
-use crate::document::edit::lists::Origin;
+use crate::document::edit::lists::{Change, Operation, Origin};
 
 pub const VARIABLE: &str = "UNWEDGE_INJECTION";
 const VERSION: u64 = 1;

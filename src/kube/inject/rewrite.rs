@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 
-use super::change::{Change, ListPath, Operation};
 use super::plan::{self, Plan, Selector};
 use super::pod::Pod;
 use super::record::Record;
 use super::{Error, Problem, Summary, Workload, name_of};
-use crate::document::edit::lists::{self, Addition, Editor, Removal};
+use crate::document::edit::lists::{self, Change, Editor, ListPath, Operation};
 use crate::document::{Document, Source, yaml};
 use crate::kube;
 
@@ -149,30 +148,18 @@ fn without_injections(
     Ok((apply(document, editor, changes)?, records))
 }
 
-/// The editor takes all the changes to one map together. It makes removals and additions in separate passes.
+/// The editor makes removals and additions in separate passes.
 fn apply(document: &Document, editor: &Editor, changes: Vec<Change>) -> Result<String, Failure> {
-    let mut additions: Vec<Addition> = Vec::new();
-    let mut removals: Vec<Removal> = Vec::new();
-    for Change { path: ListPath { parent, key }, operation } in changes {
-        match operation {
-            Operation::Prepend(items) => match additions.last_mut() {
-                Some(last) if last.map == parent => last.lists.push((key, items)),
-                _ => {
-                    let neighbour = if matches!(key, "volumes" | "initContainers") { "containers" } else { "image" };
-                    additions.push(Addition { map: parent, neighbour, lists: vec![(key, items)] });
-                }
-            },
-            Operation::Remove { indices, origin } => match removals.last_mut() {
-                Some(last) if last.map == parent => last.lists.push((key, indices, origin)),
-                _ => removals.push(Removal { map: parent, lists: vec![(key, indices, origin)] }),
-            },
-        }
-    }
+    let (additions, removals): (Vec<_>, Vec<_>) =
+        changes.into_iter().partition(|change| matches!(change.operation, Operation::Prepend(_)));
+    let neighbour = |key: &str| if matches!(key, "volumes" | "initContainers") { "containers" } else { "image" };
     let new = match (removals.is_empty(), additions.is_empty()) {
         (true, true) => Some(text(document)),
-        (true, false) => editor.add(&additions),
+        (true, false) => editor.add(&additions, neighbour),
         (false, true) => editor.remove(&removals),
-        (false, false) => editor.remove(&removals).and_then(|text| Editor::new(&parse(text))?.add(&additions)),
+        (false, false) => {
+            editor.remove(&removals).and_then(|text| Editor::new(&parse(text))?.add(&additions, neighbour))
+        }
     };
     new.ok_or(Failure::NotEditable)
 }
