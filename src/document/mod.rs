@@ -14,7 +14,7 @@ pub mod properties;
 mod read;
 mod source;
 mod stream;
-mod toml;
+pub mod toml;
 mod tree;
 mod write;
 pub mod yaml;

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use toml::de::{DeTable, DeValue};
-
+use crate::document::{Place, Source, toml};
 use crate::text;
 
 /// A mistake with its file and line, ready to print.
@@ -54,23 +53,13 @@ pub fn suggest(word: &str, known: &[String]) -> String {
 
 /// The offset of the last step of `path` that the document holds.
 pub fn locate(document: &str, path: &[String]) -> usize {
-    let Ok(root) = DeTable::parse(document) else { return 0 };
-    let root = DeValue::Table(root.into_inner());
-    let mut node = &root;
-    let mut offset = 0;
+    let Some(root) = toml::parse(Source::new("", None, document.to_owned())).root else { return 0 };
+    let mut place = Place::new("", &root);
     for step in path {
-        let next = match node {
-            DeValue::Table(table) => {
-                table.iter().find(|(key, _)| key.get_ref() == step).map(|(key, value)| (key.span(), value))
-            }
-            DeValue::Array(items) => step.parse().ok().and_then(|i: usize| items.get(i)).map(|v| (v.span(), v)),
-            _ => None,
-        };
-        let Some((span, value)) = next else { break };
-        node = value.get_ref();
-        offset = span.start;
+        let Some(next) = place.get(step).or_else(|| place.item(step.parse().ok()?)) else { break };
+        place = next;
     }
-    offset
+    place.head().start as usize
 }
 
 pub fn line_at(document: &str, offset: usize) -> usize {
