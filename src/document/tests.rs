@@ -247,3 +247,8 @@ fn a_null_that_hides_a_merged_key_is_not_removed() {
     let key = |name| Edit::RemoveNull(document.root.as_ref().unwrap().get("b").unwrap().entry(name).unwrap().key);
     assert_eq!(edit::apply(&document, &[&key("x"), &key("y")]).0, "a: &a {x: 1}\nb:\n  <<: *a\n  x:\n  z: 1\n");
 }
+
+#[test]
+fn a_json_integer_past_64_bits_is_read_as_a_float() {
+    assert_eq!(value(Format::Json, "[100000000000000000000000]"), json!([1e23]));
+}
