@@ -30,7 +30,7 @@ pub mod internals {
     macro_rules! expose {
         ($($layer:ident)*) => { $(pub mod $layer { pub use crate::$layer::*; })* };
     }
-    expose!(diagnose document kube lifecycle policy supervise sys);
+    expose!(cli diagnose document kube lifecycle policy supervise sys);
 }
 
 /// Runs the `unwedge` program, and returns its exit code.

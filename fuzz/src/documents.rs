@@ -73,15 +73,11 @@ fn check_tree(document: &Document, node: &Node, depth: usize) {
 pub fn inject(input: &[u8]) {
     let Ok(original) = str::from_utf8(input) else { return };
     let layers = Layers::new(Vec::new()).unwrap();
-    let plan = Plan {
-        image: "localhost/unwedge".to_owned(),
-        resources: inject::Resources::default(),
-        selectors: Vec::new(),
-        entrypoints: vec![Entrypoint::parse("/app serve").unwrap()],
-        variables: [("UNWEDGE_STARTUP_TIMEOUT".to_owned(), "30s".to_owned())].into(),
-        policy: layers.resolve(|_| None).unwrap(),
-        layers,
-    };
+    let variables = [("UNWEDGE_STARTUP_TIMEOUT".to_owned(), "30s".to_owned())].into();
+    let config = inject::Config { variables, policy: layers.resolve(|_| None).unwrap(), layers };
+    let mut plan = Plan::new("localhost/unwedge".to_owned(), config, unwedge::internals::cli::annotate).unwrap();
+    plan.entrypoints.push(Entrypoint::parse("/app serve").unwrap());
+    plan.uses_image_volume = input.len() % 2 == 1;
     let parse = |text: &str| yaml::parse(Source::new("input", None, text.to_owned()));
     let injected = |text: &str| inject::inject(&parse(text), &plan, &mut Summary::default()).ok();
     let undone = |text: &str| inject::undo(&parse(text), &[], &mut Summary::default()).ok();

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::flags::Kind;
 use super::settings::{INLINE_POLICY, Setting};
 use super::{Settings, Usage};
-use crate::policy::Layers;
+use crate::kube::inject::Config;
 use crate::{document, text};
 
 /// Linux refuses to execute a program that has a variable longer than this.
@@ -13,14 +13,8 @@ const MAX_VARIABLE_BYTES: usize = (128 << 10) - 64;
 /// The keys whose values add up across layers. For any other, a flag replaces its variable.
 const ADDITIVE: [&str; 4] = ["profile", "require", "var", "check.allow"];
 
-pub struct Exported {
-    pub variables: IndexMap<String, String>,
-    /// The policy layers that those variables give.
-    pub layers: Layers,
-}
-
 impl Settings {
-    pub fn export(&self) -> Result<Exported, Usage> {
+    pub fn export(&self) -> Result<Config, Usage> {
         // The settings are first checked as they were given, so that an error names the flag or file at
         // fault.
         self.layers()?;
@@ -52,7 +46,8 @@ impl Settings {
             return Err(Usage(format!("{name} would be longer than the 128 KiB that a variable can hold")));
         }
         let layers = Self::from_variables(&variables).layers()?;
-        Ok(Exported { variables, layers })
+        let policy = layers.resolve(|_| None)?;
+        Ok(Config { variables, layers, policy })
     }
 
     pub fn from_variables<'a>(variables: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {

@@ -34,6 +34,7 @@ const GROUPS: &[(&str, &[Flag])] = &[
     ("Preflight", &[
         flag("policy", Many("FILE"), "", "Read rules and settings from a TOML file"),
         flag("profile", List("NAME[@VERSION]"), "profile", "Use a built-in policy, such as strimzi@0.46"),
+        flag("auto", Switch, "auto", "Recognise the program, and use the profiles that fit to explain it"),
         flag("var", Many("KEY=VALUE"), "var", "Give a profile a value, such as version=2.5.1"),
         flag("require", List("VAR[:TYPE]"), "require", "Refuse to start unless VAR is set, and is of TYPE"),
         flag("allow", List("RULE[:SUBJECT]"), "check.allow", "Drop a finding"),

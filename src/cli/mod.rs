@@ -1,5 +1,6 @@
 //! Turns arguments and `UNWEDGE_*` variables into a request, and the settings of its policy.
 
+mod annotations;
 mod export;
 mod flags;
 mod generated;
@@ -11,7 +12,7 @@ mod settings;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
-pub use export::Exported;
+pub use annotations::annotate;
 pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
 pub use personality::Reply;
 pub use settings::Settings;

@@ -6,6 +6,7 @@ use clap::ArgMatches;
 
 use super::{Request, Settings, Usage, generated};
 use crate::policy::from_table;
+use crate::types::truth;
 use crate::{document, report, text};
 
 pub struct CheckOptions {
@@ -35,6 +36,9 @@ pub struct InjectOptions {
     pub containers: Vec<String>,
     pub entrypoints: Vec<String>,
     pub init_resources: Vec<String>,
+    pub lock: Option<PathBuf>,
+    pub skip_unknown: bool,
+    pub image_volume: bool,
     pub undo: bool,
     pub write: bool,
 }
@@ -94,12 +98,16 @@ fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
             None => settings.option(name).unwrap_or_default().lines().map(str::to_owned).collect(),
         }
     };
+    let is_on = |name| matches.get_flag(name) || settings.option(name).and_then(|word| truth(word, None)) == Some(true);
     InjectOptions {
         file: matches.get_one("file").cloned().unwrap_or("-".into()),
         image: values("image").pop(),
         containers: values("container").iter().flat_map(|names| names.split(',')).map(|n| n.trim().into()).collect(),
         entrypoints: values("entrypoint"),
         init_resources: values("init-resources"),
+        lock: values("lock").pop().map(PathBuf::from),
+        skip_unknown: is_on("skip-unknown"),
+        image_volume: is_on("image-volume"),
         undo: matches.get_flag("undo"),
         write: matches.get_flag("write"),
     }

@@ -161,7 +161,7 @@ impl Settings {
 }
 
 impl Setting {
-    fn layer(&self) -> Result<Layer, PolicyError> {
+    pub(super) fn layer(&self) -> Result<Layer, PolicyError> {
         let whole = || self.values.join("\n");
         let value: Value = match self.flag.kind {
             Kind::Switch => truth(whole().trim(), None)

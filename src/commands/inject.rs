@@ -1,10 +1,13 @@
 //! `unwedge inject`: adds unwedge to a manifest's workloads, or removes it. The whole input is
 //! rewritten before any of it is printed, so that a pipe into kubectl never applies half of it.
 
+use std::path::Path;
+
 use super::{deliver, files};
-use crate::cli::{Exported, InjectOptions, Settings, Usage};
-use crate::document::{Format, Stream, yaml};
-use crate::kube::inject::{self, Entrypoint, Plan, Resources, Selector, Summary};
+use crate::cli::{self, InjectOptions, Settings, Usage};
+use crate::document::{self, Format, Stream, yaml};
+use crate::kube::inject::{self, Entrypoint, Mode, Plan, Resources, Selector, Summary};
+use crate::kube::lock::{self, Lock};
 use crate::report::{log, sink};
 use crate::sys::Invocation;
 use crate::text;
@@ -43,7 +46,7 @@ fn run(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
     match summary.changed {
         0 if options.undo => log::warn(&format!("found nothing to undo in {name}")),
         0 if summary.workloads == 0 => log::warn(&format!("found no workload in {name}")),
-        0 if summary.not_in_profile > 0 => {
+        0 if summary.not_in_profile > 0 && !options.skip_unknown => {
             return Err(Usage(format!("the profile is for no container in {name}; name one with --container")));
         }
         1.. if !options.undo && options.image.is_none() => {
@@ -65,24 +68,30 @@ fn plan(settings: &Settings, options: &InjectOptions, selectors: Vec<Selector>) 
         log::warn(warning);
     }
     let image = options.image.clone().unwrap_or(DEFAULT_IMAGE.to_owned());
-    if image.is_empty() || image.contains(char::is_whitespace) {
-        return Err(Usage(format!("--image: {} is not the name of an image", text::quote(&image))));
-    }
-    let Exported { variables, layers } = settings.export()?;
-    let policy = layers.resolve(|_| None)?;
-    if let Some(path) = layers.files().find(|path| !path.starts_with('/')) {
+    let mut plan = Plan::new(image, settings.export()?, cli::annotate).map_err(Usage)?;
+    if let Some(path) = plan.config.layers.files().find(|path| !path.starts_with('/')) {
         return Err(Usage(format!(
             "the policy needs {path}, which cannot travel in a variable; give the absolute path that it has in the \
              container, or give a profile's file with --policy"
         )));
     }
     let entrypoints = options.entrypoints.iter().map(|given| Entrypoint::parse(given).map_err(Usage));
-    let entrypoints = entrypoints.collect::<Result<_, _>>()?;
-    let mut resources = Resources::default();
+    plan.entrypoints = entrypoints.collect::<Result<_, _>>()?;
     for list in &options.init_resources {
-        resources.set(list).map_err(Usage)?;
+        plan.resources.set(list).map_err(Usage)?;
     }
-    Ok(Plan { image, resources, selectors, entrypoints, variables, layers, policy })
+    Ok(Plan {
+        selectors,
+        lock: options.lock.as_deref().map(read_lock).transpose()?,
+        mode: if options.skip_unknown { Mode::SkipUnknown } else { Mode::Strict },
+        uses_image_volume: options.image_volume,
+        ..plan
+    })
+}
+
+fn read_lock(path: &Path) -> Result<Lock, Usage> {
+    let text = document::read_text(path, lock::MAX_BYTES).map_err(|error| files::cannot_read(path, &error))?;
+    Lock::parse(&text).map_err(|why| Usage(format!("cannot use the lock {}: {why}", path.display())))
 }
 
 /// A LimitRange may come after the workloads that it is for, so the whole input is searched for one first.

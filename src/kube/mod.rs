@@ -3,6 +3,7 @@
 
 mod environment;
 pub mod inject;
+pub mod lock;
 mod store;
 mod workload;
 

@@ -102,6 +102,7 @@ pub struct Tables {
     pub process: Process,
     pub output: Output,
     pub observe: bool,
+    pub auto: bool,
     /// The variables that a layer with a `match` declares, for this container.
     #[serde(skip)]
     pub matched: Vec<String>,

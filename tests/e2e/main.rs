@@ -23,6 +23,7 @@ mod healthy;
 mod host;
 mod init;
 mod inject;
+mod inject_fleet;
 mod inject_harm;
 mod install;
 mod jvm;

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::image::Unknown;
 use super::record::VARIABLE;
 use super::settings::LISTEN;
 use crate::text::quote;
@@ -21,12 +22,14 @@ pub enum Error {
     NotAList(&'static str),
     DuplicateName,
     UnknownCommand { container: String, has_args: bool, helpful_profile: Option<&'static str> },
+    UnknownImage { image: String, why: Unknown },
     ConflictingVariable(String),
     SharedPort { port: u16, other: String },
     HostPortInUse(u16),
     NoFreePort(u16),
     DamagedRecord,
     NewerRecord,
+    RecordFull,
     UnrecordedMount { container: String },
     EditedCommand { container: String, program: String },
 }
@@ -34,6 +37,21 @@ pub enum Error {
 impl Display for Problem {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.place, self.error)
+    }
+}
+
+impl Error {
+    /// Words the error for someone who cannot give options, and without any figure that came from a variable.
+    pub fn for_a_pods_author(&self) -> String {
+        match self {
+            Self::UnknownImage { image, why: Unknown::NotInLock } => {
+                format!("it has no command, and its image {} was not looked up", quote(image))
+            }
+            Self::UnknownCommand { .. } => "its command is not known".to_owned(),
+            Self::SharedPort { other, .. } => format!("it has unwedge listen on a port of container {}", quote(other)),
+            Self::HostPortInUse(_) | Self::NoFreePort(_) => "the port for unwedge to listen on is in use".to_owned(),
+            other => other.to_string(),
+        }
     }
 }
 
@@ -60,6 +78,24 @@ impl Display for Error {
                      --entrypoint {container}=COMMAND"
                 )
             }
+            Self::UnknownImage { image, why } => {
+                let image = quote(image);
+                match why {
+                    Unknown::NotInLock => write!(f, "it has no command, and the lock does not have its image {image}"),
+                    Unknown::LookUpFailed(reason) => {
+                        write!(f, "it has no command, and {image} could not be looked up: {reason}")
+                    }
+                    Unknown::PlatformsDiffer => write!(
+                        f,
+                        "the command of {image} depends on the platform; \
+                         fix that with a nodeSelector for kubernetes.io/os and kubernetes.io/arch"
+                    ),
+                    Unknown::NotForLinux => write!(f, "its image {image} is not for Linux"),
+                    Unknown::NoCommand => write!(f, "neither it nor its image {image} has a command"),
+                    Unknown::TooLong => write!(f, "the command of {image} is longer than 16 KiB"),
+                }
+            }
+            Self::RecordFull => write!(f, "the pod has too many containers for {VARIABLE} to record"),
             Self::ConflictingVariable(name) => {
                 write!(f, "it sets {name} to something else; remove that, or the option")
             }

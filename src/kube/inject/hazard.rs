@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{items, shell, words};
+use crate::policy::{self, StopSignal};
 use crate::text;
 
 /// `/init` belongs to s6-overlay. In any other directory, `init` is probably a program of the image's own.
@@ -64,6 +65,13 @@ pub fn lost_capabilities(pod: &Value, container: &Value) -> Option<String> {
 pub fn displaced_init(line: &[String]) -> Option<String> {
     let init = init_in(line, 0)?;
     Some(format!("{} is an init that must be PID 1", text::clip(&init, 200)))
+}
+
+/// systemd halts on SIGRTMIN+3, so an image with that STOPSIGNAL runs it, even if only a script starts it.
+pub fn stops_as_systemd(stop_signal: &str) -> Option<String> {
+    let parse = |name| policy::from_table::<StopSignal>(name).ok();
+    (parse(stop_signal) == parse("SIGRTMIN+3"))
+        .then(|| "its image has the STOPSIGNAL of systemd, which must be PID 1".into())
 }
 
 fn init_in(words: &[String], depth: usize) -> Option<String> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Plan;
-use super::record::{self, Record};
+use super::record::Record;
 
 /// Our image runs as this user.
 const USER: u32 = 65532;
@@ -16,7 +16,7 @@ pub fn container(name: &str, plan: &Plan, mount: &Value, record: &Record, pod: &
         // By default an image with no tag is pulled at every start, so an outage of the registry would stop the pod.
         "imagePullPolicy": "IfNotPresent",
         "command": ["/unwedge", "install", mount["mountPath"]],
-        "env": [{ "name": record::VARIABLE, "value": json!(record).to_string() }],
+        "env": [record.variable()],
         "securityContext": security_context(&pod["securityContext"], &wrapped["securityContext"]),
         "volumeMounts": [mount],
     });

@@ -1,22 +1,34 @@
 //! Puts unwedge into workloads, and takes it out again.
 //!
 //! `pod` and `record` read a pod's spec as plain JSON, and yield the changes that inject or undo.
-//! `rewrite` applies those changes to the text of a manifest.
+//! `rewrite` applies those changes to the text of a manifest, and `admission` turns them into a JSON Patch.
 
+#[cfg(any(test, feature = "cluster"))]
+#[allow(dead_code)]
+mod admission;
+mod annotations;
 mod error;
 mod grace;
 mod hazard;
+mod image;
 mod installer;
 mod plan;
 mod pod;
 mod ports;
+mod probes;
 mod record;
 mod resources;
 mod rewrite;
+mod select;
 mod settings;
 mod shell;
+mod wrap;
 
-pub use plan::{Entrypoint, Plan, Selector, first_unmatched};
+#[cfg(feature = "cluster")]
+#[allow(unused_imports)]
+pub use admission::{Injector, Mutation, Needed};
+pub use annotations::Annotation;
+pub use plan::{Config, Entrypoint, Mode, Plan, Selector, first_unmatched};
 pub use resources::Resources;
 pub use rewrite::{inject, undo};
 
@@ -33,6 +45,16 @@ pub struct Summary {
     pub changed: usize,
     /// How many containers were left alone because of a profile's `match`.
     pub not_in_profile: usize,
+    /// How many containers were wrapped, and how many were left alone for any reason.
+    pub wrapped: usize,
+    pub skipped: usize,
+}
+
+impl Summary {
+    fn skip(&mut self, place: &str, containers: usize, reason: &str) {
+        self.warnings.push(format!("{place}: left alone, as {reason}"));
+        self.skipped += containers;
+    }
 }
 
 struct Workload {

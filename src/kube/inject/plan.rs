@@ -1,28 +1,56 @@
 //! The options of `inject`, and what they mean for one container.
 
-use std::cell::{Cell, OnceCell};
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Resources, name_of, words};
+use super::{Annotation, Resources, name_of, words};
+use crate::kube::lock::Lock;
 use crate::policy::{self, Identity, Layer, Layers, Policy};
+use crate::text;
 
 pub struct Plan {
     pub image: String,
     pub resources: Resources,
+    /// The image is mounted as a volume, so the pod needs no installer.
+    pub uses_image_volume: bool,
+    pub mode: Mode,
     pub selectors: Vec<Selector>,
     pub entrypoints: Vec<Entrypoint>,
+    pub lock: Option<Lock>,
+    pub config: Arc<Config>,
+    pub annotate: Annotate,
+}
+
+/// The settings that a wrapped container gets.
+pub struct Config {
     pub variables: IndexMap<String, String>,
+    /// The layers that those variables give, and the policy that those layers give.
     pub layers: Layers,
     pub policy: Policy,
+}
+
+/// Adds annotations to the settings, or says why it cannot. The command line's layer supplies it, as it knows the flags.
+pub type Annotate = fn(&Config, &[Annotation]) -> Result<Config, String>;
+
+/// What happens to a container that cannot be wrapped.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The whole input is refused.
+    Strict,
+    /// It is left alone, with a warning.
+    SkipUnknown,
+    /// It is left alone, with a warning for the pod's author, who cannot give options. A container's own variables
+    /// outrank the options, and no stop timeout is ever implied.
+    Admission,
 }
 
 /// Names a container, as `[WORKLOAD/]NAME`.
 pub struct Selector {
     given: String,
-    has_matched: Cell<bool>,
+    has_matched: AtomicBool,
 }
 
 /// The value of one `--entrypoint`, which is `[NAME=]COMMAND`.
@@ -30,12 +58,12 @@ pub struct Entrypoint {
     selector: Option<Selector>,
     words: Vec<String>,
     /// The image of the first container that got this entrypoint.
-    first_image: OnceCell<String>,
+    first_image: OnceLock<String>,
 }
 
 impl Selector {
     pub fn new(given: &str) -> Self {
-        Self { given: given.to_owned(), has_matched: Cell::new(false) }
+        Self { given: given.to_owned(), has_matched: AtomicBool::new(false) }
     }
 
     pub fn names_workload(&self, workload: &str) -> bool {
@@ -56,7 +84,7 @@ impl Selector {
 pub fn mark_matches<'a>(selectors: impl IntoIterator<Item = &'a Selector>, workload: &str, container: &str) -> bool {
     let mut is_named = false;
     for selector in selectors.into_iter().filter(|selector| selector.matches(workload, container)) {
-        selector.has_matched.set(true);
+        selector.has_matched.store(true, Ordering::Relaxed);
         is_named = true;
     }
     is_named
@@ -64,7 +92,10 @@ pub fn mark_matches<'a>(selectors: impl IntoIterator<Item = &'a Selector>, workl
 
 /// Returns the first selector that has named no container so far, as the user gave it.
 pub fn first_unmatched<'a>(selectors: impl IntoIterator<Item = &'a Selector>) -> Option<&'a str> {
-    selectors.into_iter().find(|selector| !selector.has_matched.get()).map(|selector| selector.given.as_str())
+    selectors
+        .into_iter()
+        .find(|selector| !selector.has_matched.load(Ordering::Relaxed))
+        .map(|selector| selector.given.as_str())
 }
 
 impl Entrypoint {
@@ -75,15 +106,8 @@ impl Entrypoint {
         };
         let named = given.split_once('=').filter(|(name, _)| is_name(name));
         let command = named.map_or(given, |(_, command)| command);
-        let words = if command.trim_start().starts_with('[') {
-            serde_json::from_str(command).map_err(|_| "--entrypoint: this is not a JSON array of strings")?
-        } else if command.split_whitespace().any(|word| word.starts_with('#')) {
-            // A shell would drop a word that begins with #, and everything after it.
-            return Err("--entrypoint: with a # in it, give it as a JSON array".to_owned());
-        } else {
-            shlex::split(command).ok_or("--entrypoint: a quotation mark is not closed")?
-        };
-        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words, first_image: OnceCell::new() })
+        let words = split_command(command).map_err(|why| format!("--entrypoint: {why}"))?;
+        Ok(Self { selector: named.map(|(name, _)| Selector::new(name)), words, first_image: OnceLock::new() })
     }
 
     /// Returns the words for the container's `command`, and warns if another image got them before.
@@ -95,6 +119,18 @@ impl Entrypoint {
             warnings.push("gets the same --entrypoint as another image; WORKLOAD/NAME=COMMAND is for one alone".into());
         }
         self.words.iter().map(|word| literal(word)).collect()
+    }
+}
+
+/// Reads a command that is written as shell-style words or as a JSON array.
+pub fn split_command(command: &str) -> Result<Vec<String>, &'static str> {
+    if command.trim_start().starts_with('[') {
+        serde_json::from_str(command).map_err(|_| "this is not a JSON array of strings")
+    } else if command.split_whitespace().any(|word| word.starts_with('#')) {
+        // A shell would drop a word that begins with #, and everything after it.
+        Err("with a # in it, give it as a JSON array")
+    } else {
+        shlex::split(command).ok_or("a quotation mark is not closed")
     }
 }
 
@@ -119,6 +155,23 @@ pub fn literal(text: &str) -> String {
 }
 
 impl Plan {
+    pub fn new(image: String, config: Config, annotate: Annotate) -> Result<Self, String> {
+        if image.is_empty() || image.contains(char::is_whitespace) {
+            return Err(format!("--image: {} is not the name of an image", text::quote(&image)));
+        }
+        Ok(Self {
+            image,
+            resources: Resources::default(),
+            uses_image_volume: false,
+            mode: Mode::Strict,
+            selectors: Vec::new(),
+            entrypoints: Vec::new(),
+            lock: None,
+            config: Arc::new(config),
+            annotate,
+        })
+    }
+
     pub fn entrypoint_selectors(&self) -> impl Iterator<Item = &Selector> {
         self.entrypoints.iter().filter_map(|entrypoint| entrypoint.selector.as_ref())
     }
@@ -130,7 +183,9 @@ impl Plan {
         let fitting = self.entrypoints.iter().filter(|entrypoint| entrypoint.selector.as_ref().is_none_or(fits));
         fitting.max_by_key(|entrypoint| entrypoint.selector.as_ref().map(|selector| selector.given.len()))
     }
+}
 
+impl Config {
     pub fn profile_entrypoint(&self, container: &Value) -> Option<Vec<String>> {
         Some(self.layers.entrypoint(&identity(container))?.iter().map(|word| literal(word)).collect())
     }

@@ -23,11 +23,12 @@ pub struct Ports<'a> {
 }
 
 impl<'a> Ports<'a> {
-    pub fn of(pod: &'a Value, policy: &Policy) -> Self {
+    pub fn of<'p>(pod: &'a Value, policies: impl Iterator<Item = &'p Policy>) -> Self {
+        let probes = policies.flat_map(|policy| policy.startup.ready.iter().chain(policy.live.probe.iter()));
         let mut ports = Self {
             is_host_network: pod["hostNetwork"] == true,
             users: HashMap::new(),
-            mentioned: policy.startup.ready.iter().chain(policy.live.probe.iter()).filter_map(probed_port).collect(),
+            mentioned: probes.filter_map(probed_port).collect(),
             next_to_try: HashMap::new(),
         };
         for container in items(pod, "containers").iter().chain(items(pod, "initContainers").iter().filter(is_sidecar)) {
@@ -101,7 +102,7 @@ fn is_sidecar(container: &&Value) -> bool {
 }
 
 /// The port that a number, or the name of one of the container's ports, stands for.
-fn resolve(container: &Value, port: &Value) -> Option<u16> {
+pub fn resolve(container: &Value, port: &Value) -> Option<u16> {
     let named = port.as_str().and_then(|name| items(container, "ports").iter().find(|own| name_of(own) == name));
     let port = named.map_or(port, |declared| &declared["containerPort"]);
     port.as_u64().or_else(|| port.as_str()?.parse().ok())?.try_into().ok()

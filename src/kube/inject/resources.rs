@@ -23,6 +23,12 @@ impl Default for Resources {
 }
 
 impl Resources {
+    /// The init container gets the very figures of the wrapped container.
+    #[cfg(any(test, feature = "cluster"))]
+    pub fn unlowered() -> Self {
+        Self(NEEDED.into_iter().map(|(name, _)| (name, Value::Null)).collect())
+    }
+
     /// Takes the quantities in a list such as `cpu=200m,memory=128Mi`.
     pub fn set(&mut self, list: &str) -> Result<(), String> {
         for item in list.split(',') {
@@ -61,7 +67,9 @@ impl Resources {
         let mut requests = Map::new();
         let mut limits = Map::new();
         for (&name, ours) in &self.0 {
-            let lower = |theirs: &Value| if amount(theirs) > amount(ours) { ours.clone() } else { theirs.clone() };
+            let lower = |theirs: &Value| {
+                if !ours.is_null() && amount(theirs) > amount(ours) { ours.clone() } else { theirs.clone() }
+            };
             let request = &wrapped["resources"]["requests"][name];
             let limit = &wrapped["resources"]["limits"][name];
             if !request.is_null() {
@@ -69,7 +77,11 @@ impl Resources {
             }
             if !limit.is_null() {
                 limits.insert(name.to_owned(), lower(limit));
-            } else if amount(request) > Some(0.0) && name != "ephemeral-storage" && pod["resources"].is_null() {
+            } else if !ours.is_null()
+                && amount(request) > Some(0.0)
+                && name != "ephemeral-storage"
+                && pod["resources"].is_null()
+            {
                 // We add a limit, since a LimitRange's default one could exceed the allowed ratio to our small request.
                 // We never add a limit on storage, since the kubelet would apply it to the whole pod.
                 limits.insert(name.to_owned(), ours.clone());

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::plan::{self, Plan, Selector};
+use super::plan::{self, Mode, Plan, Selector};
 use super::pod::Pod;
 use super::record::Record;
-use super::{Error, Problem, Summary, Workload, name_of};
+use super::{Error, Problem, Summary, Workload, annotations, name_of};
 use crate::document::edit::lists::{self, Change, Editor, ListPath, Operation};
 use crate::document::{Document, Source, yaml};
 use crate::kube;
@@ -18,10 +18,25 @@ enum Failure {
 
 /// Returns the text of the document with unwedge in its workloads. An earlier injection is replaced.
 pub fn inject(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
+    let changed = summary.changed;
+    match inject_all(document, plan, summary) {
+        Err(problems) if plan.mode != Mode::Strict && document.root.is_some() => {
+            summary.changed = changed;
+            for Problem { place, error } in problems {
+                summary.skip(&place, 1, &error.to_string());
+            }
+            Ok(text(document))
+        }
+        other => other,
+    }
+}
+
+fn inject_all(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
     rewrite(document, summary, |editor, workloads, summary| {
         let mut selected = Vec::new();
         for workload in workloads {
-            let containers = Pod { workload, spec: spec(editor, workload), plan }.select(summary);
+            warn_of_misplaced_annotation(editor, workload, summary);
+            let containers = Pod::new(workload, &editor.tree, plan, None).select(summary);
             if !containers.is_empty() {
                 selected.push(workload);
             }
@@ -37,6 +52,22 @@ pub fn inject(document: &Document, plan: &Plan, summary: &mut Summary) -> Result
         let (undone, _) = without_injections(&new, &new_editor, &selected)?;
         if undone == text(&clean) { Ok(text(&new)) } else { Err(Failure::NotEditable) }
     })
+}
+
+/// A workload's own labels and annotations never reach its pods, so a webhook would not see them.
+fn warn_of_misplaced_annotation(editor: &Editor, workload: &Workload, summary: &mut Summary) {
+    let Some(template) = workload.pointer.strip_suffix("/template/spec") else { return };
+    let object = template.trim_end_matches("/spec").trim_end_matches("/spec/jobTemplate");
+    for list in ["labels", "annotations"] {
+        let map = |parent: &str| editor.tree.pointer(&format!("{parent}/metadata/{list}")).and_then(Value::as_object);
+        let of_pod = map(&format!("{template}/template"));
+        let is_misplaced =
+            |key: &&String| key.starts_with(annotations::PREFIX) && of_pod.is_none_or(|own| !own.contains_key(*key));
+        if let Some(key) = map(object).and_then(|own| own.keys().find(is_misplaced)) {
+            let key = crate::text::clip(key, 100);
+            summary.warnings.push(format!("{}: {key} counts only in the {list} of its pod's template", workload.title));
+        }
+    }
 }
 
 /// Returns the text of the document without unwedge. Selectors limit this to the workloads that they name.
@@ -113,8 +144,9 @@ fn with_injections(
     let mut changes = Vec::new();
     let mut problems = Vec::new();
     for (workload, earlier) in workloads.iter().zip(earlier) {
-        let pod = Pod { workload, spec: spec(&editor, workload), plan };
-        match pod.changes(earlier.as_ref(), &origin_of, &mut summary.warnings) {
+        let pod = Pod::new(workload, &editor.tree, plan, plan.lock.as_ref());
+        // The containers have been selected once already, and the warnings about that have been given.
+        match pod.changes(&pod.select(&mut Summary::default()), earlier.as_ref(), &origin_of, summary) {
             Ok(own) => {
                 summary.changed += usize::from(!own.is_empty());
                 changes.extend(own);
@@ -140,10 +172,10 @@ fn without_injections(
         let failure = |error| Failure::Problems(vec![workload.problem(error)]);
         let spec = spec(editor, workload);
         let found = Record::find(spec).map_err(failure)?;
-        if let Some((installer, record)) = &found {
-            changes.extend(record.removals(workload, spec, *installer).map_err(failure)?);
+        if let Some(record) = &found {
+            changes.extend(record.removals(workload, spec).map_err(failure)?);
         }
-        records.push(found.map(|(_, record)| record));
+        records.push(found);
     }
     Ok((apply(document, editor, changes)?, records))
 }

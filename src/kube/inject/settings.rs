@@ -4,16 +4,19 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::grace::{Grace, RESERVE};
-use super::plan::{Plan, literal};
+use super::plan::{Config, Mode, Plan, literal};
 use super::ports::{self, Ports};
+use super::probes::Mirrors;
 use super::{Error, items, name_of};
-use crate::policy::{self, Address, Layer, Layers, Policy, Timeout};
+use crate::policy::{self, Address, Layer, Layers, Policy, StopSignal, Timeout};
 use crate::text;
 
 pub const LISTEN: &str = "UNWEDGE_LISTEN";
 const STOP_TIMEOUT: &str = "UNWEDGE_STOP_TIMEOUT";
 const STOP_SIGNAL: &str = "UNWEDGE_STOP_SIGNAL";
 const TERMINATION_LOG: &str = "UNWEDGE_TERMINATION_LOG";
+const GRACE_PERIOD: &str = "UNWEDGE_GRACE_PERIOD";
+const DIAGNOSE_ON: &str = "UNWEDGE_DIAGNOSE_ON";
 const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
 const DEFAULT_TERMINATION_LOG: &str = "/dev/termination-log";
 
@@ -30,7 +33,8 @@ impl<'a> OwnSettings<'a> {
             Vec::from_iter(items(container, "env").iter().filter(|one| name_of(one).starts_with(INLINE_POLICY)));
         inline.sort_by_key(|variable| (name_of(variable).len(), name_of(variable)));
         let layer = |variable: &Value| Layer::from_toml(INLINE_POLICY, variable["value"].as_str()?.to_owned()).ok();
-        let layers = Vec::from_iter(inline.into_iter().filter_map(layer));
+        // A path in the container means nothing here, and a pod's author must not choose what is read.
+        let layers = Vec::from_iter(inline.into_iter().filter_map(layer).map(Layer::without_profile_files));
         let policy = if layers.is_empty() { None } else { resolve(layers) };
         Self { container, policy: policy.unwrap_or_default() }
     }
@@ -53,26 +57,27 @@ fn resolve(layers: Vec<Layer>) -> Option<Policy> {
 }
 
 /// The variables that one container gets.
-pub struct Settings<'a> {
-    plan: &'a Plan,
+pub struct Settings<'a, 'p> {
+    plan: &'p Plan,
+    policy: &'p Policy,
     own: OwnSettings<'a>,
     /// The values are not yet escaped for the kubelet.
     pub added: IndexMap<String, String>,
 }
 
-impl<'a> Settings<'a> {
+impl<'a, 'p> Settings<'a, 'p> {
     /// Starts with the variables that the options stand for.
-    pub fn new(plan: &'a Plan, container: &'a Value) -> Result<Self, Error> {
+    pub fn new(plan: &'p Plan, config: &'p Config, container: &'a Value) -> Result<Self, Error> {
         let own = OwnSettings::of(container);
         let mut added = IndexMap::new();
-        for (name, value) in &plan.variables {
+        for (name, value) in &config.variables {
             match own.variable(name) {
                 None => _ = added.insert(name.clone(), value.clone()),
-                Some(variable) if variable["value"] == literal(value) => {}
+                Some(variable) if variable["value"] == literal(value) || plan.mode == Mode::Admission => {}
                 Some(_) => return Err(Error::ConflictingVariable(name.clone())),
             }
         }
-        Ok(Self { plan, own, added })
+        Ok(Self { plan, policy: &config.policy, own, added })
     }
 
     /// Whether the container decides a setting itself. A variable that we add outranks its inline policy.
@@ -91,15 +96,20 @@ impl<'a> Settings<'a> {
         if self.is_own(STOP_TIMEOUT, self.own.policy.stop.timeout.is_some()) {
             let is_variable = self.own.variable(STOP_TIMEOUT).is_some();
             let own = if is_variable { self.own.parsed(STOP_TIMEOUT) } else { self.own.policy.stop.timeout };
-            if let Some(problem) = own.and_then(too_long) {
+            if let Some(mut problem) = own.and_then(too_long) {
+                if self.plan.mode == Mode::Admission {
+                    problem = format!("the stop timeout does not fit {}", describe(&grace));
+                }
                 warnings.push(format!("{problem}, but is its own and is kept; {RAISE}"));
             }
             return;
         }
-        if self.plan.policy.process.exec {
+        // A stop timeout kills, so an injection that is meant for any pod has one only on the user's word.
+        let is_for_any_pod = self.plan.mode == Mode::Admission || self.plan.config.policy.auto || self.policy.auto;
+        if self.policy.process.exec || is_for_any_pod && self.policy.stop.timeout.is_none() {
             return;
         }
-        match (self.plan.policy.stop.timeout.map(too_long), longest) {
+        match (self.policy.stop.timeout.map(too_long), longest) {
             (Some(None), _) => return,
             (Some(Some(problem)), Some(fit)) => {
                 warnings.push(format!("{problem}, so using {}s; {RAISE}", fit.as_secs()))
@@ -127,7 +137,7 @@ impl<'a> Settings<'a> {
         if self.is_own(TERMINATION_LOG, self.own.policy.output.termination_log.is_some()) {
             return;
         }
-        match &self.plan.policy.output.termination_log {
+        match &self.policy.output.termination_log {
             None => _ = self.added.insert(TERMINATION_LOG.to_owned(), path.to_owned()),
             Some(chosen) if chosen.as_os_str() == path => {}
             Some(chosen) => warnings.push(format!(
@@ -139,8 +149,10 @@ impl<'a> Settings<'a> {
 
     /// The container's `lifecycle.stopSignal` overrides the options, because it is the signal that the kubelet sends.
     /// It overrides the image's STOPSIGNAL too.
-    pub fn follow_stop_signal(&mut self, warnings: &mut Vec<String>) {
-        let Some(name) = self.own.container["lifecycle"]["stopSignal"].as_str() else { return };
+    pub fn follow_stop_signal(&mut self, of_image: Option<&str>, warnings: &mut Vec<String>) {
+        let Some(name) = self.own.container["lifecycle"]["stopSignal"].as_str() else {
+            return of_image.map_or((), |name| self.follow_images_stop_signal(name, warnings));
+        };
         let layer = Layer::from_setting(STOP_SIGNAL, "stop.signal", name.into());
         let Some(sent) = layer.ok().and_then(|layer| resolve(vec![layer])?.stop.signal) else {
             warnings.push(format!("its stopSignal {} is not one that unwedge can act on", text::quote(name)));
@@ -153,10 +165,61 @@ impl<'a> Settings<'a> {
             }
             return;
         }
-        if self.plan.policy.stop.signal.is_some_and(|chosen| chosen != sent) {
+        if self.policy.stop.signal.is_some_and(|chosen| chosen != sent) {
             warnings.push(format!("its stopSignal is {name}, which is used in place of the one in the options"));
         }
         self.added.insert(STOP_SIGNAL.to_owned(), name.to_owned());
+    }
+
+    fn follow_images_stop_signal(&mut self, name: &str, warnings: &mut Vec<String>) {
+        if self.policy.stop.signal.is_some() || self.is_own(STOP_SIGNAL, self.own.policy.stop.signal.is_some()) {
+            return;
+        }
+        match policy::from_table(name) {
+            Ok(StopSignal(libc::SIGTERM)) => {}
+            Ok(_) => _ = self.added.insert(STOP_SIGNAL.to_owned(), name.trim().to_owned()),
+            Err(_) => warnings.push(format!("its image's STOPSIGNAL {} is not a signal", text::quote(name))),
+        }
+    }
+
+    /// Under `--auto`, tells unwedge when the kubelet will kill and what it probes. Neither makes unwedge kill.
+    pub fn follow_kubelet(&mut self, pod: &Value, moved_port: Option<u16>, warnings: &mut Vec<String>) {
+        let own_auto = self.own.variable("UNWEDGE_AUTO").and_then(|variable| variable["value"].as_str());
+        let is_turned_off = own_auto.is_some_and(|value| crate::types::truth(value.trim(), None) == Some(false));
+        if !self.policy.auto || is_turned_off || self.policy.process.exec {
+            return;
+        }
+        let grace = Grace::of(pod, self.own.container);
+        if !grace.time_left().is_zero() && !self.is_set(GRACE_PERIOD, |policy| policy.stop.grace_period.is_some()) {
+            let seconds = grace.period.saturating_sub(grace.sleep).as_secs();
+            self.added.insert(GRACE_PERIOD.to_owned(), format!("{seconds}s"));
+        }
+        if self.is_set(DIAGNOSE_ON, |policy| !policy.live.diagnose_on.is_empty()) {
+            return;
+        }
+        let own_port = moved_port.or(self.own.listen().or(self.policy.output.listen).map(|address| address.1));
+        let Some(mirrors) = Mirrors::of(pod, self.own.container, own_port, warnings) else { return };
+        self.added.insert(DIAGNOSE_ON.to_owned(), mirrors.probes.join("\n"));
+        // `--live` shares the pace, and kills. A policy or profile that the container names may have such a probe.
+        let has_unread_policy =
+            ["UNWEDGE_POLICY", "UNWEDGE_PROFILE"].iter().any(|name| self.own.variable(name).is_some());
+        if has_unread_policy || self.is_set("UNWEDGE_LIVE", |policy| !policy.live.probe.is_empty()) {
+            return;
+        }
+        self.suggest("UNWEDGE_PROBE_INTERVAL", format!("{}s", mirrors.period), |policy| policy.live.interval.is_some());
+        self.suggest("UNWEDGE_PROBE_TIMEOUT", format!("{}s", mirrors.timeout), |policy| policy.live.timeout.is_some());
+        self.suggest("UNWEDGE_PROBE_FAILURES", mirrors.failures.to_string(), |policy| policy.live.failures.is_some());
+    }
+
+    /// Whether the options, the annotations or the container give a setting.
+    fn is_set(&self, name: &str, is_in: fn(&Policy) -> bool) -> bool {
+        self.own.variable(name).is_some() || is_in(&self.own.policy) || is_in(self.policy)
+    }
+
+    fn suggest(&mut self, name: &str, value: String, is_in: fn(&Policy) -> bool) {
+        if !self.is_set(name, is_in) {
+            self.added.insert(name.to_owned(), value);
+        }
     }
 
     /// Returns the port, if it is not the one that was asked for.
@@ -166,7 +229,7 @@ impl<'a> Settings<'a> {
         earlier: Option<u16>,
         warnings: &mut Vec<String>,
     ) -> Result<Option<u16>, Error> {
-        if self.plan.policy.process.exec {
+        if self.policy.process.exec {
             return Ok(None);
         }
         if self.is_own(LISTEN, self.own.policy.output.listen.is_some()) {
@@ -175,7 +238,7 @@ impl<'a> Settings<'a> {
             }
             return Ok(None);
         }
-        let Some(asked @ Address(ip, _)) = self.plan.policy.output.listen else { return Ok(None) };
+        let Some(asked @ Address(ip, _)) = self.policy.output.listen else { return Ok(None) };
         let port = ports.take(self.own.container, asked, earlier, warnings)?;
         if port == asked.1 {
             return Ok(None);
