@@ -165,12 +165,18 @@ impl Image {
 
     /// The addresses of what it exports, under names that start with one of `prefixes`.
     pub fn exports(&self, prefixes: &[&str], deadline: Instant) -> HashMap<String, u64> {
+        self.exported_spans(prefixes, deadline).into_iter().map(|(name, span)| (name, span.start)).collect()
+    }
+
+    /// The same, with the end of each function or variable.
+    pub fn exported_spans(&self, prefixes: &[&str], deadline: Instant) -> HashMap<String, Range<u64>> {
         let wanted = self.dynamic_strings(prefixes, deadline);
         let Some(table) = self.header(".dynsym").filter(|_| !wanted.is_empty()) else { return HashMap::new() };
         let export = |symbol: Sym64<LE>| {
             let name = self.section_bytes(".dynstr", symbol.st_name.get(LE).into(), MAX_SYMBOL_BYTES)?;
             let name = String::from_utf8_lossy(until_nul(&name)).into_owned();
-            Some((name, symbol.st_value.get(LE).wrapping_add(self.bias)))
+            let start = symbol.st_value.get(LE).wrapping_add(self.bias);
+            Some((name, start..start.saturating_add(symbol.st_size.get(LE))))
         };
         let is_wanted =
             |symbol: &Sym64<LE>| wanted.contains(&symbol.st_name.get(LE).into()) && !symbol.is_undefined(LE);

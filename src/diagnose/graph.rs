@@ -127,7 +127,7 @@ impl<'a> Graph<'a> {
     pub fn owner(&self, node: Node) -> Option<Node<'a>> {
         let tid = match node.thread.wait.as_ref()? {
             Wait::Lock { owner, .. } => (*owner)?,
-            Wait::Mutex { owner: tid, .. } | Wait::Join { thread: tid } => *tid,
+            Wait::Mutex { owner: tid, .. } | Wait::Join { thread: tid } | Wait::Result { thread: tid } => *tid,
             _ => return None,
         };
         let in_any_process = || self.nodes.get(&(*self.pids_by_tid.get(&tid)?, tid));

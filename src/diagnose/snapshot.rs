@@ -90,6 +90,12 @@ pub struct Thread {
     /// It does not keep its process alive.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_daemon: bool,
+    /// It is a task that has been cancelled, and has not ended.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_cancelled: bool,
+    /// The type of the uncaught exception that ended its work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     /// How many more of the runtime's own tasks have this same stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copies: Option<usize>,
@@ -144,6 +150,10 @@ pub enum Wait {
         owner: i32,
     },
     Join {
+        thread: i32,
+    },
+    /// The result of the job that a pool's thread is running.
+    Result {
         thread: i32,
     },
     /// A wait that only the runtime can name. `what` follows "waits in": "chan receive".

@@ -47,7 +47,9 @@ impl Thread {
             Wait::Runtime { what } if runtime::is_lock_wait(what) => Weight::Blocked,
             Wait::Socket(socket) if socket.state != SocketState::Listening => Weight::Connection,
             Wait::Sleep | Wait::Signal | Wait::Pipe { .. } | Wait::Children { .. } => Weight::Routine,
-            Wait::Futex | Wait::Runtime { .. } | Wait::Join { .. } | Wait::File { .. } if !self.is_timed => {
+            Wait::Futex | Wait::Runtime { .. } | Wait::Join { .. } | Wait::Result { .. } | Wait::File { .. }
+                if !self.is_timed =>
+            {
                 Weight::Untimed
             }
             _ => Weight::Ordinary,

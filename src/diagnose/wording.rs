@@ -119,6 +119,7 @@ impl Thread {
             Wait::Mutex { name: Some(name), .. } => Phrase::of(format!("waits for the mutex {name}")).with(held),
             Wait::Mutex { .. } => Phrase::of("waits for a mutex").with(held),
             Wait::Join { .. } => Phrase::of(format!("waits for {} to end", owner.unwrap_or("a thread"))),
+            Wait::Result { .. } => Phrase::of(format!("waits for a result from {}", owner.unwrap_or("a thread"))),
             Wait::Runtime { what } => Phrase::of(format!("waits in {what}")),
             Wait::FileLock { path, holder } => {
                 let holder = holder.as_ref().map_or(OUT_OF_SIGHT.to_owned(), NamedProcess::to_string);

@@ -34,6 +34,7 @@ mod native_hangs;
 mod node_hangs;
 mod pod_probes;
 mod python_hangs;
+mod python_signs;
 mod relay;
 mod room;
 mod secrets;

@@ -17,7 +17,7 @@ pub fn names(report: &Value, words: &[&str]) {
     assert!(words.iter().all(|word| cause.contains(word)), "not all of {words:?} in: {cause}\n{report}");
 }
 
-fn diagnoses(python: &str) {
+fn a_stall_is_diagnosed(python: &str) {
     let sandbox = Sandbox::new().copy("tests/specimens/.");
     let report = |program| stalled(&sandbox, &format!("{python} {program}"));
 
@@ -38,25 +38,82 @@ fn diagnoses(python: &str) {
     assert_eq!(thread("auditor")["is_daemon"], Value::Null);
 }
 
-#[test]
-fn the_system_python_is_diagnosed() {
-    diagnoses("python3");
+/// What `explain` says of a program once it is ready.
+fn explained(python: &str, program: &str) -> Value {
+    let script = format!(
+        "{python} {program} >out & until grep -qs ready out; do kill -0 $! || exit; sleep 0.1; done
+        sleep 0.3; unwedge explain --format json $! >r.json"
+    );
+    let sandbox = Sandbox::new().copy("tests/specimens/more/.").copy("tests/specimens/signs/py_waits.py");
+    let sandbox = sandbox.file("script.sh", script);
+    sandbox.run("sh script.sh").exits(0);
+    sandbox.json("r.json")
 }
 
-macro_rules! versions {
-    ($($name:ident: $version:literal),*) => {$(
+/// The words must come in this order.
+#[track_caller]
+pub fn tells(report: &Value, words: &[&str]) {
+    let cause = report["cause"].as_str().unwrap();
+    let in_order = words.iter().try_fold(cause, |rest, word| Some(rest.split_once(word)?.1));
+    assert!(in_order.is_some() && !cause.contains("bystander"), "not just {words:?}, in this order, in: {cause}");
+}
+
+fn the_task_that_matters_is_named_first_and_no_bystander_is(python: &str) {
+    let report = |mode| explained(python, &format!("async_hangs.py {mode}"));
+    tells(&report("idle"), &["main task", "idle(async_hangs.py:33)", "event loop is idle"]);
+    tells(&report("gathered"), &["readline at read_reply(async_hangs.py:29)", "main task", "gathered("]);
+    tells(&report("waited"), &["read_reply(", "main task", "waited("]);
+    tells(&report("generator"), &["main task", "read_reply("]);
+    tells(&report("held"), &["\"refresher\"", "read_reply(", "each of 5 tasks", "use_token(", "held by"]);
+    tells(&report("reentered"), &["deadlock", "use_token(", "reentered(", "held by itself"]);
+    tells(&report("cancelled"), &["\"poller\" was cancelled", "poll_forever("]);
+    tells(&report("died"), &["\"indexer\" died of KeyError at index_jobs(", "Queue.join at died("]);
+    tells(&report("executor"), &["\"reports_0\"", "render_report("]);
+    if !python.contains("3.10") {
+        tells(&report("grouped"), &["read_reply(", "main task", "grouped("]);
+    }
+    tells(&explained(python, "py_waits.py tasks"), &["deadlock", "asyncio Lock at cross_async(", "held by"]);
+
+    let leaked = report("leaked");
+    tells(&leaked, &["each of 1000 tasks", "Semaphore.acquire at take_slot("]);
+    let threads = leaked["processes"][0]["threads"].as_array().unwrap();
+    let tasks = threads.iter().filter(|thread| thread["tid"].as_i64() < Some(0));
+    assert_eq!(tasks.map(|task| 1 + task["copies"].as_u64().unwrap_or(0)).sum::<u64>(), 1005);
+}
+
+fn a_threads_wait_is_followed_to_whoever_could_end_it(python: &str) {
+    let report = |mode| explained(python, &format!("thread_hangs.py {mode}"));
+    names(&report("rlock"), &["RLock at look_up(", "held by \"reloader\"", "read_reply("]);
+    names(&report("abandoned"), &["RLock at abandoned(", "held by a thread that has exited"]);
+    names(&report("job"), &["a result from \"fetch_0\"", "read_reply("]);
+    names(&report("deep"), &["copy.deepcopy", "deep(thread_hangs.py:62)"]);
+    names(&explained(python, "py_waits.py rlock"), &["deadlock: ", "held by the main thread"]);
+}
+
+/// Makes a module of this name, in which the function of this name is a test for each version of Python.
+macro_rules! on_each_python {
+    ($test:ident) => {
+        mod $test {
+            #[test]
+            fn on_the_systems() {
+                super::$test("python3");
+            }
+
+            $crate::python_hangs::on_each_python!(
+                $test, on_3_10: "3.10", on_3_11: "3.11", on_3_12: "3.12", on_3_13: "3.13", on_3_14: "3.14"
+            );
+        }
+    };
+    ($test:ident, $($name:ident: $version:literal),*) => {$(
         #[test]
         #[ignore = "tests/run installs this Python, and says where in UNWEDGE_TEST_PYTHONS"]
         fn $name() {
-            diagnoses(&format!("{}/{}/bin/python3", std::env::var("UNWEDGE_TEST_PYTHONS").unwrap(), $version));
+            super::$test(&format!("{}/{}/bin/python3", std::env::var("UNWEDGE_TEST_PYTHONS").unwrap(), $version));
         }
     )*};
 }
+pub(crate) use on_each_python;
 
-versions!(
-    python_3_10_is_diagnosed: "3.10",
-    python_3_11_is_diagnosed: "3.11",
-    python_3_12_is_diagnosed: "3.12",
-    python_3_13_is_diagnosed: "3.13",
-    python_3_14_is_diagnosed: "3.14"
-);
+on_each_python!(a_stall_is_diagnosed);
+on_each_python!(the_task_that_matters_is_named_first_and_no_bystander_is);
+on_each_python!(a_threads_wait_is_followed_to_whoever_could_end_it);

@@ -3,7 +3,6 @@
 mod code;
 mod forward;
 mod names;
-#[allow(dead_code)]
 pub mod pending;
 mod pools;
 pub mod stacks;

@@ -1,8 +1,8 @@
 //! The hangs of Python that a wait-for graph does not show: an exit that waits, and an event loop.
 
-use super::MAIN_TASK;
+use super::asyncio;
 use super::roles::{FINALIZE, is_call, is_in};
-use crate::diagnose::{Explanation, Process, Situation, State, Thread, Wait, ownerless};
+use crate::diagnose::{Explanation, Process, Situation, Thread, Wait, ownerless};
 use crate::text;
 
 /// How many lines of other output may come between two lines of a traceback.
@@ -12,11 +12,11 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
     let main = process.thread(process.pid)?;
     exit(process, main, situation)
         .or_else(|| ownerless::explain(process, situation))
-        .or_else(|| event_loop(process, main))
+        .or_else(|| asyncio::explain::explain(process))
 }
 
 fn exit(process: &Process, main: &Thread, situation: &Situation) -> Option<Explanation> {
-    let raised = exception(&situation.output).filter(|_| !is_pool_child(main));
+    let raised = main.failure.as_deref().or_else(|| exception(&situation.output).filter(|_| !is_pool_child(main)));
     let ended = raised.map_or("has ended".to_owned(), |name| format!("raised {name}"));
     if let [.., handler, last] = main.stack.as_slice()
         && last.function == FINALIZE
@@ -45,37 +45,13 @@ fn is_pool_child(main: &Thread) -> bool {
     main.stack.iter().any(|frame| is_call(frame, "process.py", "_bootstrap"))
 }
 
-fn event_loop(process: &Process, main: &Thread) -> Option<Explanation> {
-    main.stack.iter().find(|frame| is_call(frame, "base_events.py", "_run_once"))?;
-    if !(is_in(main, "base_events.py", "_run_once") && is_in(main, "selectors.py", "select")) {
-        let text = "the asyncio event loop is blocked by code that does not await".to_owned();
-        let is_blocked = matches!(main.state, State::Sleeping | State::Spinning) && main.own_frame().is_some();
-        return is_blocked.then(|| Explanation::continued(text, vec![main.tid]));
-    }
-    if process.has_thread_in(State::Spinning) {
-        return None;
-    }
-    let text = match (process.thread(MAIN_TASK).and_then(Thread::site), main.own_frame()) {
-        (Some(site), _) => format!("the asyncio event loop is idle, and its main task waits {site}"),
-        (None, Some(frame)) => format!("the asyncio event loop that {frame} runs is idle"),
-        (None, None) => "the asyncio event loop is idle".to_owned(),
-    };
-    Some(match others(process).find(|thread| thread.name.starts_with("asyncio_")) {
-        Some(worker) => {
-            let text = format!("{text}; its executor is still running {}", with_function(worker));
-            Explanation::continued(text, vec![main.tid, worker.tid])
-        }
-        None => Explanation::complete(text, vec![main.tid]),
-    })
-}
-
 /// The busy threads of Python, other than the main one.
 fn others(process: &Process) -> impl Iterator<Item = &Thread> {
-    let threads = process.threads.iter().filter(|thread| ![process.pid, MAIN_TASK].contains(&thread.tid));
+    let threads = process.threads.iter().filter(|thread| thread.tid > 0 && thread.tid != process.pid);
     threads.filter(|thread| !thread.is_idle && !thread.stack.is_empty())
 }
 
-fn with_function(thread: &Thread) -> String {
+pub fn with_function(thread: &Thread) -> String {
     let name = text::quote(&thread.name);
     match thread.stack.iter().rfind(|frame| !frame.is_library) {
         Some(frame) if !name.contains(&format!("({})", frame.function)) => format!("{name} ({})", frame.function),

@@ -11,6 +11,12 @@ pub struct Layout {
     pub header: u64,
     /// The size of `PyASCIIObject`.
     pub ascii_header: u64,
+    /// The pointer in `_PyRuntime` that is set once the exit handlers have run.
+    pub finalizing: u64,
+    /// The number in an interpreter that is 1 from the start of its exit. Before 3.12 it is set too late for us.
+    pub has_begun_exit: Option<u64>,
+    pub sys: u64,
+    pub modules: u64,
     pub first_interpreter: u64,
     pub next_interpreter: u64,
     pub first_thread: u64,
@@ -37,6 +43,10 @@ const V10: Layout = Layout {
     minor: 10,
     header: 16,
     ascii_header: 48,
+    finalizing: 16,
+    has_begun_exit: None,
+    sys: 872,
+    modules: 856,
     first_interpreter: 32,
     next_interpreter: 0,
     first_thread: 8,
@@ -59,6 +69,9 @@ const V10: Layout = Layout {
 
 const V11: Layout = Layout {
     minor: 11,
+    finalizing: 24,
+    sys: 904,
+    modules: 888,
     first_interpreter: 40,
     first_thread: 16,
     pthread: 152,
@@ -80,6 +93,9 @@ const V11: Layout = Layout {
 const V12: Layout = Layout {
     minor: 12,
     ascii_header: 40,
+    has_begun_exit: Some(44),
+    sys: 352,
+    modules: 944,
     first_thread: 72,
     pthread: 136,
     native_id: Some(144),
@@ -98,21 +114,25 @@ impl Layout {
             10 => Some(V10),
             11 => Some(V11),
             12 => Some(V12),
-            13 => Self::published(minor, runtime, memory, [168, 232, 280, 352, 560]),
-            14 => Self::published(minor, runtime, memory, [192, 256, 320, 400, 640]),
+            13 => Self::published(minor, runtime, memory, [88, 168, 232, 280, 352, 560]),
+            14 => Self::published(minor, runtime, memory, [96, 192, 256, 320, 400, 640]),
             _ => None,
         }
     }
 
     /// `groups` are the places in `_Py_DebugOffsets` of the first entry that we read of each structure.
-    fn published(minor: u8, runtime: u64, memory: &impl ReadMemory, groups: [u64; 5]) -> Option<Self> {
-        let [thread, frame, code, object, unicode] = groups;
+    fn published(minor: u8, runtime: u64, memory: &impl ReadMemory, groups: [u64; 6]) -> Option<Self> {
+        let [modules, thread, frame, code, object, unicode] = groups;
         memory.read(runtime, 8).filter(|cookie| cookie == b"xdebugpy")?;
         let entry = |place| memory.field(runtime, place).filter(|&offset| offset < 1 << 20);
         Some(Self {
             minor,
             header: entry(object)?,
             ascii_header: entry(unicode)?,
+            finalizing: entry(32)?,
+            has_begun_exit: Some(7320),
+            modules: entry(modules)?,
+            sys: entry(modules + 8)?,
             first_interpreter: entry(40)?,
             next_interpreter: entry(64)?,
             first_thread: entry(72)?,

@@ -1,34 +1,44 @@
-//! CPython 3.10 to 3.14: each thread's stack, read from memory with no signal, pause or set-up.
+//! CPython 3.10 to 3.14: each thread's stack and each asyncio task's, read from memory with no signal, pause or set-up.
 
+mod asyncio;
+mod containers;
+mod cycles;
+mod exit;
 mod explain;
+mod frames;
 mod layout;
 mod lines;
 mod locate;
 mod objects;
+mod rlocks;
 mod roles;
+mod shorten;
 mod stacks;
-mod tasks;
 mod tids;
+mod watch;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use frames::Frames;
 use layout::Layout;
 use locate::Interpreter;
 use objects::Heap;
+use rlocks::Sleep;
 use stacks::Stack;
+use watch::PythonWatch;
 
 use super::budget::Budget;
-use super::runtime::{Explanation, Runtime};
+use super::runtime::{Explanation, Runtime, Watch};
 use super::target::Target;
-use super::{MAIN_THREAD, Process, Scope, Situation, Thread, Wait, timing};
+use super::{MAIN_THREAD, Process, Scope, Situation, Wait, timing};
 use crate::sys::memory::Memory;
 
 /// This much time is kept to hand over what was read.
 const MARGIN: Duration = Duration::from_millis(200);
 
-/// The tid that stands for the task which the main thread's event loop was started for.
-const MAIN_TASK: i32 = -1;
+/// The owner of a lock whose thread is gone, as after a fork.
+const NO_THREAD: i32 = 0;
 
 pub struct CPython {
     memory: Memory,
@@ -39,6 +49,7 @@ impl Runtime for CPython {
     const KIND: &str = "python";
     const NAME: &str = "CPython";
     const POOL_WORKERS: &[&str] = &["concurrent._worker"];
+    const LOCK_WAITS: &[&str] = &[asyncio::ACQUIRE];
 
     fn recognise(target: &Target) -> Option<Self> {
         let memory = Memory::open(target.task)?;
@@ -46,7 +57,7 @@ impl Runtime for CPython {
         Some(Self { memory, interpreter })
     }
 
-    fn inspect(self, _: &Target, process: &mut Process, scope: &Scope, budget: &Budget) {
+    fn inspect(self, target: &Target, process: &mut Process, scope: &Scope, budget: &Budget) {
         let Self { memory, interpreter } = &self;
         process.runtime = Some(Self::info(interpreter.minor.map(|minor| format!("3.{minor}"))));
         let Some(layout) = interpreter.minor.and_then(|minor| Layout::of(minor, interpreter.runtime, memory)) else {
@@ -54,26 +65,60 @@ impl Runtime for CPython {
             return;
         };
         let deadline = timing::before(scope.deadline, MARGIN);
-        let stacks = stacks::read(&Heap { memory, layout: &layout }, interpreter, budget, deadline);
+        let heap = &Heap::new(memory, &layout);
+        let frames = &mut Frames::new(heap, budget.left());
+        let stacks = stacks::read(frames, interpreter, budget, deadline);
         if Instant::now() >= deadline {
             process.missing.push("some Python stacks, as time ran out".to_owned());
         }
-        let stacks = tids::assign(stacks, process, memory);
+        let stacks = tids::assign(stacks, &process.tids_by_inner_tid(), memory);
         if stacks.is_empty() && budget.shortfall().is_none() {
             process.missing.push("no Python stacks, as no thread was seen to run Python code".to_owned());
-        } else {
-            annotate(process, stacks, interpreter.has_plain_main);
+            return;
         }
+        let has_all_stacks = Instant::now() < deadline && budget.shortfall().is_none();
+        let main = stacks.get(&process.pid);
+        let tasks = asyncio::read(frames, interpreter.runtime, &target.images, main, budget, deadline);
+        if has_all_stacks && Instant::now() >= deadline {
+            process.missing.push("some asyncio tasks, as time ran out".to_owned());
+        }
+        let workers = by(&stacks, |stack| stack.job);
+        let by_pthread = by(&stacks, |stack| Some(stack.pthread));
+        annotate(process, stacks, &workers, interpreter.has_plain_main);
+        if has_all_stacks {
+            add_rlock_owners(process, target, heap, &by_pthread);
+        }
+        let sp = || Some(target.task.sibling(process.pid).position()?.sp);
+        if interpreter.has_launcher
+            && exit::has_begun(heap, interpreter, sp)
+            && let Some(main) = process.threads.iter_mut().find(|thread| thread.tid == process.pid)
+        {
+            main.failure = exit::uncaught_exception(frames, interpreter);
+        }
+        let tasks = tasks.into_threads(&workers, budget);
+        for thread in &mut process.threads {
+            // What an event loop waits for is told by its tasks.
+            thread.is_idle |= !tasks.is_empty() && asyncio::explain::is_idle_loop(thread, true);
+        }
+        process.threads.extend(tasks);
     }
 
     fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
         explain::explain(process, situation)
     }
+
+    fn watch(target: &Target) -> Option<Box<dyn Watch>> {
+        Some(Box::new(PythonWatch::open(target)?))
+    }
 }
 
-fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, has_plain_main: bool) {
-    let by_object: HashMap<u64, i32> = stacks.iter().filter_map(|(tid, stack)| Some((stack.object?, *tid))).collect();
-    let task = stacks.get(&process.pid).map(|main| main.task.clone()).filter(|stack| !stack.is_empty());
+/// The tid of each thread, by an address that its stack has.
+fn by(stacks: &HashMap<i32, Stack>, address: impl Fn(&Stack) -> Option<u64>) -> HashMap<u64, i32> {
+    stacks.iter().filter_map(|(&tid, stack)| Some((address(stack)?, tid))).collect()
+}
+
+fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, workers: &HashMap<u64, i32>, has_plain_main: bool) {
+    let by_object = by(&stacks, |stack| stack.object);
     for thread in &mut process.threads {
         let is_main = thread.tid == process.pid;
         let Some(stack) = stacks.remove(&thread.tid) else {
@@ -90,9 +135,29 @@ fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, has_plain_ma
         if is_main && has_plain_main && stack.is_whole {
             roles::mark_exit_handler(thread);
         }
-        roles::mark(thread, stack.joins.and_then(|object| by_object.get(&object).copied()));
+        let joined = stack.joins.and_then(|object| by_object.get(&object)).map(|&thread| Wait::Join { thread });
+        let worker = stack.awaited_job.and_then(|job| workers.get(&job)).map(|&thread| Wait::Result { thread });
+        roles::mark(thread, joined.or(worker));
     }
-    let wait = Some(Wait::Runtime { what: "await".to_owned() });
-    let name = "main task".to_owned();
-    process.threads.extend(task.map(|stack| Thread { tid: MAIN_TASK, name, wait, stack, ..Thread::default() }));
+}
+
+fn add_rlock_owners(process: &mut Process, target: &Target, heap: &Heap<Memory>, by_pthread: &HashMap<u64, i32>) {
+    let mut sleep_counts = HashMap::new();
+    for thread in process.threads.iter_mut().filter(|thread| !thread.is_idle && !thread.stack.is_empty()) {
+        let task = target.task.sibling(thread.tid);
+        let sleep_count = task.sleep_count();
+        let Some(owner) = rlocks::awaited(task, heap).and_then(|rlock| rlocks::owner(heap, rlock)) else { continue };
+        let owner = by_pthread.get(&owner).copied().unwrap_or(NO_THREAD);
+        if owner != thread.tid {
+            thread.wait = Some(Wait::Lock { name: "an RLock".to_owned(), owner: Some(owner) });
+            sleep_counts.insert(thread.tid, sleep_count);
+        }
+    }
+    // Locks that change hands while we read can look like a cycle, so a wait counts only if its thread has slept on.
+    for thread in &mut process.threads {
+        if let Some(&earlier) = sleep_counts.get(&thread.tid) {
+            let task = target.task.sibling(thread.tid);
+            thread.is_timed = Sleep::of(task).is_none() || earlier != task.sleep_count();
+        }
+    }
 }

@@ -1,16 +1,21 @@
-//! Python's strings, bytes and attributes, out of untrusted memory.
+//! Python's types, strings and bytes, out of untrusted memory.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
 
 use super::layout::Layout;
 use crate::sys::memory::Memory;
 
 const MAX_CHARACTERS: u64 = 1024;
 const MAX_BYTES: u64 = 1 << 20;
-const MAX_ATTRIBUTES: u64 = 64;
-/// `Py_TPFLAGS_INLINE_VALUES`.
-const INLINE_VALUES: u64 = 1 << 2;
+const MAX_BASES: usize = 16;
+const MAX_CACHED_TYPES: usize = 1024;
 
 pub trait ReadMemory {
     fn read(&self, address: u64, length: usize) -> Option<Vec<u8>>;
+
+    fn c_string(&self, address: u64) -> Option<String>;
 
     fn int(&self, base: u64, offset: u64, length: usize) -> Option<u64> {
         let bytes = self.read(base.checked_add(offset)?, length)?;
@@ -31,24 +36,62 @@ impl ReadMemory for Memory {
     fn read(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         self.bytes(address, length)
     }
+
+    fn c_string(&self, address: u64) -> Option<String> {
+        self.string(address)
+    }
 }
 
+/// It lasts for one look, since a type may be freed and its address used again.
 pub struct Heap<'a, M> {
     pub memory: &'a M,
     pub layout: &'a Layout,
+    type_names: RefCell<HashMap<u64, Rc<str>>>,
 }
 
-impl<M: ReadMemory> Heap<'_, M> {
-    fn type_of(&self, object: u64) -> Option<u64> {
+impl<'a, M: ReadMemory> Heap<'a, M> {
+    pub fn new(memory: &'a M, layout: &'a Layout) -> Self {
+        Self { memory, layout, type_names: RefCell::default() }
+    }
+
+    pub fn type_of(&self, object: u64) -> Option<u64> {
         self.memory.pointer(object, self.layout.header.checked_sub(8)?)
+    }
+
+    /// The object that a field refers to. `offset` counts from the end of the header that all objects have.
+    pub fn member(&self, object: u64, offset: u64) -> Option<u64> {
+        self.memory.pointer(object, self.layout.header + offset)
+    }
+
+    fn name_of_type(&self, class: u64) -> Option<Rc<str>> {
+        let mut names = self.type_names.borrow_mut();
+        if let Some(name) = names.get(&class) {
+            return Some(Rc::clone(name));
+        }
+        // The type of a type is `type` or derives from it, so three steps lead to an object that is its own type.
+        let root = self.type_of(self.type_of(class)?)?;
+        self.type_of(root).filter(|&it| it == root)?;
+        let name = Rc::from(self.memory.c_string(self.memory.field(class, self.layout.header + 8)?)?);
+        if names.len() < MAX_CACHED_TYPES {
+            names.insert(class, Rc::clone(&name));
+        }
+        Some(name)
+    }
+
+    /// It has the module in front only for a type that is written in C.
+    pub fn type_name(&self, object: u64) -> Option<Rc<str>> {
+        self.name_of_type(self.type_of(object)?)
     }
 
     /// Checks an object's type. A running thread may free what we are about to read, and the value that
     /// takes its place must not pass for a name.
     pub fn is_a(&self, object: u64, name: &str) -> bool {
-        let actual = self.type_of(object).and_then(|class| self.memory.field(class, self.layout.header + 8));
-        let actual = actual.and_then(|address| self.memory.read(address, name.len() + 1));
-        actual.is_some_and(|actual| actual.strip_suffix(b"\0") == Some(name.as_bytes()))
+        self.type_name(object).as_deref() == Some(name)
+    }
+
+    pub fn is_instance(&self, object: u64, name: &str) -> bool {
+        let classes = std::iter::successors(self.type_of(object), |&class| self.member(class, 240));
+        classes.take(MAX_BASES).map_while(|class| self.name_of_type(class)).any(|it| &*it == name)
     }
 
     pub fn string(&self, object: u64) -> Option<String> {
@@ -76,51 +119,5 @@ impl<M: ReadMemory> Heap<'_, M> {
     pub fn bytes(&self, object: u64, limit: u64) -> Option<Vec<u8>> {
         let length = self.memory.field(object, self.layout.header)?.min(limit).min(MAX_BYTES);
         self.memory.read(object.checked_add(self.layout.header + 16)?, length as usize)
-    }
-
-    /// The first attributes of an instance of a class that is written in Python.
-    pub fn attributes(&self, object: u64) -> Option<Vec<(String, u64)>> {
-        let Self { memory, layout: &Layout { minor, .. } } = *self;
-        let (keys, values) = self.storage(object)?;
-        let (count, entries, has_hashes) = if minor == 10 {
-            let size = memory.int(keys, 8, 4)?;
-            (memory.field(keys, 32)?, 40 + size * if size <= 128 { 1 } else { 2 }, true)
-        } else {
-            // A free-threaded build has a mutex in what is otherwise padding, so nothing moves.
-            let index_bytes = 1_u64 << memory.int(keys, 9, 1)?.min(32);
-            (memory.field(keys, 24)?, 32 + index_bytes, memory.int(keys, 10, 1)? == 0)
-        };
-        let (stride, key) = if has_hashes { (24, 8) } else { (16, 0) };
-        let attribute = |index: u64| {
-            let entry = entries + index * stride + key;
-            let value = match values {
-                Some(values) => memory.pointer(values, index * 8 + if minor >= 13 { 8 } else { 0 })?,
-                None => memory.pointer(keys, entry + 8)?,
-            };
-            Some((self.string(memory.pointer(keys, entry)?)?, value))
-        };
-        Some((0..count.min(MAX_ATTRIBUTES)).filter_map(attribute).collect())
-    }
-
-    /// An instance's keys and, where its class shares those, its own values.
-    fn storage(&self, object: u64) -> Option<(u64, Option<u64>)> {
-        let Self { memory, layout: &Layout { minor, header, .. } } = *self;
-        let class = self.type_of(object)?;
-        let before = |bytes| memory.field(object.checked_sub(bytes)?, 0);
-        let (dict, values) = match minor {
-            10 => (memory.field(object, memory.field(class, header + 272)?)?, 0),
-            11 => (before(24)?, before(32)?),
-            12 => before(24).map(|word| if word & 1 == 1 { (0, word.wrapping_add(1)) } else { (word, 0) })?,
-            _ => {
-                let is_inline = memory.field(class, header + 152)? & INLINE_VALUES != 0;
-                let values = object.checked_add(memory.field(class, header + 16)?)?;
-                (before(if header > 16 { 8 } else { 24 })?, if is_inline { values } else { 0 })
-            }
-        };
-        if dict != 0 {
-            return Some((memory.pointer(dict, header + 16)?, memory.pointer(dict, header + 24)));
-        }
-        let cached_keys = memory.pointer(class, header + if minor == 11 { 856 } else { 864 })?;
-        (values != 0).then_some((cached_keys, Some(values)))
     }
 }

@@ -26,7 +26,7 @@ pub fn is_call(frame: &Frame, file: &str, function: &str) -> bool {
     frame.is_library && frame.file.as_deref() == Some(file) && short_name(frame) == function
 }
 
-fn short_name(frame: &Frame) -> &str {
+pub fn short_name(frame: &Frame) -> &str {
     frame.function.rsplit('.').next().unwrap_or_default()
 }
 
@@ -46,7 +46,8 @@ pub fn mark_exit_handler(main: &mut Thread) {
     }
 }
 
-pub fn mark(thread: &mut Thread, joins: Option<i32>) {
+/// `for_thread` is its wait for another thread, if its frames show one.
+pub fn mark(thread: &mut Thread, for_thread: Option<Wait>) {
     let Some(innermost) = thread.stack.first().filter(|_| thread.state == State::Sleeping) else { return };
     let is_fetching = |pair: &[Frame]| {
         matches!(pair, [callee, caller] if short_name(callee) == "get"
@@ -65,8 +66,8 @@ pub fn mark(thread: &mut Thread, joins: Option<i32>) {
     // A lock is written in C too, so its waiter's innermost frame is the caller's. The wait for the GIL is
     // also a futex, but has a time limit.
     let is_locking = !innermost.is_library || matches!(short_name(innermost), "acquire" | "__enter__");
-    if let Some(joined) = joins {
-        thread.wait = Some(Wait::Join { thread: joined });
+    if for_thread.is_some() {
+        thread.wait = for_thread;
     } else if is_locking && !thread.is_timed {
         thread.wait = Some(Wait::Lock { name: "a lock".to_owned(), owner: None });
     }

@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use super::objects::ReadMemory;
 use super::stacks::Stack;
-use crate::diagnose::Process;
 
 /// Both glibc and musl keep a thread's id within this much of what a `pthread_t` points to.
 const DESCRIPTOR_BYTES: u64 = 1024;
 
-/// The stacks by the tids that we see.
-pub fn assign(stacks: Vec<Stack>, process: &Process, memory: &impl ReadMemory) -> HashMap<i32, Stack> {
-    let tids = process.tids_by_inner_tid();
+/// The stacks by the tids that we see. `tids` maps the ids that the process itself sees to those.
+pub fn assign(stacks: Vec<Stack>, tids: &HashMap<i32, i32>, memory: &impl ReadMemory) -> HashMap<i32, Stack> {
     let from_python = |stack: &Stack| tids.get(&stack.native_id?).copied();
     let from_libc = |stack: &Stack, offset| tids.get(&memory.int(stack.pthread, offset, 4)?.try_into().ok()?).copied();
     // 3.10 records no id, and early 3.11 keeps a stale one after a fork. The id is then read from libc's
