@@ -71,6 +71,10 @@ impl Images {
         self.open(&self.mapping(prefix)?.path)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Image> {
+        self.mappings.iter().filter_map(|mapping| self.open(&mapping.path))
+    }
+
     pub fn at(&self, address: u64) -> Option<&Image> {
         // Zeroed variables lie in an anonymous mapping, just after the file's own.
         let below = self.mappings.get(self.mappings.partition_point(|it| it.range.start <= address).checked_sub(1)?)?;
@@ -181,6 +185,38 @@ impl Image {
         let is_wanted =
             |symbol: &Sym64<LE>| wanted.contains(&symbol.st_name.get(LE).into()) && !symbol.is_undefined(LE);
         self.entries(table, deadline).filter(is_wanted).filter_map(export).take(MAX_EXPORTS).collect()
+    }
+
+    /// The addresses of one export. The file's hash table leads to it in a few small reads, however many there are.
+    pub fn export(&self, name: &str) -> Option<Range<u64>> {
+        const MAX_CHAIN: u64 = 1000;
+        let int = |index: u64| {
+            let bytes = self.section_bytes(".gnu.hash", 4 * index, 4)?;
+            Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)))
+        };
+        let hash = u64::from(elf::gnu_hash(name.as_bytes()));
+        // The header has the number of buckets, the first symbol that is hashed, and the size of a Bloom filter.
+        let buckets = 4 + 2 * int(2)?;
+        let first = int(buckets + hash.checked_rem(int(0)?)?)?;
+        let chain = buckets + int(0)? + first.checked_sub(int(1)?)?;
+        for step in 0..MAX_CHAIN {
+            let link = int(chain + step)?;
+            if link | 1 == hash | 1 {
+                let offset = (first + step) * size_of::<Sym64<LE>>() as u64;
+                let symbol: Sym64<LE> =
+                    read(&self.file, self.header(".dynsym")?.sh_offset.get(LE).checked_add(offset)?, 1)?.pop()?;
+                if until_nul(&self.section_bytes(".dynstr", symbol.st_name.get(LE).into(), name.len() + 1)?)
+                    == name.as_bytes()
+                {
+                    let start = symbol.st_value.get(LE).wrapping_add(self.bias);
+                    return Some(start..start.checked_add(symbol.st_size.get(LE))?);
+                }
+            }
+            if link & 1 == 1 {
+                break;
+            }
+        }
+        None
     }
 
     /// Whether it exports or imports a symbol with `text` in its name.

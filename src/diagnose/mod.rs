@@ -23,6 +23,7 @@ mod snapshot;
 mod tap;
 pub mod target;
 mod timing;
+mod unread;
 pub mod watch;
 mod weight;
 mod wording;

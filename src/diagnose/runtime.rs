@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::budget::Budget;
 use super::target::Target;
-use super::{LIMIT, Process, RuntimeInfo, Scope, Situation, go, jvm, native, node, python};
+use super::{LIMIT, Process, RuntimeInfo, Scope, Situation, go, jvm, native, node, python, unread};
 use crate::lifecycle::Sign;
 use crate::sys::Pid;
 use crate::sys::proc::Task;
@@ -14,11 +14,13 @@ use crate::text;
 pub const MAX_EXPLANATION_BYTES: usize = 400;
 
 /// The first that recognises a process gets it. Any program passes for a native one, so that comes last.
-static ALL: [Entry; 5] = [
+static ALL: [Entry; 7] = [
     Entry::of::<jvm::HotSpot>(),
     Entry::of::<python::CPython>(),
     Entry::of::<node::Node>(),
     Entry::of::<go::Go>(),
+    Entry::of::<unread::Ruby>(),
+    Entry::of::<unread::DotNet>(),
     NATIVE,
 ];
 const NATIVE: Entry = Entry::of::<native::Native>();

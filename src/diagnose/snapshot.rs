@@ -29,13 +29,16 @@ pub struct Process {
     pub signals: Signals,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_back: Option<HeldBack>,
-    /// Its runtime has begun to run its shutdown hooks.
+    /// It has begun to exit, and runs its shutdown hooks or exit handlers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_exiting: bool,
     pub threads: Vec<Thread>,
     /// What keeps its event loop alive: "a listening socket on port 8080", "a timer".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub handles: Vec<String>,
+    /// The files of the ES modules that are suspended at a top-level await.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaiting_modules: Vec<String>,
     /// What could not be seen, and why: "no thread dump, as /tmp is read-only".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
@@ -99,6 +102,10 @@ pub struct Thread {
     /// How many more of the runtime's own tasks have this same stack.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copies: Option<usize>,
+    /// The threads that also refer to the lock, channel, WaitGroup or condition variable that it waits on.
+    /// They need not hold it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub referrers: Vec<i32>,
     /// The innermost frame comes first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,

@@ -17,6 +17,7 @@ pub mod reactor;
 pub mod room;
 pub mod signal;
 pub mod spawn;
+mod stack;
 pub mod status;
 pub mod syscall;
 pub mod tcp;

@@ -162,6 +162,10 @@ pub struct Stat {
     pub parent: Pid,
     pub group: i32,
     pub cpu_ticks: u64,
+    /// The page faults of the children that it has reaped. It is 0 only if it has reaped none.
+    pub child_faults: u64,
+    /// Where the main thread's first frame is. It is 0 where we may not trace the process.
+    pub stack_top: u64,
     pub threads: u64,
     pub started: u64,
     /// The ignored signals, up to number 31.
@@ -241,6 +245,8 @@ fn parse_stat(text: &str) -> Option<Stat> {
         parent: Pid::from_raw(field(4)?.parse().ok()?),
         group: field(5)?.parse().ok()?,
         cpu_ticks: count(14)?.saturating_add(count(15)?),
+        child_faults: count(11)?,
+        stack_top: count(28)?,
         threads: count(20)?,
         started: count(22)?,
         ignored: count(33)?,

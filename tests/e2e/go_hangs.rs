@@ -3,6 +3,7 @@
 use crate::hangs::sandbox;
 use crate::harness::{Sandbox, eventually};
 use crate::python_hangs::{names, stalled};
+use crate::specimens::Specimen;
 
 const STALL: &str = "--startup-timeout 2s --ready file:///never --kill-after 200ms --report r.json";
 
@@ -61,5 +62,68 @@ fn an_observed_program_is_sent_nothing_and_its_goroutines_are_read_however_it_wa
         let report = eventually("the report", || serde_json::from_str(&sandbox.read("r.json")).ok());
         names(&report, &["chan receive at main.waitForConfig(channel_start.go:21)"]);
         running.signal("TERM").finish().exits(143).never_says("SIGABRT");
+    }
+}
+
+/// The cause that a program gets a moment after its line "ready".
+pub fn cause_once_ready(sandbox: &Sandbox, command: &str) -> String {
+    let flags = "--fatal-log '^ready$' --fatal-timeout 1s --kill-after 100ms --report r.json";
+    sandbox.run(&format!("unwedge {flags} -- {command}")).exits(123);
+    sandbox.json("r.json")["cause"].as_str().unwrap().to_owned()
+}
+
+fn with_noise(path: &str) -> Sandbox {
+    let sandbox = sandbox().copy(&format!("tests/specimens/{path}")).copy("tests/specimens/reported/noise.go");
+    sandbox.prepare("go build -ldflags=-s -o app *.go")
+}
+
+/// The words come in this order, and none of the idle goroutines is named.
+#[track_caller]
+fn names_only(cause: &str, words: &[&str]) {
+    let places: Option<Vec<usize>> = words.iter().map(|word| cause.find(word)).collect();
+    assert!(places.is_some_and(|places| places.is_sorted()), "not {words:?} in: {cause}");
+    assert!(["noise.go", "bystander", "released", "pop("].iter().all(|word| !cause.contains(word)), "{cause}");
+}
+
+#[test]
+fn the_goroutine_that_also_refers_to_a_lock_a_wait_group_or_a_channel_is_named() {
+    let sandbox = with_noise("signs/go_locks.go");
+    for (mode, waiter, noun, other) in [
+        ("deferred", "waitLock", "mutex", "holdDeferred"),
+        ("read", "waitWrite", "mutex", "holdRead"),
+        ("global-deferred", "waitGlobal", "mutex", "holdGlobalDeferred"),
+        ("group", "waitGroup", "WaitGroup,", "main.member"),
+        ("channel", "waitChannel", "channel", "main.sender"),
+    ] {
+        let cause = cause_once_ready(&sandbox, &format!("./app {mode}"));
+        names_only(&cause, &[waiter, &format!("which also refers to that {noun}"), other]);
+    }
+    let cause = cause_once_ready(&sandbox, "./app forgotten");
+    assert!(cause.contains("waitLock") && !cause.contains("refers"), "{cause}");
+}
+
+#[test]
+fn the_culprit_is_told_from_idle_goroutines_and_none_is_named_where_all_are_idle() {
+    let sandbox = with_noise("more/culprits.go");
+    let cause = |mode| cause_once_ready(&sandbox, &format!("./app {mode}"));
+    names_only(&cause("worker"), &["chan receive at main.handle(", "under main.worker"]);
+    names_only(&cause("retry"), &["the main goroutine waits in time.Sleep at main.registerAgent("]);
+    names_only(&cause("crowd"), &["main.(*ledger).balance", "also refers to that mutex", "main.(*ledger).settle"]);
+    names_only(&cause("idle"), &["no goroutine stands out", "the main one waits for a signal"]);
+
+    let running = sandbox.start("unwedge --stop-timeout 1s --kill-after 100ms --report r.json ./app shutdown");
+    running.wait_for("ready").signal("TERM").finish().exits(122);
+    let cause = sandbox.json("r.json")["cause"].to_string();
+    names_only(&cause, &["http.(*Server).Shutdown", "still serves a request", "main.exportReport"]);
+}
+
+#[test]
+fn each_reported_hang_of_go_has_its_culprit_named_first() {
+    for specimen in Specimen::reported(&[".go"]) {
+        let sandbox = specimen.built(sandbox().copy("tests/specimens/reported/noise.go"));
+        let cause = cause_once_ready(&sandbox, &specimen.run);
+        names_only(&cause, &[]);
+        let first = cause.split("; ").next().unwrap();
+        assert!(specimen.must_name.split('|').all(|word| first.contains(word)), "{}: {cause}", specimen.file);
     }
 }

@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
+use crate::go_hangs::cause_once_ready;
 use crate::harness::{Sandbox, eventually};
+use crate::specimens::Specimen;
 
 /// The report on `command` once it has stalled. A busy machine may need several tries to get it as far as `is_there`.
 pub fn stalled(sandbox: &Sandbox, command: &str, is_there: impl Fn(&Value) -> bool) -> Value {
@@ -83,4 +85,33 @@ fn a_doomed_spinner_is_named_and_its_pool_is_idle() {
     let sandbox = built("more/native_spin.c", "cc -O0 -fopenmp").env("OMP_WAIT_POLICY", "passive");
     let report = has_stacks(&sandbox, &["await_config < main"]);
     assert_eq!(threads(&report).filter(|thread| thread["is_idle"] == true).count(), 2, "{report:#}");
+}
+
+#[test]
+fn a_musl_program_has_its_stacks_read_though_musl_has_no_unwind_tables() {
+    for flags in ["-O0", "-O0 -static", "-O2 -fno-inline -fno-optimize-sibling-calls"] {
+        let sandbox = built("mutex_deadlock.c", &format!("musl-gcc {flags}"));
+        let report = has_stacks(&sandbox, &["load_config < main", "build_index"]);
+        let cause = report["cause"].as_str().unwrap();
+        assert!(cause.starts_with("likely deadlock") && cause.contains("pthread_mutex_lock"), "{flags}: {cause}");
+    }
+}
+
+#[test]
+fn a_destroyed_condition_variable_is_named_with_its_waiter_even_in_a_stripped_program() {
+    for (flags, waiter) in [("", "called from wait_for_jobs"), ("-s", "; thread ")] {
+        let cause =
+            cause_once_ready(&built("more/condition_destroyed.cpp", &format!("c++ -O2 -pthread {flags}")), "./app");
+        assert!(cause.contains("is stuck in pthread_cond_destroy inside exit") && cause.contains(waiter), "{cause}");
+    }
+}
+
+#[test]
+fn a_tokio_runtime_that_is_dropped_leads_to_its_blocking_task() {
+    let mut specimen = Specimen::reported(&[".rs"]).remove(0);
+    specimen.build = specimen.build.replace("cargo build", &format!("RUSTC=$RUSTC '{}' build", env!("CARGO")));
+    let sandbox = specimen.built(Sandbox::new());
+    let running = sandbox.start("unwedge --stop-timeout 1s --kill-after 100ms ./app").wait_for("ready");
+    let done = running.signal("TERM").finish().exits(122).says("is dropping its Tokio runtime").never_says("meanwhile");
+    assert!(specimen.must_name.split('|').all(|word| done.stderr.contains(word)), "{done:?}");
 }

@@ -7,16 +7,24 @@ pub struct Specimen {
     directory: &'static str,
     pub file: String,
     pub run: String,
-    build: String,
+    pub build: String,
     pub phase: String,
     pub needs_sigterm: bool,
     cause: String,
-    must_name: String,
+    pub must_name: String,
 }
 
 impl Specimen {
     pub fn all() -> Vec<Self> {
         Self::of("tests/specimens")
+    }
+
+    /// The models of public hang reports whose files have one of these endings.
+    pub fn reported(endings: &[&str]) -> Vec<Self> {
+        let mut rows = Self::of("tests/specimens/reported");
+        rows.retain(|row| endings.iter().any(|ending| row.file.ends_with(ending)));
+        assert!(!rows.is_empty());
+        rows
     }
 
     fn of(directory: &'static str) -> Vec<Self> {

@@ -19,3 +19,10 @@ pub fn version(section: &[u8]) -> Option<String> {
     let number = number.take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'.');
     Some(number.map(|&byte| char::from(byte)).collect()).filter(|number: &String| !number.is_empty())
 }
+
+/// The path of the program's own module. None if it was built from loose files.
+pub fn main_module(program: &Image) -> Option<String> {
+    let section = program.section_bytes(".go.buildinfo", 0, 1024)?;
+    let text = String::from_utf8_lossy(&section);
+    Some(text.split_once("\nmod\t")?.1.split_once('\t')?.0.to_owned())
+}

@@ -1,113 +1,185 @@
-//! Names the goroutine that should have gone on, and those most likely to hold it up. A dump does
-//! not say who would end a wait, so the others are ranked and never blamed.
+//! Names the goroutine that stands out most, and then those that may hold it up.
 
-use super::dump::{self, MAIN_GOROUTINE};
+use super::dump::MAIN_GOROUTINE;
+use super::rank::{self, Ranked, STANDS_OUT, STANDS_OUT_CLEARLY, STOPPING};
+use super::roles::{self, Primitive};
 use crate::diagnose::runtime::MAX_EXPLANATION_BYTES;
-use crate::diagnose::{Explanation, Frame, Occasion, Process, Situation, State, Thread, Wait};
+use crate::diagnose::{Explanation, Frame, Process, Situation, State, Thread, Wait};
 use crate::text;
 
 const MAX_NAMED: usize = 4;
-const STOPPING: [&str; 5] = ["shutdown", "stop", "close", "drain", "terminate"];
+const LEAST_CLAUSE_BYTES: usize = 60;
+/// Many of the best may read the same, or be too long to fit.
+const MAX_CONSIDERED: usize = 200;
+/// Of the handlers under a shutdown or the members of a WaitGroup, this many kinds are named.
+const MAX_AWAITED: usize = 2;
 
 pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
-    let (mut goroutines, threads): (Vec<&Thread>, Vec<&Thread>) =
-        process.threads.iter().filter(|thread| !thread.is_idle).partition(|thread| thread.tid < 0);
-    if goroutines.is_empty() {
+    let ranked = rank::rank(process, situation.occasion);
+    let threads = || process.threads.iter().filter(|thread| thread.tid > 0 && !thread.is_idle);
+    if ranked.is_empty() {
         let text = format!("every goroutine of {process} waits, on another, a timer or the network");
-        return threads.is_empty().then(|| Explanation::complete(text, vec![process.pid]));
+        return threads().next().is_none().then(|| Explanation::complete(text, vec![process.pid]));
     }
-    let is_ending = matches!(situation.occasion, Occasion::Signalled(_) | Occasion::Exiting);
-    goroutines.sort_by_key(|g| {
-        (
-            !(is_ending && is_stopping(g)),
-            dump::is_accepting(&g.stack),
-            g.tid != MAIN_GOROUTINE,
-            rank(g),
-            !is_in_main_package(g),
-        )
-    });
-    let (lead, others) = goroutines.split_first()?;
-    let mut text = describe(lead);
-    let mut named = 1;
-    for other in others.iter().take(MAX_NAMED - 1) {
-        let more = format!("{} {}", if named == 1 { "; meanwhile" } else { ";" }, describe(other));
-        if text.len() + more.len() > MAX_EXPLANATION_BYTES {
+    let mut writer = Writer { ranked: &ranked, text: String::new(), named: Vec::new() };
+    // A stop that is held up is not the culprit, so the best of the rest is named as if it came first.
+    let (stopping, others) = ranked.split_at(ranked.partition_point(|it| it.score >= STOPPING));
+    for first in stopping.iter().take(MAX_AWAITED) {
+        writer.add(first.goroutine, "");
+    }
+    let mut is_answered = writer.named.iter().any(|named| others.iter().any(|it| it.goroutine.tid == named.tid));
+    is_answered |= process.has_thread_in(State::Spinning) && !stopping.is_empty();
+    for &Ranked { goroutine, score } in others.iter().take(MAX_CONSIDERED) {
+        if score < if is_answered { STANDS_OUT_CLEARLY } else { STANDS_OUT } {
             break;
         }
-        text += &more;
-        named += 1;
+        writer.add(goroutine, "");
+        is_answered = true;
     }
+    if writer.named.is_empty() {
+        writer.say_that_none_stands_out(process);
+    }
+    let lead = writer.named.first().map_or(process.pid, |lead| lead.tid);
     // Only the kernel knows what a system call waits for, and it knows the thread, not the goroutine.
-    let is_calling = goroutines.iter().take(named).any(|goroutine| status(goroutine) == "syscall");
-    Some(match threads.iter().find(|thread| is_calling && thread.wait.is_some()) {
-        Some(caller) => Explanation::continued(text, vec![lead.tid, caller.tid]),
-        None => Explanation::complete(text, vec![lead.tid]),
+    let is_calling = writer.named.iter().any(|goroutine| roles::status(goroutine) == "syscall");
+    Some(match threads().filter(|thread| is_calling && thread.wait.is_some()).max_by_key(|thread| thread.weight()) {
+        Some(caller) => Explanation::continued(writer.text, vec![lead, caller.tid]),
+        None => Explanation::complete(writer.text, vec![lead]),
     })
 }
 
-fn status(goroutine: &Thread) -> &str {
-    match &goroutine.wait {
-        Some(Wait::Runtime { what }) => what,
-        _ => "",
+struct Writer<'a> {
+    ranked: &'a [Ranked<'a>],
+    text: String,
+    named: Vec<&'a Thread>,
+}
+
+impl<'a> Writer<'a> {
+    /// Names a goroutine, and then those that it may wait for. `relation` ties it to the one before.
+    fn add(&mut self, goroutine: &'a Thread, relation: &str) {
+        if self.named.len() >= MAX_NAMED || self.text.len() + LEAST_CLAUSE_BYTES > MAX_EXPLANATION_BYTES {
+            return;
+        }
+        let place = doing(goroutine, true);
+        if self.named.iter().any(|&named| doing(named, true) == place) {
+            return;
+        }
+        // Stacks that differ only in frames which are not shown read the same, and are counted together.
+        let is_alike = |other: &Thread| !other.is_idle && other.wait == goroutine.wait && doing(other, true) == place;
+        let alike = self.ranked.iter().map(|it| it.goroutine).filter(|other| is_alike(other));
+        let count = alike.map(rank::count).fold(0, usize::saturating_add).max(rank::count(goroutine));
+        let is_one = count == 1 || goroutine.tid == MAIN_GOROUTINE;
+        let who = match goroutine.tid {
+            MAIN_GOROUTINE => "the main goroutine".to_owned(),
+            _ if is_one => goroutine.name.clone(),
+            _ => text::count(count, "goroutine"),
+        };
+        let relation = relation.replace("(s)", if is_one { "s" } else { "" });
+        let separator = if self.text.is_empty() { "" } else { "; " };
+        let clause = format!("{separator}{who}{relation} {}", doing(goroutine, is_one));
+        if !self.text.is_empty() && self.text.len() + clause.len() > MAX_EXPLANATION_BYTES {
+            return;
+        }
+        self.text += &clause;
+        self.named.push(goroutine);
+        let (awaited, relation) = self.awaited_by(goroutine);
+        for next in awaited {
+            self.add(next, &relation);
+        }
+    }
+
+    fn awaited_by(&self, waiter: &Thread) -> (Vec<&'a Thread>, String) {
+        if roles::is_draining(waiter) {
+            let handlers = self.ranked.iter().map(|it| it.goroutine).filter(|it| roles::is_handler(it));
+            return (handlers.take(MAX_AWAITED).collect(), ", which still serve(s) a request,".to_owned());
+        }
+        let (noun, most) = match roles::primitive(waiter) {
+            Some(Primitive::WaitGroup) => ("WaitGroup", MAX_AWAITED),
+            Some(Primitive::Channel) => ("channel", 1),
+            Some(_) => ("mutex", 1),
+            None => return (Vec::new(), String::new()),
+        };
+        let mut referrers =
+            Vec::from_iter(self.ranked.iter().filter(|it| waiter.referrers.contains(&it.goroutine.tid)));
+        // The main goroutine refers to most things only because it made them.
+        if referrers.len() > 1 || referrers.iter().any(|it| it.score < STANDS_OUT) {
+            referrers.retain(|it| it.goroutine.tid != MAIN_GOROUTINE || it.score >= STANDS_OUT_CLEARLY);
+        }
+        // Every user of a struct refers to the mutex that is its first field, so among many only an unusual one counts.
+        if referrers.len() > most {
+            let is_group = noun == "WaitGroup" && referrers.iter().all(|it| it.score < STANDS_OUT);
+            referrers.retain(|it| is_group || it.score >= STANDS_OUT);
+        }
+        (referrers.iter().take(most).map(|it| it.goroutine).collect(), format!(", which also refer(s) to that {noun},"))
+    }
+
+    fn say_that_none_stands_out(&mut self, process: &Process) {
+        let all = self.ranked.iter().fold(0, |sum: usize, it| sum.saturating_add(rank::count(it.goroutine)));
+        self.text = format!("no goroutine stands out among the {all} of {process}");
+        if let Some(main) = process.thread(MAIN_GOROUTINE) {
+            self.text += &format!("; the main one {}", doing(main, true));
+            self.named.extend(self.ranked.iter().map(|it| it.goroutine).find(|it| it.tid == MAIN_GOROUTINE));
+        }
     }
 }
 
-fn is_stopping(goroutine: &Thread) -> bool {
-    let stops = |frame: &Frame| {
-        let name = frame.function.rsplit('.').next().unwrap_or_default().to_lowercase();
-        STOPPING.iter().any(|word| name.contains(word))
-    };
-    goroutine.stack.iter().any(stops)
-}
-
-fn is_in_main_package(goroutine: &Thread) -> bool {
-    goroutine.stack.iter().any(|frame| frame.function.starts_with("main."))
-}
-
-/// The less usual a wait is in a healthy program, the earlier it comes.
-fn rank(goroutine: &Thread) -> usize {
-    let order = ["sync.", "semacquire", "nil chan", "chan send", "syscall", "IO wait", "chan receive", "select"];
-    match goroutine.state {
-        State::Running => 0,
-        _ => 1 + order.iter().position(|word| status(goroutine).contains(word)).unwrap_or(order.len()),
-    }
-}
-
-fn describe(goroutine: &Thread) -> String {
-    let (who, is_one) = match goroutine.copies {
-        _ if goroutine.tid == MAIN_GOROUTINE => ("the main goroutine".to_owned(), true),
-        Some(copies) => (text::count(copies.saturating_add(1), "goroutine"), false),
-        None => (goroutine.name.clone(), true),
-    };
-    let own = goroutine.stack.iter().position(|frame| !frame.is_library);
-    let callee = own.and_then(|own| goroutine.stack.get(own.checked_sub(1)?));
+/// What a goroutine waits for and where. The words follow its name.
+fn doing(goroutine: &Thread, is_one: bool) -> String {
+    let stack = &goroutine.stack;
     let ending = if is_one { "s" } else { "" };
-    let doing = match (callee, status(goroutine)) {
-        (_, "") => format!("run{ending} on the CPU"),
-        (Some(callee), "IO wait") => format!("wait{ending} for I/O in {}", callee.function),
-        (Some(callee), _) => format!("wait{ending} in {}", callee.function),
-        (None, status) => format!("wait{ending} in {status}"),
+    let outside_library = stack.iter().position(|frame| !frame.is_library);
+    let callee = outside_library.and_then(|index| stack.get(index.checked_sub(1)?)).map(|frame| &frame.function);
+    let result = roles::awaited_result(goroutine);
+    let wait = match (callee, roles::status(goroutine), result) {
+        (_, "", _) => format!("run{ending} on the CPU"),
+        _ if goroutine.wait == Some(Wait::Signal) => format!("wait{ending} for a signal"),
+        (Some(callee), _, Some(result)) => format!("wait{ending} for {result} in {callee}"),
+        (None, _, Some(result)) => format!("wait{ending} for {result}"),
+        (Some(callee), "IO wait", _) => format!("wait{ending} for I/O in {callee}"),
+        (Some(callee), ..) => format!("wait{ending} in {callee}"),
+        (None, status, _) => format!("wait{ending} in {status}"),
     };
-    let Some(frame) = goroutine.own_frame() else { return format!("{who} {doing}") };
-    // A dependency's function says less than the program's own call of it.
-    let in_main = || goroutine.stack.iter().find(|frame| frame.function.starts_with("main."));
-    let caller = goroutine.dependency_caller().or_else(in_main).filter(|&caller| caller != frame);
-    format!(
-        "{who} {doing} at {frame}{}",
-        caller.map(|caller| format!(", under {}", caller.function)).unwrap_or_default()
-    )
+    // A library makes the same call in a hundred ways, as client-go does for each kind of object that it watches.
+    if result.is_some()
+        && roles::own_frames(goroutine).next().is_none()
+        && let Some(purpose) = roles::expecting_frame(goroutine).or(roles::telling_frames(goroutine).next_back())
+    {
+        return format!("{wait}, under {}", purpose.function);
+    }
+    let Some(frame) = roles::telling_frames(goroutine).next().or(goroutine.own_frame()) else { return wait };
+    let callers = Vec::from_iter(callers(goroutine, frame).map(|caller| format!(", under {}", caller.function)));
+    format!("{wait} at {frame}{}", callers.concat())
+}
+
+/// The one or two callers of `frame` that say most: what it is there for, and the program's own call.
+fn callers<'a>(goroutine: &'a Thread, frame: &'a Frame) -> impl Iterator<Item = &'a Frame> {
+    let is_other = move |caller: &&Frame| caller.function != frame.function;
+    let purpose = roles::expecting_frame(goroutine).filter(is_other);
+    let is_news = move |caller: &&Frame| purpose.is_none_or(|purpose| purpose.function != caller.function);
+    let own = roles::own_frames(goroutine).filter(is_other).find(is_news);
+    let caller = match own {
+        // That `main` or a closure called the program's own function goes without saying.
+        Some(own) if !frame.is_dependency && (own.function == "main.main" || own.function.contains(".func")) => None,
+        Some(own) => Some(own),
+        None => roles::telling_frames(goroutine).rfind(is_other).filter(|_| purpose.is_none()),
+    };
+    let mut both = Vec::from_iter(purpose.into_iter().chain(caller));
+    both.sort_by_key(|&caller| goroutine.stack.iter().position(|it| it == caller));
+    both.into_iter()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnose::Occasion;
 
     #[test]
     fn the_shutdown_is_named_first_and_then_its_worker() {
-        let process = serde_json::from_str(include_str!("../../../tests/cases/snapshots/go-waitgroup.json")).unwrap();
-        let explanation =
-            explain(&process, &Situation { occasion: Occasion::Signalled(15), ..Situation::default() }).unwrap();
-        let (first, then) = explanation.text.split_once("; meanwhile").unwrap();
+        let process: Process =
+            serde_json::from_str(include_str!("../../../tests/cases/snapshots/go-waitgroup.json")).unwrap();
+        let situation = Situation { occasion: Occasion::Signalled(15), ..Situation::default() };
+        let explanation = explain(&process, &situation).unwrap();
+        let (first, then) = explanation.text.split_once("; ").unwrap();
         assert_eq!(first, "the main goroutine waits in sync.(*WaitGroup).Wait at main.shutdown(waitgroup_stuck.go:21)");
         assert!(then.ends_with("waits in chan receive at main.worker(waitgroup_stuck.go:14)"), "{then}");
     }

@@ -2,14 +2,17 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 use std::time::Instant;
 
+use super::awaited::{Finder, Located};
+use super::build_info;
 use super::dump::{self, Groups, MAX_FRAMES};
 use super::module::Module;
 use super::table::Table;
 use crate::diagnose::budget::{Budget, FRAME_BYTES};
 use crate::diagnose::target::Target;
-use crate::diagnose::{Frame, Thread};
+use crate::diagnose::{Frame, Thread, timing};
 use crate::sys::memory::Memory;
 use crate::sys::status::Position;
 
@@ -21,6 +24,21 @@ const THREAD_RECORD: u64 = 48;
 const SAVED_SP: u64 = 56;
 /// How much of an `m`, or of a signal stack, is searched for a goroutine's registers.
 const SEARCHED_BYTES: u64 = 4096;
+/// A stack is read in pieces of this size, since one read costs about as much whatever its length.
+const WINDOW_BYTES: u64 = 1024;
+/// What is kept of each goroutine for the search of its stack, in a list that doubles as it grows.
+const LOCATED_BYTES: u64 = 3 * size_of::<Located>() as u64;
+const MAX_KNOWN_STACKS: usize = 2000;
+
+/// What lies at one return address.
+struct Site {
+    /// The calls, inlined ones first.
+    frames: Vec<Frame>,
+    frame_bytes: u64,
+    is_outermost: bool,
+    /// A preempted goroutine returns to the very instruction that was interrupted.
+    is_preemption: bool,
+}
 
 pub struct Reader<'a> {
     memory: &'a Memory,
@@ -28,8 +46,11 @@ pub struct Reader<'a> {
     table: Table<'a>,
     /// Where `g` keeps its status. Its id and its wait reason follow.
     status_offset: u64,
-    /// The calls and the frame size at each return address.
-    known: HashMap<u64, (Vec<Frame>, u64)>,
+    minor: u32,
+    main_module: Option<String>,
+    known: HashMap<u64, Rc<Site>>,
+    /// The text of each wait reason that was met.
+    reasons: HashMap<u8, Rc<str>>,
     cache_limit: usize,
 }
 
@@ -42,11 +63,22 @@ impl<'a> Reader<'a> {
             23 | 24 => 152,
             _ => return None,
         };
-        let module = Module::find(target.images.executable()?, memory, minor, status_offset + 8, target.deadline)?;
+        let program = target.images.executable()?;
+        let module = Module::find(program, memory, minor, status_offset + 8, target.deadline)?;
         let Range { start, end } = module.table;
         let read = move |offset: usize, length| memory.bytes(start.checked_add(offset as u64)?, length);
         let table = Table::new(Box::new(read), end.checked_sub(start)? as usize)?;
-        Some(Self { memory, module, table, status_offset, known: HashMap::new(), cache_limit: 0 })
+        Some(Self {
+            memory,
+            module,
+            table,
+            status_offset,
+            minor,
+            main_module: build_info::main_module(program),
+            known: HashMap::new(),
+            reasons: HashMap::new(),
+            cache_limit: 0,
+        })
     }
 
     /// The goroutines, and whether there was time for all of them. `threads` has the registers of
@@ -61,18 +93,53 @@ impl<'a> Reader<'a> {
         let first = self.field(self.module.goroutines, 0, 8)?;
         let count = self.field(self.module.goroutines, 8, 8)?;
         let mut groups = Groups::new(budget);
+        // Thousands of goroutines have the same return addresses, and their frames are put together only once.
+        let mut known_stacks = HashMap::<(Rc<str>, Vec<u64>), usize>::new();
+        let mut located = Vec::new();
+        let walk_deadline = timing::share_of_time(deadline, 0.75);
         let mut done = 0;
-        while done < count.min(MAX_GOROUTINES) && Instant::now() < deadline {
-            if let Some(g) = self.field(first, done * 8, 8)
-                && let Some(status) = self.status(g)
-                && let Some(id) = self.field(g, self.status_offset + 8, 8)
-            {
-                let stack = if status == "running" { self.running_stack(g, threads) } else { self.saved_stack(g) };
-                groups.add(id, &status, stack.unwrap_or_default());
+        let memory = self.memory;
+        for g in memory.words(first..first.saturating_add(8 * count.min(MAX_GOROUTINES))) {
+            if Instant::now() >= walk_deadline {
+                break;
             }
             done += 1;
+            let Some(record) = memory.bytes(g, self.status_offset as usize + 40) else { continue };
+            let word = |offset: u64| record[offset as usize..].first_chunk().map_or(0, |&it| u64::from_le_bytes(it));
+            let Some(status) = self.status(word(self.status_offset) as u32, word(self.status_offset + 32) as u8) else {
+                continue;
+            };
+            let id = word(self.status_offset + 8);
+            let is_running = &*status == "running";
+            let sp = word(SAVED_SP);
+            let returns = if is_running {
+                self.running_stack(g, threads).unwrap_or_default()
+            } else {
+                self.stack(sp, word(SAVED_SP + 8))
+            };
+            let key = (status, returns);
+            let group = match known_stacks.get(&key) {
+                Some(&group) => {
+                    groups.add_copy(group);
+                    group
+                }
+                None => {
+                    let Some(group) = groups.add(id, &key.0, self.frames(&key.1)) else { continue };
+                    if id != 1 && known_stacks.len() < MAX_KNOWN_STACKS {
+                        known_stacks.insert(key, group);
+                    }
+                    group
+                }
+            };
+            if budget.take("what some goroutines refer to", LOCATED_BYTES) {
+                // A running goroutine has saved no stack pointer.
+                let (low, high) = (word(0), word(8));
+                located.push(Located { group, record: g, stack: if is_running { low..high } else { sp..high } });
+            }
         }
-        Some((groups.into_threads(), done == count))
+        let mut goroutines = groups.into_threads();
+        Finder { memory, minor: self.minor, types: self.module.types, deadline }.add_to(&mut goroutines, &located);
+        Some((goroutines, done == count))
     }
 
     fn field(&self, base: u64, offset: u64, length: usize) -> Option<u64> {
@@ -80,29 +147,33 @@ impl<'a> Reader<'a> {
     }
 
     /// A goroutine's status in the words of a dump. None for a goroutine that has ended.
-    fn status(&self, g: u64) -> Option<String> {
+    fn status(&mut self, status: u32, reason: u8) -> Option<Rc<str>> {
         // The collector sets this bit while it scans the stack.
-        const SCANNING: u64 = 0x1000;
-        match self.field(g, self.status_offset, 4)? & !SCANNING {
-            1 | 9 => Some("runnable".to_owned()),
-            2 => Some("running".to_owned()),
-            3 => Some("syscall".to_owned()),
-            4 => {
-                let reason = self.field(g, self.status_offset + 32, 1)? * 16;
-                let text = self.field(self.module.wait_reasons, reason, 8)?;
-                let length = self.field(self.module.wait_reasons, reason + 8, 8)?.min(63);
-                String::from_utf8(self.memory.bytes(text, length as usize)?).ok()
-            }
+        const SCANNING: u32 = 0x1000;
+        match status & !SCANNING {
+            1 | 9 => Some("runnable".into()),
+            2 => Some("running".into()),
+            3 => Some("syscall".into()),
+            4 => self.reason(reason),
             _ => None,
         }
     }
 
-    fn saved_stack(&mut self, g: u64) -> Option<Vec<Frame>> {
+    fn reason(&mut self, number: u8) -> Option<Rc<str>> {
+        if !self.reasons.contains_key(&number) {
+            let text = self.field(self.module.wait_reasons, 16 * u64::from(number), 8)?;
+            let length = self.field(self.module.wait_reasons, 16 * u64::from(number) + 8, 8)?.min(63);
+            self.reasons.insert(number, String::from_utf8(self.memory.bytes(text, length as usize)?).ok()?.into());
+        }
+        self.reasons.get(&number).cloned()
+    }
+
+    fn saved_stack(&mut self, g: u64) -> Option<Vec<u64>> {
         Some(self.stack(self.field(g, SAVED_SP, 8)?, self.field(g, SAVED_SP + 8, 8)?))
     }
 
     /// The stack of a goroutine that was on a CPU when its process was paused.
-    fn running_stack(&mut self, g: u64, threads: &[Position]) -> Option<Vec<Frame>> {
+    fn running_stack(&mut self, g: u64, threads: &[Position]) -> Option<Vec<u64>> {
         let own_stack = self.field(g, 0, 8)?..self.field(g, 8, 8)?;
         if let Some(thread) = threads.iter().find(|thread| own_stack.contains(&thread.sp)) {
             return Some(self.stack(thread.sp, thread.pc.wrapping_add(1)));
@@ -120,7 +191,9 @@ impl<'a> Reader<'a> {
             let words: Vec<u64> = self.memory.words(start..start.saturating_add(SEARCHED_BYTES)).collect();
             for &[sp, pc] in words.array_windows().filter(|[sp, _]| own_stack.contains(sp)) {
                 let stack = self.stack(sp, pc.wrapping_add(past));
-                if stack.len() == MAX_FRAMES || stack.last().is_some_and(|frame| frame.function == "runtime.goexit") {
+                if stack.len() == MAX_FRAMES
+                    || stack.last().and_then(|&pc| self.look_up(pc)).is_some_and(|site| site.is_outermost)
+                {
                     return Some(stack);
                 }
             }
@@ -128,38 +201,58 @@ impl<'a> Reader<'a> {
         None
     }
 
-    /// `pc` is just past the instruction that the goroutine is at, as a return address is.
-    fn stack(&mut self, mut sp: u64, mut pc: u64) -> Vec<Frame> {
-        let mut stack = Vec::new();
-        for _ in 0..MAX_FRAMES {
-            let Some((frames, size)) = self.look_up(pc) else { break };
-            let is_in = |function: &str| frames.iter().any(|frame| frame.function == function);
-            let is_last = is_in("runtime.goexit");
-            // A preempted goroutine returns to the very instruction that was interrupted.
-            let past = u64::from(is_in("runtime.asyncPreempt"));
-            stack.extend(frames);
+    /// The return addresses, innermost first. `pc` is just past the instruction that the goroutine is at, as they are.
+    fn stack(&mut self, mut sp: u64, mut pc: u64) -> Vec<u64> {
+        let mut returns = Vec::new();
+        let mut window = (0, Vec::new());
+        while returns.len() < MAX_FRAMES {
+            let Some(site) = self.look_up(pc) else { break };
+            returns.push(pc);
             // x86 pushes the return address above the frame, and arm keeps it at the bottom.
-            let (above, pushed) = if cfg!(target_arch = "x86_64") { (size, 8) } else { (0, 0) };
-            let Some(caller) = self.memory.word(sp.wrapping_add(above)).filter(|_| !is_last) else { break };
-            sp = sp.wrapping_add(size + pushed);
-            pc = caller.wrapping_add(past);
+            let (above, pushed) = if cfg!(target_arch = "x86_64") { (site.frame_bytes, 8) } else { (0, 0) };
+            if site.is_outermost {
+                break;
+            }
+            let Some(caller) = self.word_through(&mut window, sp.wrapping_add(above)) else { break };
+            sp = sp.wrapping_add(site.frame_bytes + pushed);
+            pc = caller.wrapping_add(site.is_preemption.into());
         }
-        stack.truncate(MAX_FRAMES);
-        stack
+        returns
     }
 
-    fn look_up(&mut self, pc: u64) -> Option<(Vec<Frame>, u64)> {
+    /// `window` has the address and the bytes of the last read.
+    fn word_through(&self, window: &mut (u64, Vec<u8>), address: u64) -> Option<u64> {
+        let start = address - address % WINDOW_BYTES;
+        if window.0 != start || window.1.is_empty() {
+            *window = (start, self.memory.bytes(start, WINDOW_BYTES as usize)?);
+        }
+        window.1[(address - start) as usize..].first_chunk().map(|&word| u64::from_le_bytes(word))
+    }
+
+    fn frames(&mut self, returns: &[u64]) -> Vec<Frame> {
+        let sites = returns.iter().filter_map(|&pc| self.look_up(pc));
+        sites.flat_map(|site| site.frames.clone()).take(MAX_FRAMES).collect()
+    }
+
+    fn look_up(&mut self, pc: u64) -> Option<Rc<Site>> {
         if let Some(known) = self.known.get(&pc) {
-            return Some(known.clone());
+            return Some(Rc::clone(known));
         }
         let place = self.table.find(pc.checked_sub(self.module.code)?.checked_sub(1)?.try_into().ok()?)?;
         let data = |offset| self.field(self.module.function_data, offset as u64, 4).map(|number| number as usize);
         let calls = self.table.calls(place, data).into_iter();
-        let frames = calls.filter_map(|(name, path, line)| dump::named(&name, &path, line)).collect();
-        let found = (frames, self.table.frame_size(place)?);
+        let module = self.main_module.as_deref();
+        let frames = Vec::from_iter(calls.filter_map(|(name, path, line)| dump::named(&name, &path, line, module)));
+        let is_in = |function: &str| frames.iter().any(|frame| frame.function == function);
+        let site = Rc::new(Site {
+            frame_bytes: self.table.frame_size(place)?,
+            is_outermost: is_in("runtime.goexit"),
+            is_preemption: is_in("runtime.asyncPreempt"),
+            frames,
+        });
         if self.known.len() < self.cache_limit {
-            self.known.insert(pc, found.clone());
+            self.known.insert(pc, Rc::clone(&site));
         }
-        Some(found)
+        Some(site)
     }
 }

@@ -1,16 +1,20 @@
 //! Go: the goroutines are read from memory. Only where that cannot be done, and SIGKILL is next, is
 //! the process asked for its own dump, which ends it.
 
+mod awaited;
 mod build_info;
 pub mod dump;
 mod explain;
 mod memory;
 mod module;
+mod rank;
 mod request;
+mod roles;
 mod table;
+mod watch;
 
 use super::budget::Budget;
-use super::runtime::{Explanation, Runtime};
+use super::runtime::{Explanation, Runtime, Watch};
 use super::target::{NOT_PAUSED, Target};
 use super::{Permission, Process, Scope, Situation, State, Thread, Wait};
 use crate::sys::memory::Memory;
@@ -52,6 +56,11 @@ impl Runtime for Go {
 
     fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
         explain::explain(process, situation)
+    }
+
+    fn watch(target: &Target) -> Option<Box<dyn Watch>> {
+        Self::recognise(target)?;
+        Some(Box::new(watch::GoWatch::open(target)?))
     }
 }
 

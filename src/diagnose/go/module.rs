@@ -15,6 +15,7 @@ pub struct Module {
     pub table: Range<u64>,
     pub code: u64,
     pub function_data: u64,
+    pub types: u64,
     /// The slice `runtime.allgs`.
     pub goroutines: u64,
     pub wait_reasons: u64,
@@ -48,6 +49,7 @@ impl Module {
             table: field(0)?..field(104)?.checked_add(field(112)?)?,
             code: field(176)?,
             function_data: field(if minor < 20 { 304 } else { 320 })?,
+            types: field(if minor < 20 { 280 } else { 296 })?,
             // The main goroutine comes first, and the runtime starts its own next.
             goroutines: search(field(224)?..field(232)?, &|&[list, length, capacity, _]| {
                 (2..=capacity).contains(&length)

@@ -1,6 +1,8 @@
 //! The stacks of C, C++ and Rust programs, unwound from outside with no ptrace.
 
 mod code;
+mod exit;
+mod explain;
 mod forward;
 mod names;
 pub mod pending;
@@ -8,12 +10,13 @@ mod pools;
 pub mod stacks;
 mod tables;
 mod unwind;
+mod watch;
 
 use stacks::Call;
 
 use super::budget::Budget;
 use super::elf::Image;
-use super::runtime::{Explanation, Runtime};
+use super::runtime::{Explanation, Runtime, Watch};
 use super::target::{NOT_PAUSED, Target};
 use super::{Frame, Process, Scope, Situation, State, Thread, Wait, clip_name, ownerless};
 use crate::sys::memory::Memory;
@@ -49,14 +52,50 @@ impl Runtime for Native {
             thread.stack = frames(calls, program);
         }
         name_mutexes(&mut process.threads, target);
+        self.mark_exit(target, process);
+        find_condition_waiters(&mut process.threads, target);
         if target.is_out_of_time() {
             process.missing.push("some native stacks, as time ran out".to_owned());
         }
     }
 
     fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
-        ownerless::explain(process, situation)
+        explain::explain(process).or_else(|| ownerless::explain(process, situation))
     }
+
+    fn watch(target: &Target) -> Option<Box<dyn Watch>> {
+        Some(Box::new(watch::NativeWatch::open(target)?))
+    }
+}
+
+impl Native {
+    /// A stripped or musl program's stack may not reach as far as `exit`, so that call is searched for as well.
+    fn mark_exit(&self, target: &Target, process: &mut Process) {
+        let search = exit::ExitSearch::new(target.task, &target.images, &self.memory);
+        let exiting = search.and_then(|mut search| search.look(&self.memory)).map(|task| task.tid.as_raw());
+        for thread in &mut process.threads {
+            if exiting == Some(thread.tid) && !explain::calls(thread, explain::EXIT) {
+                thread.stack.push(Frame { function: explain::EXIT.to_owned(), is_library: true, ..Frame::default() });
+            }
+            process.is_exiting |= explain::calls(thread, explain::EXIT);
+        }
+    }
+}
+
+/// The threads that still wait on a condition variable which another thread destroys have their futex within it.
+fn find_condition_waiters(threads: &mut [Thread], target: &Target) {
+    const CONDITION_BYTES: u64 = 48;
+    let futex = |thread: &Thread| {
+        let call = (thread.wait == Some(Wait::Futex)).then(|| target.task.sibling(thread.tid).syscall());
+        call.flatten().map(|call| call.args[0])
+    };
+    let Some(index) = threads.iter().position(|thread| explain::calls(thread, explain::DESTROY_CONDITION)) else {
+        return;
+    };
+    let Some(address) = futex(&threads[index]) else { return };
+    let is_waiter =
+        |it: &&Thread| futex(it).is_some_and(|other| other > address && other - address < CONDITION_BYTES / 2);
+    threads[index].referrers = threads.iter().filter(is_waiter).map(|thread| thread.tid).collect();
 }
 
 fn frames(mut calls: Vec<Call>, program: &Image) -> Vec<Frame> {
@@ -66,7 +105,7 @@ fn frames(mut calls: Vec<Call>, program: &Image) -> Vec<Frame> {
             call.function = None;
         }
         if calls.iter().all(|call| call.is_library || call.function.is_none()) {
-            return Vec::new();
+            calls.retain(|call| names::is_telling(call.function()));
         }
     }
     let frame = |call: Call| match call.function {

@@ -17,10 +17,12 @@ const LIBRARY_FUNCTIONS: &str = "start_thread clone clone3 execute_native_thread
     writev open open64 openat flock fcntl fcntl64 lockf accept accept4 connect recv recvfrom recvmsg send sendto sendmsg \
     poll ppoll select pselect sleep usleep nanosleep clock_nanosleep pause sigwait sigwaitinfo sigtimedwait sigsuspend \
     wait wait4 waitid waitpid system do_system pclose fopen fgets fread fwrite fflush getline getdelim getchar puts \
-    printf fprintf new_do_write do_futex_wait exit raise getaddrinfo";
+    printf fprintf new_do_write do_futex_wait exit raise getaddrinfo abort dlopen dlclose \
+    syslog malloc free libc_start_main_stage2 libc_exit_fini sccp";
 
 /// Calls that wait for a lock which records no owner.
-const LOCKS: [(&str, &str); 6] = [
+const LOCKS: [(&str, &str); 7] = [
+    ("pthread_mutex_lock", "a mutex"),
     ("Mutex::lock", "a Mutex"),
     ("RwLock::", "a RwLock"),
     ("pthread_rwlock_", "a read-write lock"),
@@ -28,6 +30,14 @@ const LOCKS: [(&str, &str); 6] = [
     ("pthread_once", "a one-time initialisation"),
     ("cxa_guard_acquire", "the initialisation of a static variable"),
 ];
+
+/// Calls that say more than the system call which they wait in. They are shown even for a stripped program.
+const TELLING: &str =
+    "exit abort pthread_cond_destroy pthread_barrier_wait dlopen dlclose getaddrinfo syslog malloc free";
+
+pub fn is_telling(function: &str) -> bool {
+    TELLING.split(' ').any(|known| function == known)
+}
 
 pub fn lock(calls: &[Call]) -> Option<&'static str> {
     let mut inner = calls.iter().take_while(|call| call.is_library);

@@ -17,6 +17,8 @@ use crate::sys::memory::Memory;
 use crate::sys::status::Position;
 
 pub const MAX_FRAMES: usize = 64;
+/// Stale frames are seldom in order for this many calls in a row.
+const CALLS_TO_CONFIRM: usize = 3;
 const MAX_SEARCH_BYTES: u64 = 16 << 10;
 const MAX_TABLE_BYTES: u64 = 64 << 20;
 /// What the unwinder keeps for each table that it is given, beside the table itself.
@@ -69,9 +71,61 @@ impl<'a> Walker<'a> {
     }
 
     /// A position within each function, innermost first.
-    pub fn walk(&mut self, Position { sp, pc }: Position) -> Vec<Position> {
-        let mut at = FrameAddress::InstructionPointer(pc);
-        let mut now = registers(pc, sp, UNKNOWN);
+    pub fn walk(&mut self, position: Position) -> Vec<Position> {
+        let Position { sp, pc } = position;
+        let (mut found, is_whole) = self.walk_from(FrameAddress::InstructionPointer(pc), sp);
+        // musl is built with no unwind tables, so a walk that starts inside it may never leave it.
+        // A guess that reads a 0 looks like the end of the stack.
+        if (!is_whole || found.len() == 1)
+            && let Some(&last) = found.last()
+            && self.images.at(pc).is_some_and(|libc| libc.range.contains(&last.pc))
+            && self.is_in_system_call(pc)
+        {
+            found.extend(self.walk_from_caller_of_libc(Position { sp: last.sp, pc }).into_iter().flatten());
+            found.truncate(MAX_FRAMES);
+        }
+        found
+    }
+
+    fn is_in_system_call(&self, pc: u64) -> bool {
+        let before = pc.checked_sub(2).and_then(|start| self.memory.bytes(start, 2));
+        cfg!(target_arch = "x86_64") && before.is_some_and(|code| code == [0x0f, 0x05])
+    }
+
+    /// Searches the stack for the call that entered libc. Locals may hold stale return addresses, but the
+    /// frames above those have been overwritten since. So a call counts only if its callers are all in order.
+    fn walk_from_caller_of_libc(&mut self, Position { sp, pc }: Position) -> Option<Vec<Position>> {
+        let libc = self.images.at(pc)?.range.clone();
+        let memory = self.memory;
+        for (word, above) in memory.words(sp..sp.checked_add(MAX_SEARCH_BYTES)?).zip((sp + 8..).step_by(8)) {
+            let callee = self.call_before(word).and_then(|call| self.destination(&call));
+            let Some(callee) = callee.filter(|callee| libc.contains(callee)) else { continue };
+            let (callers, _) = self.walk_from(FrameAddress::from_return_address(word)?, above);
+            if self.are_in_order(&callers) {
+                return Some([Position { sp, pc: callee }].into_iter().chain(callers).collect());
+            }
+        }
+        None
+    }
+
+    /// Whether each frame's call is to the function of the one before, as far as a stack's start or for long enough.
+    fn are_in_order(&mut self, frames: &[Position]) -> bool {
+        let mut is_at_start = false;
+        for [inner, outer] in frames.array_windows().take(CALLS_TO_CONFIRM) {
+            let Some(call) = self.call_before(outer.pc + 1) else { return false };
+            // libc calls `main`, and the function of a thread, through a pointer.
+            is_at_start = call == Call::Computed;
+            let start = self.images.at(inner.pc).and_then(|image| self.function_start(image, inner.pc));
+            if !is_at_start && !start.is_some_and(|start| self.leads_to(&call, start)) {
+                return false;
+            }
+        }
+        is_at_start || frames.len() > CALLS_TO_CONFIRM
+    }
+
+    /// Also says whether the walk came to a frame that the tables mark as the outermost.
+    fn walk_from(&mut self, mut at: FrameAddress, sp: u64) -> (Vec<Position>, bool) {
+        let mut now = registers(at.address(), sp, UNKNOWN);
         let mut found = Vec::new();
         while sp < UNKNOWN && found.len() < MAX_FRAMES && Instant::now() < self.deadline {
             let address = at.address_for_lookup();
@@ -86,10 +140,14 @@ impl<'a> Walker<'a> {
                 let Some(fp) = self.frame_pointer(image, address, now.sp()) else { break };
                 next = self.step(at, registers(at.address(), now.sp(), fp));
             }
-            let Ok(Some(next)) = next else { break };
-            (at, now) = next;
+            match next {
+                Ok(Some(next)) if self.call_before(next.0.address()).is_some() => (at, now) = next,
+                // Where there is no table the unwinder guesses, so a return address counts only if it follows a call.
+                Ok(Some(_)) | Err(()) => break,
+                Ok(None) => return (found, true),
+            }
         }
-        found
+        (found, false)
     }
 
     /// The caller's frame, or None at the end of the stack. It fails where a register that we lack is needed.
@@ -100,8 +158,6 @@ impl<'a> Walker<'a> {
     ) -> Result<Option<(FrameAddress, UnwindRegsNative)>, ()> {
         let mut read = |address| self.memory.word(address).map(|word| word & ADDRESS_BITS).ok_or(());
         let next = self.unwinder.unwind_frame(at, &mut now, &mut self.cache, &mut read).map_err(drop)?;
-        // Where there is no table the unwinder guesses, so a return address counts only if it follows a call.
-        let next = next.filter(|&next| self.call_before(next).is_some());
         Ok(next.and_then(FrameAddress::from_return_address).map(|next| (next, now)))
     }
 
@@ -181,12 +237,18 @@ impl<'a> Walker<'a> {
     }
 
     fn leads_to(&self, call: &Call, function: u64) -> bool {
-        let slot = match *call {
-            Call::To(target) if target == function => return true,
-            Call::To(stub) => self.memory.bytes(stub, 16).and_then(|bytes| code::stub_slot(&bytes, stub)),
-            Call::Through(slot) => Some(slot),
+        *call == Call::To(function) || self.destination(call) == Some(function)
+    }
+
+    /// The function that a call enters, past the linker's stub.
+    fn destination(&self, call: &Call) -> Option<u64> {
+        match *call {
+            Call::To(target) => match code::stub_slot(&self.memory.bytes(target, 16)?, target) {
+                Some(slot) => self.memory.word(slot),
+                None => Some(target),
+            },
+            Call::Through(slot) => self.memory.word(slot),
             Call::Computed => None,
-        };
-        slot.and_then(|slot| self.memory.word(slot)) == Some(function)
+        }
     }
 }

@@ -1,11 +1,12 @@
-//! Says whether a Node process's event loop is spinning, blocked, or idle and kept alive.
+//! Says whether a Node process is stuck in its exit, or its event loop is spinning, blocked, or idle and kept alive.
 
-use super::{ATOMICS_WAIT, EVENT_LOOP};
-use crate::diagnose::{Explanation, Occasion, Process, Situation, State, Thread, Wait};
+use super::{ATOMICS_WAIT, EVENT_LOOP, ORPHANED_WAIT};
+use crate::diagnose::{Explanation, Frame, Occasion, Process, Situation, State, Thread, Wait};
 use crate::sys::signal;
 use crate::text;
 
 const MAX_HANDLES_SHOWN: usize = 4;
+const MAX_MODULES_SHOWN: usize = 3;
 
 pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
     let main = process.thread(process.pid)?;
@@ -14,6 +15,9 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
         "node" | "MainThread" | "node-MainThread" => format!("node (pid {})", process.pid),
         name => format!("node ({name}, pid {})", process.pid),
     };
+    if process.is_exiting && main.state != State::Stopped {
+        return Some(stuck_exit(main, &node));
+    }
     let signal = handled_signal(process, situation);
     let after = signal.as_ref().map(|name| format!(", and it has not exited after {name}")).unwrap_or_default();
     let site = main.at_own_frame();
@@ -23,9 +27,19 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
         (State::Spinning, _) => {
             Explanation::complete(format!("the event loop of {node} is spinning on the CPU{site}{after}"), chain)
         }
-        (State::Sleeping, Some(Wait::Runtime { what })) if what == EVENT_LOOP => idle_loop(process, &node, signal),
+        (State::Sleeping, Some(Wait::Runtime { what })) if what == EVENT_LOOP => {
+            idle_loop(process, &node, signal, situation.occasion)
+        }
         (State::Sleeping, Some(Wait::Runtime { what })) if what == ATOMICS_WAIT => {
-            Explanation::complete(blocked(&format!("{what}{site}")), chain)
+            let text = blocked(&format!("{what}{site}"));
+            match busy_thread(process) {
+                Some(busy) => Explanation::continued(text, vec![main.tid, busy.tid]),
+                None => Explanation::complete(text, chain),
+            }
+        }
+        (State::Sleeping, Some(Wait::Runtime { what })) if what == ORPHANED_WAIT => {
+            let text = blocked(&format!("{ATOMICS_WAIT}{site}"));
+            Explanation::complete(format!("{text}; the worker thread that could wake it has ended"), chain)
         }
         (State::Sleeping, Some(Wait::Children { .. })) => {
             Explanation::continued(blocked("execSync or spawnSync"), chain)
@@ -41,18 +55,47 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
     })
 }
 
+/// The stack of an exit has its listener, Node's own frames, and then whoever called `process.exit`.
+fn stuck_exit(main: &Thread, node: &str) -> Explanation {
+    let is_exit = |frame: &Frame| frame.is_library && matches!(frame.function.as_str(), "exit" | "process.exit");
+    let call = main.stack.iter().position(is_exit);
+    let (inside, callers) = main.stack.split_at(call.unwrap_or(main.stack.len()));
+    let mut text = match (call, callers.iter().find(|frame| !frame.is_library)) {
+        (Some(_), Some(caller)) => format!("{node} called process.exit at {caller}"),
+        (Some(_), None) => format!("{node} called process.exit"),
+        (None, _) => format!("{node} has begun to exit"),
+    };
+    if let Some(listener) = inside.iter().rfind(|frame| !frame.is_library) {
+        text += &format!(", and its exit listener {listener} has not returned");
+    } else if let Some(Wait::Join { thread }) = main.wait {
+        text += ", and waits for its other threads to finish their work";
+        return Explanation::continued(text, vec![main.tid, thread]);
+    }
+    Explanation::continued(text, vec![main.tid])
+}
+
+fn busy_thread(process: &Process) -> Option<&Thread> {
+    let is_busy =
+        |it: &&Thread| it.tid != process.pid && !it.is_idle && (it.state == State::Spinning || it.wait.is_some());
+    process.threads.iter().find(is_busy)
+}
+
 /// An idle loop may be waiting for another thread's work, so the explanation goes on to a busy thread if there is one.
-fn idle_loop(process: &Process, node: &str, handled_signal: Option<String>) -> Explanation {
+fn idle_loop(process: &Process, node: &str, handled_signal: Option<String>, occasion: Occasion) -> Explanation {
+    let modules = text::some_of(&process.awaiting_modules, MAX_MODULES_SHOWN);
+    // Once a stop has begun, the handles are what holds it up.
+    let is_awaiting = !process.awaiting_modules.is_empty() && matches!(occasion, Occasion::Question | Occasion::Stall);
     let mut text = match handled_signal {
         Some(name) => format!("{node} handled {name} but did not exit: its event loop is idle"),
+        None if is_awaiting => {
+            format!("a top-level await in {modules} has not settled, and the event loop of {node} is idle")
+        }
         None => format!("the event loop of {node} is idle"),
     };
     if !process.handles.is_empty() {
         text += &format!(", kept alive by {}", text::some_of(&process.handles, MAX_HANDLES_SHOWN));
     }
-    let is_busy =
-        |it: &&Thread| it.tid != process.pid && !it.is_idle && (it.state == State::Spinning || it.wait.is_some());
-    match process.threads.iter().find(is_busy) {
+    match busy_thread(process) {
         Some(busy) => Explanation::continued(text, vec![busy.tid]),
         None => Explanation::complete(text, vec![process.pid]),
     }

@@ -1,6 +1,7 @@
 //! Puts into words what keeps an event loop alive.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 
 use indexmap::IndexMap;
 
@@ -13,10 +14,11 @@ use crate::sys::proc::Task;
 use crate::text;
 
 const MAX_KINDS: usize = 20;
+const MAX_CLIENTS: usize = 2;
 const SOCKET_BYTES: u64 = 256;
 
-/// A socket's own port and its peer's.
-type Ports = (u16, u16);
+/// A socket's own port, and its peer's address.
+type Ends = (u16, SocketAddr);
 
 /// `watched` are the sockets that the kernel saw the loop poll.
 pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[Child], budget: &Budget) -> Vec<String> {
@@ -24,17 +26,36 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
         Some(child) => format!(" process, {} (pid {})", child.name, child.pid),
         None => " process".to_owned(),
     };
-    let ports = ports_by_descriptor(event_loop, task, budget);
-    let ports = |fd: i32| ports.get(&fd).copied();
-    let own_port = |fd| ports(fd).map(|(own, _)| format!(" on port {own}")).unwrap_or_default();
+    let ends = ends_by_descriptor(event_loop, task, budget);
+    let own_port = |fd| ends.get(&fd).map(|(own, _)| format!(" on port {own}")).unwrap_or_default();
+    // A process's name is known only for the first sockets that the loop polls.
+    let peer = |address: SocketAddr| {
+        let address = address.to_string();
+        let socket = watched.iter().find(|it| it.state != SocketState::Listening && it.address == address);
+        format!("{address}{}", socket.map(|socket| socket.peer_after(" of")).unwrap_or_default())
+    };
+    let connections = event_loop.holding.iter().filter_map(|handle| match handle {
+        Handle::Tcp { fd, is_listening: false } => ends.get(fd).copied(),
+        _ => None,
+    });
+    let listening: HashSet<u16> = ends.values().filter(|(_, peer)| peer.port() == 0).map(|(own, _)| *own).collect();
     // A closed server leaves no listener by which to recognise its clients. A client's port is ephemeral,
-    // so the lower of the two ports is taken to be the service's.
-    let service = |fd| ports(fd).map(|(own, peer)| format!(" on port {}", own.min(peer))).unwrap_or_default();
-    let server = |fd| {
-        let (own, peer) = ports(fd)?;
-        let suffix = (peer < own).then(|| format!(":{peer}"))?;
-        let socket = watched.iter().find(|it| it.state != SocketState::Listening && it.address.ends_with(&suffix))?;
-        Some(format!(" to {}{}", socket.address, socket.peer_after(" of")))
+    // so the lower of the two ports is then taken to be the service's.
+    let is_inbound = |&(own, peer): &Ends| {
+        listening.contains(&own) || own < peer.port() && !(peer.ip().is_loopback() && listening.contains(&peer.port()))
+    };
+    let mut clients = HashMap::<u16, Vec<SocketAddr>>::new();
+    for (own, address) in connections.filter(is_inbound) {
+        clients.entry(own).or_default().push(address);
+    }
+    let name_clients = |addresses: &[SocketAddr]| {
+        let more = (addresses.len() > MAX_CLIENTS).then(|| format!("{} more", addresses.len() - MAX_CLIENTS));
+        text::list(addresses.iter().copied().take(MAX_CLIENTS).map(peer).chain(more), "and")
+    };
+    let connection = |fd| match ends.get(&fd) {
+        Some(both @ (own, _)) if is_inbound(both) => format!(" on port {own} from {}", name_clients(&clients[own])),
+        Some(&(_, address)) => format!(" to {}", peer(address)),
+        None => String::new(),
     };
     let mut counts = IndexMap::<(&str, String), usize>::new();
     for handle in &event_loop.holding {
@@ -46,7 +67,7 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
             Handle::Child(pid) => ("child", child(pid)),
             Handle::Signal(_) => ("signal handler", String::new()),
             Handle::Tcp { fd, is_listening: true } => ("listening socket", own_port(fd)),
-            Handle::Tcp { fd, .. } => ("TCP connection", server(fd).unwrap_or_else(|| service(fd))),
+            Handle::Tcp { fd, .. } => ("TCP connection", connection(fd)),
             Handle::Udp { fd } => ("UDP socket", own_port(fd)),
             Handle::Pipe { is_listening: true, .. } => ("listening Unix socket", String::new()),
             Handle::Pipe { fd: 0, .. } | Handle::Terminal => ("read", " of standard input".to_owned()),
@@ -55,6 +76,8 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
         };
         *counts.entry(kind).or_default() += 1;
     }
+    // A timer is nearly always there, and the first few are all that a cause shows.
+    counts.sort_by_key(|(noun, _), _| *noun != "TCP connection");
     let mut requests = event_loop.requests;
     for socket in watched.iter().filter(|socket| socket.state == SocketState::Connecting).take(event_loop.requests) {
         *counts.entry(("pending connection", format!(" to {}", socket.address))).or_default() += 1;
@@ -70,14 +93,14 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
     counts.into_iter().take(MAX_KINDS).map(phrase).collect()
 }
 
-/// The ports of the loop's own sockets. The rest of the network namespace's are not kept.
-fn ports_by_descriptor(event_loop: &Loop, task: Task, budget: &Budget) -> HashMap<i32, Ports> {
+/// The ends of the loop's own sockets. The rest of the network namespace's are not kept.
+fn ends_by_descriptor(event_loop: &Loop, task: Task, budget: &Budget) -> HashMap<i32, Ends> {
     let sockets = event_loop.holding.iter().filter_map(|handle| match *handle {
         Handle::Tcp { fd, .. } | Handle::Udp { fd } => Some((net::socket_inode(&task.descriptor(fd)?)?, fd)),
         _ => None,
     });
     let by_inode: HashMap<u64, i32> = budget.collect("some ports", SOCKET_BYTES, sockets).into_iter().collect();
-    let ports = net::inet_sockets(task)
-        .filter_map(|socket| Some((*by_inode.get(&socket.inode)?, (socket.local.port(), socket.remote.port()))));
-    ports.take(by_inode.len()).collect()
+    let ends = net::inet_sockets(task)
+        .filter_map(|socket| Some((*by_inode.get(&socket.inode)?, (socket.local.port(), socket.remote))));
+    ends.take(by_inode.len()).collect()
 }

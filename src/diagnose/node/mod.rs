@@ -1,18 +1,22 @@
 //! Node.js, with no flag and no signal: what its event loop is doing, and what keeps the loop alive.
 
+mod environment;
+mod exit;
 mod explain;
 mod handles;
 mod libuv;
+mod modules;
 mod v8;
 
 use std::collections::HashMap;
 
+use environment::{ENVIRONMENT_TABLE, Environment, MODULE_TABLE, WORKER_TABLE};
 use libuv::{Handle, Loop};
 
 use super::budget::Budget;
 use super::elf::Image;
 use super::native::stacks::{self, Call};
-use super::runtime::{Explanation, Runtime};
+use super::runtime::{Explanation, Runtime, Watch};
 use super::target::{NOT_PAUSED, Target};
 use super::{Process, Scope, Situation, State, Thread, Wait};
 use crate::sys::Pid;
@@ -26,14 +30,13 @@ const DEBUG_CONSTANTS: &str = "v8dbg_";
 const ADD_ON_ENTRY: &str = "node_module_register";
 const MAX_VARIABLE_BYTES: u64 = 8 << 20;
 const MAX_CHILDREN: usize = 100;
-/// The names of two waits that only this runtime knows. They follow "waits in".
+/// The names of the waits that only this runtime knows. They follow "waits in".
 const EVENT_LOOP: &str = "its event loop";
 const ATOMICS_WAIT: &str = "Atomics.wait";
+const ORPHANED_WAIT: &str = "Atomics.wait, with every worker thread ended";
 
 pub struct Node {
     memory: Memory,
-    /// The addresses of what Node exports for debuggers.
-    exports: HashMap<String, u64>,
 }
 
 struct Child {
@@ -53,13 +56,13 @@ impl Runtime for Node {
             return None;
         }
         let memory = Memory::open(target.task)?;
-        let exports = engine(target)?.exports(&[METADATA, DEBUG_CONSTANTS, ADD_ON_ENTRY], target.deadline);
         // Other programs are called "node" too.
-        (has_library || exports.contains_key(ADD_ON_ENTRY)).then_some(Self { memory, exports })
+        let is_node = has_library || engine(target)?.export(ADD_ON_ENTRY).is_some();
+        is_node.then_some(Self { memory })
     }
 
     fn inspect(self, target: &Target, process: &mut Process, scope: &Scope, budget: &Budget) {
-        process.runtime = Some(Self::info(self.version()));
+        process.runtime = Some(Self::info(self.version(target)));
         let event_loop = self.default_loop(target);
         let children = children(target.task.pid);
         let main = process.thread(process.pid);
@@ -76,7 +79,24 @@ impl Runtime for Node {
         }
         target.pause_if_spinning(process, scope);
         let stacks = stacks::read(target, &self.memory, &process.threads, budget);
-        let heap = v8::Heap::new(|address| self.word(target, address), |name| self.debug_constant(name));
+        let constants = engine(target).map(|it| it.exports(&[DEBUG_CONSTANTS], target.deadline)).unwrap_or_default();
+        let heap = v8::Heap::new(|address| self.word(target, address), |name| self.debug_constant(&constants, name));
+        let table = |class| environment::table(engine(target)?, class);
+        let environment =
+            target.task.main_stack().and_then(|it| Environment::find(&self.memory, &it, table(ENVIRONMENT_TABLE)?));
+        let members = |class, slot| match (&environment, table(class)) {
+            (Some(environment), Some(table)) => environment.members(&self.memory, table, slot),
+            _ => Vec::new(),
+        };
+        process.is_exiting =
+            !is_in_loop && environment.as_ref().is_some_and(|it| self.is_flagged_as_exiting(target, it));
+        if let Some(heap) = &heap {
+            let word = |address| self.word(target, address);
+            process.awaiting_modules = modules::awaiting(&members(MODULE_TABLE, 2), heap, word);
+        }
+        let mut others = process.threads.iter().zip(&stacks).filter(|(thread, _)| thread.tid != process.pid);
+        // Node keeps a worker on its list until the main loop has heard of its end.
+        let have_workers_ended = !others.any(|(_, calls)| may_be_worker(calls)) && !members(WORKER_TABLE, 1).is_empty();
         for (thread, calls) in process.threads.iter_mut().zip(stacks) {
             // The search begins past the frames of C++, which may hold stale words that look like JavaScript's.
             if let Some(call) = calls.iter().find(|call| call.function().starts_with("Builtins_")).or(calls.last()) {
@@ -89,7 +109,8 @@ impl Runtime for Node {
             }
             let has = |part: &str| calls.iter().map(Call::function).any(|function| function.contains(part));
             if has("FutexEmulation::Wait") {
-                thread.wait = Some(Wait::Runtime { what: ATOMICS_WAIT.to_owned() });
+                let what = if have_workers_ended { ORPHANED_WAIT } else { ATOMICS_WAIT };
+                thread.wait = Some(Wait::Runtime { what: what.to_owned() });
             } else if thread.tid != process.pid {
                 let is_waiting = matches!(thread.wait, Some(Wait::Futex | Wait::Events { .. }));
                 thread.is_idle = is_waiting && !has("SyncProcessRunner") && !has("getaddrinfo");
@@ -106,23 +127,32 @@ impl Runtime for Node {
     fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
         explain::explain(process, situation)
     }
+
+    fn watch(target: &Target) -> Option<Box<dyn Watch>> {
+        Some(Box::new(exit::NodeWatch::open(Self::recognise(target)?, target)?))
+    }
 }
 
 impl Node {
+    fn is_flagged_as_exiting(&self, target: &Target, environment: &Environment) -> bool {
+        let offset = engine(target).and_then(|engine| environment::exit_flag_offset(&self.memory, engine));
+        offset.and_then(|offset| environment.is_exiting(&self.memory, offset)) == Some(true)
+    }
+
     /// None once time has run out, which ends any walk of the program's memory.
     fn word(&self, target: &Target, address: u64) -> Option<u64> {
         if target.is_out_of_time() { None } else { self.memory.word(address) }
     }
 
     /// The value of a `v8dbg_` constant whose name goes on with `start`.
-    fn debug_constant(&self, start: &str) -> Option<u64> {
+    fn debug_constant(&self, constants: &HashMap<String, u64>, start: &str) -> Option<u64> {
         let is_it = |name: &str| name.strip_prefix(DEBUG_CONSTANTS).is_some_and(|rest| rest.starts_with(start));
-        let (_, &address) = self.exports.iter().find(|(name, _)| is_it(name))?;
+        let (_, &address) = constants.iter().find(|(name, _)| is_it(name))?;
         self.memory.number(address, 4)
     }
 
-    fn version(&self) -> Option<String> {
-        let text = self.memory.string(self.memory.word(*self.exports.get(METADATA)?)?)?;
+    fn version(&self, target: &Target) -> Option<String> {
+        let text = self.memory.string(self.memory.word(engine(target)?.export(METADATA)?.start)?)?;
         Some(semver::Version::parse(&text).ok()?.major.to_string())
     }
 
@@ -136,6 +166,13 @@ impl Node {
 fn is_named_node(program: &Image) -> bool {
     let name = program.name.trim_end_matches(" (deleted)").trim_end_matches(|c: char| c.is_ascii_digit() || c == '-');
     matches!(name, "node" | "nodejs")
+}
+
+/// A thread is known to be no worker only if its stack was read, and has no frame of one.
+fn may_be_worker(calls: &[Call]) -> bool {
+    let is_of_worker =
+        |call: &Call| ["Builtins_", "SpinEventLoop", "Worker::Run"].iter().any(|it| call.function().contains(it));
+    calls.is_empty() || calls.iter().any(is_of_worker)
 }
 
 fn engine(target: &Target) -> Option<&Image> {

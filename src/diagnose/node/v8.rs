@@ -16,6 +16,11 @@ const FIRST_NON_STRING_TYPE: u64 = 0x80;
 const SCOPE_LOCAL_COUNT: u64 = 24;
 /// A scope with more locals keeps their names in a table, which we do not read.
 const MAX_SCOPE_LOCALS: u64 = 75;
+/// A module keeps its code among this many words.
+const MODULE_WORDS: u64 = 12;
+const GENERATOR_FUNCTION: u64 = 24;
+/// Where a generator counts the await that it is suspended at, from 1. It is negative while it runs, and afterwards.
+const GENERATOR_CONTINUATION: u64 = 64;
 
 pub struct Heap<W> {
     word: W,
@@ -26,6 +31,8 @@ pub struct Heap<W> {
     shared_type: u64,
     scope_type: u64,
     script_type: u64,
+    module_type: Option<u64>,
+    async_function_type: Option<u64>,
 }
 
 impl<W: Fn(u64) -> Option<u64>> Heap<W> {
@@ -40,7 +47,25 @@ impl<W: Fn(u64) -> Option<u64>> Heap<W> {
             shared_type: constant("type_SharedFunctionInfo__")?,
             scope_type: constant("type_ScopeInfo__")?,
             script_type: constant("type_Script__")?,
+            module_type: constant("type_SourceTextModule__"),
+            async_function_type: constant("type_JSAsyncFunctionObject__"),
         })
+    }
+
+    pub fn is_module(&self, object: u64) -> bool {
+        self.has_type(object, self.module_type)
+    }
+
+    /// The file of a module, if that module is suspended at a top-level await.
+    pub fn awaiting_file(&self, module: u64) -> Option<String> {
+        let mut fields = (1..MODULE_WORDS).filter_map(|index| self.field(module, 8 * index));
+        let generator = fields.find(|&it| self.has_type(it, self.async_function_type))?;
+        self.field(generator, GENERATOR_CONTINUATION).filter(|&number| number as i64 >> 32 > 0)?;
+        self.function(self.field(generator, GENERATOR_FUNCTION)?).filter(|frame| !frame.is_library)?.file
+    }
+
+    fn has_type(&self, object: u64, kind: Option<u64>) -> bool {
+        kind.is_some() && self.type_of(object) == kind
     }
 
     /// The stack from the first frame at or above `sp`. A function that was inlined is shown as its caller.
