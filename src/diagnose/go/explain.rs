@@ -142,7 +142,8 @@ fn doing(goroutine: &Thread, is_one: bool) -> String {
     // A library makes the same call in a hundred ways, as client-go does for each kind of object that it watches.
     if result.is_some()
         && roles::own_frames(goroutine).next().is_none()
-        && let Some(purpose) = roles::expecting_frame(goroutine).or(roles::telling_frames(goroutine).next_back())
+        && let Some(purpose) =
+            roles::expecting_frame(goroutine).or(roles::telling_frames(goroutine).rfind(|it| !it.is_closure()))
     {
         return format!("{wait}, under {}", purpose.function);
     }

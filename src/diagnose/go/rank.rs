@@ -13,13 +13,15 @@ pub const STANDS_OUT: i32 = 35;
 /// The score that a goroutine needs to be named beside a better one.
 pub const STANDS_OUT_CLEARLY: i32 = 60;
 
-const SPINNING: i32 = 130;
-pub const STOPPING: i32 = 110;
+const SPINNING: i32 = 300;
+/// No bonus lifts the scores below as far as this.
+pub const STOPPING: i32 = 200;
 const LOCKED_OUT: i32 = 80;
 const IN_A_CALL: i32 = 60;
 const SENDING: i32 = 55;
 const EXPECTING: i32 = 55;
 const AT_WORK: i32 = 40;
+const JOINING: i32 = 30;
 const READING: i32 = 20;
 const WAITING: i32 = 15;
 
@@ -123,6 +125,8 @@ fn weigh_wait(goroutine: &Thread) -> i32 {
         EXPECTING
     } else if roles::is_handler(goroutine) || roles::is_reconciling(goroutine) {
         AT_WORK
+    } else if roles::primitive(goroutine) == Some(Primitive::WaitGroup) {
+        JOINING
     } else if matches!(status, "IO wait" | "syscall") {
         READING
     } else {

@@ -52,6 +52,10 @@ const EXPECTING: &str = "wait await retry connect reconnect dial acquire init in
 /// What a function may be named as waiting for, in a healthy program.
 const AWAITED_AT_REST: &str = "shutdown stop exit quit term termination cancel done close event events job jobs message \
     messages task tasks change changes update updates";
+/// What a function such as `handleConn` serves for as long as its peer stays.
+const SESSIONS: &str = "conn connection client session peer stream socket websocket";
+/// What a function such as `readFrame` reads, for an idle loop and for a stuck request alike.
+const UNITS: &str = "message msg frame packet line request command event pump";
 const STOPPING: &str = "shutdown shut stop close drain terminate cleanup teardown";
 const SLEEPING: &str = "sleep pause delay backoff nap snooze";
 
@@ -82,7 +86,7 @@ impl Frame {
         words
     }
 
-    fn is_closure(&self) -> bool {
+    pub fn is_closure(&self) -> bool {
         self.function.split(".func").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
     }
 
@@ -90,7 +94,13 @@ impl Frame {
         let words = self.words();
         let is_wait = words.first().is_some_and(|word| word == "wait");
         let is_at_rest = is_wait && words.iter().any(|word| is_among(Some(word), AWAITED_AT_REST));
-        is_at_rest || is_among(words.last(), LASTING) || is_among(words.first(), LASTING)
+        let is_session = is_among(words.first(), "handle") && is_among(words.last(), SESSIONS);
+        is_at_rest || is_session || is_among(words.last(), LASTING) || is_among(words.first(), LASTING)
+    }
+
+    fn reads_a_unit(&self) -> bool {
+        let words = self.words();
+        is_among(words.first(), "read") && is_among(words.last(), UNITS)
     }
 
     /// The `Wait` of a group and the `Get` of a queue do not say what they wait for.
@@ -244,8 +254,9 @@ pub fn is_parked(goroutine: &Thread) -> bool {
     let is_in_lasting_function = || {
         // A dependency's `Run` or `Wait` lasts only if the program's own call of it does.
         let rests = |frame: &Frame| frame.is_lasting() || frame.is_bare_wait();
-        telling_frames(goroutine).next().is_none_or(rests)
-            && own_frames(goroutine).next().is_none_or(|own| rests(own) || own.is_closure())
+        let is_decisive = |frame: &&Frame| !frame.reads_a_unit();
+        telling_frames(goroutine).find(is_decisive).is_none_or(rests)
+            && own_frames(goroutine).find(is_decisive).is_none_or(|own| rests(own) || own.is_closure())
     };
     is_for_good
         || is_accepting(goroutine)
