@@ -11,7 +11,7 @@ use crate::{document, text};
 /// Linux refuses to execute a program that has a variable longer than this.
 const MAX_VARIABLE_BYTES: usize = (128 << 10) - 64;
 /// The keys whose values add up across layers. For any other, a flag replaces its variable.
-const ADDITIVE: [&str; 4] = ["profile", "require", "var", "check.allow"];
+const ADDITIVE: [&str; 6] = ["profile", "auto_profile", "require", "var", "check.allow", "error.log"];
 
 impl Settings {
     pub fn export(&self) -> Result<Config, Usage> {

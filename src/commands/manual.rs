@@ -6,7 +6,7 @@ use crate::policy::{self, RuleId};
 pub fn page(topic: &Topic) -> Result<String, Usage> {
     Ok(match topic {
         Topic::Profiles(None) => {
-            policy::BUILT_IN.iter().map(|profile| format!("{:15} {}\n", profile.name, summary(profile.text))).collect()
+            policy::BUILT_IN.iter().map(|profile| format!("{:19} {}\n", profile.name, summary(profile.text))).collect()
         }
         Topic::Profiles(Some(name)) => {
             policy::built_in(name.split('@').next().unwrap_or(name)).map_err(Usage)?.text.to_owned()

@@ -1,5 +1,6 @@
 //! Runs each command, from its settings to its exit code.
 
+mod auto;
 mod check;
 mod draft;
 mod explain;

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 
-use super::fail;
+use super::{auto, fail};
 use crate::cli::{CommandLine, Settings, Usage};
 use crate::document::Environment;
 use crate::lifecycle::{Restart, Streak};
@@ -17,10 +17,16 @@ use crate::sys::Invocation;
 use crate::text;
 
 pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -> Result<u8, Usage> {
-    let policy = policy(invocation, settings)?;
+    let (mut policy, layers) = policy_and_layers(invocation, settings)?;
     let warning = settings.reaper_warning(&policy);
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().map(String::as_str).chain(warning).for_each(log::warn);
+    let mut suspected = Vec::new();
+    if policy.auto && !policy.process.exec {
+        let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let env = Environment::from_entries(&invocation.env);
+        (policy, suspected) = auto::apply(policy, &layers.into_offered(), words, env);
+    }
     let needs_supervisor = policy.follows_readiness() || policy.restart.when != Restart::Never;
     if policy.process.exec && needs_supervisor {
         log::warn("--exec leaves no supervisor, so --live, --listen and --restart do nothing");
@@ -35,7 +41,7 @@ pub fn run(invocation: &Invocation, settings: &Settings, command: CommandLine) -
     let env = LazyCell::new(|| visible(invocation, &surroundings));
     let mut streak = Streak { restarts: 0, seed: if needs_supervisor { fastrand::u64(..) } else { 0 } };
     loop {
-        let findings = match prepare(&surroundings, &policy, &launch, &env) {
+        let findings = match prepare(&surroundings, &policy, &launch, &env, &suspected) {
             Ok(findings) => findings,
             Err(report) => return Ok(fail(&mut reporter, &report)),
         };
@@ -90,9 +96,9 @@ fn guard(policy: &Policy, launch: &Launch) -> StartGuard {
     StartGuard::new(launch.name(), policy, launch.signals())
 }
 
-pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Policy, Usage> {
+pub(super) fn policy_and_layers(invocation: &Invocation, settings: &Settings) -> Result<(Policy, Layers), Usage> {
     if settings.is_empty() {
-        return Ok(settings.policy(&Layers::default(), |_| None)?);
+        return Ok((settings.policy(&Layers::default(), |_| None)?, Layers::default()));
     }
     let env = LazyCell::new(|| Environment::from_entries(&invocation.env));
     let layers = match settings.policy_files() {
@@ -105,7 +111,7 @@ pub(super) fn policy(invocation: &Invocation, settings: &Settings) -> Result<Pol
             })
         }
     }?;
-    Ok(settings.policy(&layers, |name| env.value(name).map(str::to_owned))?)
+    Ok((settings.policy(&layers, |name| env.value(name).map(str::to_owned))?, layers))
 }
 
 /// Creates the status of the run, and serves it over HTTP if the policy gives an address.
@@ -145,12 +151,14 @@ fn prepare(
     policy: &Policy,
     launch: &Launch,
     env: &LazyCell<Environment, impl FnOnce() -> Environment>,
+    suspected: &[Finding],
 ) -> Result<Vec<Finding>, Box<Report>> {
     let mut earlier = Vec::new();
     let mut found = Vec::new();
     if preflight::has_rules(policy) {
         found = preflight::check_environment(policy, env);
     }
+    found.extend_from_slice(suspected);
     // Without --strict, suspicions are looked for only after the child has failed.
     if policy.check.strict && !policy.check.skip {
         found.extend(suspicions::check(policy, env, &Setting::here(launch.words())));

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::fail;
-use super::run::{policy, serve_status};
+use super::run::{policy_and_layers, serve_status};
 use crate::cli::{Settings, Target, Usage};
 use crate::lifecycle::{Ending, Restart, Stage, Streak};
 use crate::policy::Policy;
@@ -33,7 +33,10 @@ enum Search {
 }
 
 pub fn watch(invocation: &Invocation, settings: &Settings, target: &Target) -> Result<u8, Usage> {
-    let policy = policy(invocation, settings)?;
+    let (mut policy, layers) = policy_and_layers(invocation, settings)?;
+    if policy.auto {
+        policy = policy.with_picked(&[], layers.into_offered().stop_signals());
+    }
     let mut reporter = Reporter::new(policy.output.clone());
     settings.warnings.iter().for_each(|warning| log::warn(warning));
     let policy = sidecar_policy(policy)?;
@@ -109,6 +112,12 @@ fn sidecar_policy(policy: Policy) -> Result<Policy, Usage> {
     }
     if !(policy.fatal.log.is_empty() && policy.stop.stopping_log.is_empty() && startup.standby_log.is_empty()) {
         log::warn("watch cannot read its target's output, so it sees no standby, fatal or stopping line");
+    }
+    if !policy.error.log.is_empty() {
+        log::warn("watch cannot read its target's output, so it sees no error line");
+    }
+    if policy.has_unmeetable_startup_timeout() {
+        return refuse("watch cannot read its target's output, so --auto knows no ready line; add --ready PROBE");
     }
     if has_deadline && !startup.standby_log.is_empty() {
         log::warn("a standby would pass for a stall, so the start-up timeout is dropped");

@@ -17,6 +17,7 @@ mod native;
 mod node;
 mod ownerless;
 mod python;
+pub mod recognise;
 pub mod runtime;
 mod scope;
 mod snapshot;

@@ -14,8 +14,11 @@ pub enum Observation {
     Fatal,
     Recovered,
     /// It logged a line that says why it cannot do its work, and it will try again.
-    #[cfg_attr(not(test), expect(dead_code))]
     ErrorLine,
+    /// An error line that the program logs once, and after which it does not try again.
+    LastingErrorLine,
+    /// A line that takes error lines back, and nothing else.
+    ErrorsOver,
     /// The liveness probe at `index` was tried.
     Probed {
         index: usize,
@@ -35,6 +38,8 @@ pub enum Observation {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
+    /// It is starting, and has logged no line yet that would start the start-up deadline.
+    Unheard,
     Starting,
     /// It has never been ready. The start-up deadline is paused, with this much left.
     StandbyAtStart(Option<Duration>),
@@ -46,6 +51,8 @@ enum Role {
 pub struct Health {
     limits: Limits,
     role: Role,
+    /// Error lines are coming, so a replica that seems to be in standby could not take over.
+    has_errors: bool,
     is_stopping: bool,
     /// When the first fatal line came that has not been taken back.
     fatal_since: Option<Instant>,
@@ -62,7 +69,12 @@ impl Health {
     pub fn new(limits: Limits, timers: &mut Timers, now: Instant) -> Self {
         let mut health = Self {
             limits,
-            role: if limits.awaits_ready { Role::Starting } else { Role::Ready },
+            role: match (limits.awaits_ready, limits.awaits_active_line) {
+                (true, true) => Role::Unheard,
+                (true, false) => Role::Starting,
+                (false, _) => Role::Ready,
+            },
+            has_errors: false,
             is_stopping: false,
             fatal_since: None,
             failures: Vec::new(),
@@ -70,13 +82,13 @@ impl Health {
             symptom: None,
             observed: None,
         };
-        timers.arm(Timer::Startup, now, limits.startup);
+        timers.arm(Timer::Startup, now, limits.startup.filter(|_| health.role != Role::Unheard));
         health.restart_liveness(timers, now);
         health
     }
 
     pub fn is_starting(&self) -> bool {
-        matches!(self.role, Role::Starting | Role::StandbyAtStart(_))
+        matches!(self.role, Role::Unheard | Role::Starting | Role::StandbyAtStart(_))
     }
 
     /// Liveness counts only while the program is ready, and neither in standby nor stopping.
@@ -103,7 +115,8 @@ impl Health {
     pub fn stage(&self) -> Stage {
         match self.role {
             _ if self.fatal_since.is_some() => Stage::Failing,
-            Role::Starting => Stage::Starting,
+            Role::Unheard | Role::Starting => Stage::Starting,
+            Role::StandbyAtStart(_) | Role::Standby if self.has_errors => Stage::Starting,
             Role::StandbyAtStart(_) | Role::Standby => Stage::Standby,
             Role::Ready => Stage::Ready,
         }
@@ -143,7 +156,7 @@ impl Health {
                 self.set_fatal(None, timers);
                 self.forget_observed(|verdict| matches!(verdict, Verdict::FatalButAlive(_)));
             }
-            Observation::ErrorLine => {}
+            Observation::ErrorLine | Observation::LastingErrorLine | Observation::ErrorsOver => {}
             Observation::Probed { .. } | Observation::Heartbeat | Observation::Triggered if !was_probing => {}
             Observation::Probed { index, has_passed } => self.note_probe(index, has_passed, timers, now),
             Observation::Heartbeat => self.expect_heartbeat(timers, now),
@@ -166,6 +179,22 @@ impl Health {
             self.restart_liveness(timers, now);
         }
         self.forget_verdict_if_recovered();
+    }
+
+    /// Error lines have been coming for `lasted`. That time counts towards a start-up deadline that a standby has
+    /// paused, but only when a line comes, so that errors which pass leave the standby as it was.
+    pub fn note_errors(&mut self, lasted: Duration, is_lasting: bool, timers: &mut Timers, now: Instant) {
+        self.has_errors = true;
+        if let Role::StandbyAtStart(Some(left)) = self.role
+            && (is_lasting || lasted >= left)
+        {
+            self.role = Role::StandbyAtStart(Some(left.saturating_sub(lasted)));
+            self.note_active(timers, now);
+        }
+    }
+
+    pub fn forget_errors(&mut self) {
+        self.has_errors = false;
     }
 
     pub fn startup_verdict(&self) -> Option<Verdict> {
@@ -206,6 +235,7 @@ impl Health {
                 self.role = Role::StandbyAtStart(left);
                 timers.disarm(Timer::Startup);
             }
+            Role::Unheard => self.role = Role::StandbyAtStart(self.limits.startup),
             Role::Ready => self.role = Role::Standby,
             Role::StandbyAtStart(_) | Role::Standby => {}
         }
@@ -216,6 +246,10 @@ impl Health {
             Role::StandbyAtStart(left) => {
                 self.role = Role::Starting;
                 timers.arm(Timer::Startup, now, self.limits.startup.and(left));
+            }
+            Role::Unheard => {
+                self.role = Role::Starting;
+                timers.arm(Timer::Startup, now, self.limits.startup);
             }
             Role::Standby => self.role = Role::Ready,
             Role::Starting | Role::Ready => {}

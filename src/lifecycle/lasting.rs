@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use super::timers::Timer;
-use super::{Action, Lifecycle, Look, Observation, Sign, Stop, Verdict};
+use super::{Action, Lifecycle, Look, Sign, Stop, Verdict};
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
 enum Phase {
@@ -70,26 +70,6 @@ impl Lifecycle {
         actions
     }
 
-    /// An error loop begins with an error line. It is over when the program says that it is well, or when no
-    /// further error line comes for the wedge timeout.
-    pub(super) fn follow_error_lines(&mut self, observation: Observation, now: Instant) -> Vec<Action> {
-        match observation {
-            Observation::ErrorLine => {
-                self.timers.arm(Timer::NoMoreErrors, now, self.limits.wedge_timeout);
-                let limit = self.wedge_timeout(now);
-                match self.lasting.signs[Sign::ErrorLoop as usize].has_lasted(limit, now) {
-                    true => self.conclude_sign(Sign::ErrorLoop, None, now),
-                    false => vec![],
-                }
-            }
-            Observation::Ready | Observation::Active | Observation::Recovered | Observation::OutputUnreadable => {
-                self.timers.disarm(Timer::NoMoreErrors);
-                self.withdraw_sign(Sign::ErrorLoop)
-            }
-            _ => vec![],
-        }
-    }
-
     /// The runtime's own exit has gone on for the wedge timeout, and is no proof.
     pub(super) fn note_lasting_exit(&mut self, stop: Stop, now: Instant) -> Vec<Action> {
         if std::mem::replace(&mut self.lasting.signs[Sign::StuckExit as usize], Phase::Reported) == Phase::Reported {
@@ -122,7 +102,16 @@ impl Lifecycle {
     }
 
     fn conclude_sign(&mut self, sign: Sign, stop: Option<Stop>, now: Instant) -> Vec<Action> {
-        let held = self.limits.wedge_timeout.unwrap_or_default();
+        self.conclude_sign_after(sign, self.limits.wedge_timeout.unwrap_or_default(), stop, now)
+    }
+
+    pub(super) fn conclude_sign_after(
+        &mut self,
+        sign: Sign,
+        held: Duration,
+        stop: Option<Stop>,
+        now: Instant,
+    ) -> Vec<Action> {
         if self.limits.end_on.has(sign) {
             self.reach_verdict(Verdict::Sign { sign, held, stop }, now)
         } else {

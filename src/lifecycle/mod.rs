@@ -2,6 +2,7 @@
 //! It does no I/O and reads no clock, so every deadline is testable in virtual time.
 
 mod ending;
+mod error_loop;
 mod health;
 mod lasting;
 mod mirror;
@@ -22,6 +23,7 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
+use error_loop::ErrorLoop;
 use health::Health;
 pub use health::Observation;
 use lasting::Lasting;
@@ -61,6 +63,8 @@ pub struct Limits {
     pub max_restarts: u32,
     /// Whether the program is ready only once an event says so.
     pub awaits_ready: bool,
+    /// Whether the start-up deadline begins only with an active line, which shows that a ready line will be logged.
+    pub awaits_active_line: bool,
     pub wait_all: bool,
     pub observe: bool,
     /// No stop signal comes through a sidecar, so to it an exit that a signal began may be a stop from outside.
@@ -211,9 +215,15 @@ impl State {
     /// The timers that count in this state. A program that is stopping answers to the stop's timers alone.
     fn timers(self) -> &'static [Timer] {
         match self {
-            Self::Running => {
-                &[Timer::Fatal, Timer::Startup, Timer::Symptom, Timer::Heartbeat, Timer::Sign, Timer::NoMoreErrors]
-            }
+            Self::Running => &[
+                Timer::Fatal,
+                Timer::Startup,
+                Timer::Symptom,
+                Timer::Heartbeat,
+                Timer::Sign,
+                Timer::NoMoreErrors,
+                Timer::LastingError,
+            ],
             Self::Announced { .. } | Self::Requested { .. } => &[Timer::Stop, Timer::SlowStop],
             Self::Exiting { .. } => &[Timer::Stop, Timer::Proof, Timer::SlowStop],
             Self::Diagnosing(_) | Self::Dumping(_) => &[Timer::Evidence],
@@ -232,6 +242,7 @@ pub struct Lifecycle {
     timers: Timers,
     health: Health,
     lasting: Lasting,
+    errors: ErrorLoop,
     mirrors: Mirrors,
     /// Set once the child has ended. Under `--wait-all`, its descendants are then the program.
     child_code: Option<u8>,
@@ -252,6 +263,7 @@ impl Lifecycle {
             timers,
             health,
             lasting: Lasting::default(),
+            errors: ErrorLoop::default(),
             mirrors: Mirrors::default(),
             child_code: None,
             have_all_exited: false,
@@ -429,7 +441,8 @@ impl Lifecycle {
             (Timer::Proof, _) => None,
             // While it is armed, the clock leaves out the time for which the container is frozen.
             (Timer::Sign, _) => None,
-            (Timer::NoMoreErrors, _) => return self.withdraw_sign(Sign::ErrorLoop),
+            (Timer::NoMoreErrors, _) => return self.end_error_loop(),
+            (Timer::LastingError, _) => return self.conclude_error_loop(now),
             (Timer::SlowStop, _) => return self.report_slow_stop(due),
             (Timer::Evidence, State::Diagnosing(verdict)) => return self.enforce(verdict, false, now),
             (Timer::Evidence, State::Dumping(verdict)) => return self.finish_dump(verdict, now),

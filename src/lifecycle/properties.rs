@@ -41,7 +41,10 @@ fn all_events(random: &mut Rng) -> Vec<Event> {
     let probed = Probed { index: random.usize(..2), has_passed: random.u8(..4) == 0 };
     let span = secs(random.u64(..60));
     let observations = [Ready, Standby, Active, Fatal, Recovered, Heartbeat, Triggered, OutputUnreadable, ErrorLine];
-    let observations = observations.into_iter().chain([HeartbeatLimit(span), Extend(span)]).chain([probed; 8]);
+    let observations = observations
+        .into_iter()
+        .chain([LastingErrorLine, ErrorsOver, HeartbeatLimit(span), Extend(span)])
+        .chain([probed; 8]);
     let stops = [Stop::Requested(15), Stop::Exiting { pid: 7, on_signal: random.bool() }, Stop::Logged, Stop::Notified];
     let others = [
         Event::Revived,
@@ -90,11 +93,13 @@ fn kind(event: Event) -> u8 {
         Event::Health(ErrorLine) => 23,
         Event::Looked(_) => 24,
         Event::Mirrored { .. } => 25,
+        Event::Health(LastingErrorLine) => 26,
+        Event::Health(ErrorsOver) => 27,
         Event::Tick => KINDS - 1,
     }
 }
 
-const KINDS: u8 = 27;
+const KINDS: u8 = 29;
 
 fn has(history: &History, wanted: Event) -> bool {
     history.iter().any(|(_, event)| *event == wanted)
@@ -102,6 +107,10 @@ fn has(history: &History, wanted: Event) -> bool {
 
 fn since_last(history: &History, wanted: Event) -> &History {
     history.rsplit(|(_, event)| *event == wanted).next().unwrap()
+}
+
+fn is_error(event: Event) -> bool {
+    matches!(event, Event::Health(ErrorLine | LastingErrorLine))
 }
 
 fn was_requested(history: &History) -> bool {
@@ -137,7 +146,11 @@ fn has_sign_lasted(sign: Sign, stop: Option<Stop>, limits: &Limits, history: &Hi
     };
     match (sign, stop) {
         (_, Some(stop)) => !limits.is_from_outside(stop) && began_in_time(&|event| matches!(event, Event::Stopping(_))),
-        (Sign::ErrorLoop, None) => began_in_time(&|event| event == Event::Health(ErrorLine)),
+        (Sign::ErrorLoop, None) => {
+            let has_given_up = history.last() == Some(&(now, Event::Health(LastingErrorLine)));
+            let limit = limits.wedge_timeout.map(|limit| if has_given_up { limit - limit / 4 } else { limit });
+            limit.is_some_and(|limit| history.iter().any(|&(at, event)| is_error(event) && at + limit <= now))
+        }
         (_, None) => is_in_every_look(limits, history, now, |look| look.signs.has(sign)),
     }
 }
@@ -157,7 +170,9 @@ fn is_due(verdict: Verdict, limits: &Limits, history: &History, now: Duration) -
         // Once a stop has come from outside, its sender owns the deadline.
         _ if was_requested(history) => false,
         Verdict::StartupStall(_) => {
-            let due = limits.startup.zip(time_in_standby(history)).map(|(limit, standby)| limit + standby);
+            let has_errors = history.iter().any(|&(_, event)| is_error(event));
+            let standby = if has_errors { Some(Duration::ZERO) } else { time_in_standby(history) };
+            let due = limits.startup.zip(standby).map(|(limit, standby)| limit + standby);
             !was_ready && !has(history, Event::Health(OutputUnreadable)) && due.is_some_and(|due| due <= now)
         }
         Verdict::StuckShutdown(Stop::Exiting { .. }, _) => has_lasted(history, limits.stop_timeout, &is_stop),

@@ -4,7 +4,6 @@ use super::Action::*;
 use super::tests::{DEFAULTS, play, secs, verdict};
 use super::*;
 
-const ERROR: Event = Event::Health(Observation::ErrorLine);
 const NOTHING: Event = Event::Looked(Look { signs: SignSet::NONE, is_wholly_deadlocked: false });
 
 fn seen(sign: Sign) -> Event {
@@ -76,15 +75,6 @@ fn an_observed_sign_is_told_once() {
     let limits = Limits { observe: true, ..ending_on(Sign::Deadlock) };
     let ended = Verdict::Sign { sign: Sign::Deadlock, held: secs(60), stop: None };
     assert_eq!(play(limits, &every_five_seconds(0..=500, seen(Sign::Deadlock))), [(60, Observe(ended))]);
-}
-
-#[test]
-fn error_lines_are_a_sign_only_while_they_keep_coming() {
-    assert_eq!(play(DEFAULTS, &every_five_seconds(0..=20, ERROR)), []);
-    assert_eq!(
-        play(DEFAULTS, &every_five_seconds(0..=100, ERROR)),
-        [(60, reported(Sign::ErrorLoop)), (160, WithdrawSign(Sign::ErrorLoop))]
-    );
 }
 
 #[test]

@@ -33,6 +33,7 @@ pub const DEFAULTS: Limits = Limits {
     restart: super::Restart::Never,
     max_restarts: 5,
     awaits_ready: false,
+    awaits_active_line: false,
     wait_all: false,
     observe: false,
     is_sidecar: false,

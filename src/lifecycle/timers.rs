@@ -17,6 +17,8 @@ pub enum Timer {
     Sign,
     /// No error line has come for so long that an error loop is over.
     NoMoreErrors,
+    /// An error line that the program logs only once has stood for long enough.
+    LastingError,
     /// The stop must have finished.
     Stop,
     /// An exit has stood still for long enough, if one more look confirms it.
@@ -40,7 +42,7 @@ pub struct Timers {
 }
 
 impl Timer {
-    const EXTENSIBLE: [Self; 4] = [Self::Startup, Self::Heartbeat, Self::Stop, Self::Proof];
+    const EXTENSIBLE: [Self; 5] = [Self::Startup, Self::Heartbeat, Self::LastingError, Self::Stop, Self::Proof];
 }
 
 impl Timers {

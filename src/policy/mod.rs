@@ -1,6 +1,7 @@
 //! What to check and watch. A policy file, a profile and the flags are all layers of one TOML
 //! table, and [`Policy`] is that table once they are merged and validated.
 
+mod auto;
 mod behaviour;
 mod decode;
 mod end_on;
@@ -9,6 +10,7 @@ mod file;
 pub mod host;
 mod layers;
 mod manifest;
+mod marker;
 mod probe;
 mod profile;
 mod rule_id;
@@ -32,13 +34,15 @@ use serde::Deserialize;
 pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
 pub use crate::types::stop_signal::StopSignal;
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
+pub use auto::{NamedSignal, Picked, Recognise, Traits};
 pub use behaviour::{ExecCodes, InitBehaviour, Leftovers, Placement};
 pub use decode::from_table;
 pub use end_on::EndOn;
 pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
-pub use layers::{Layer, Layers, Selection};
+pub use layers::{Layer, Layers, Offered, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
+pub use marker::{Marker, Part, parts};
 pub use probe::{Header, Probe};
 pub use profile::{BUILT_IN, built_in};
 pub use rule_id::{Allow, RuleId};
@@ -96,6 +100,7 @@ pub struct Tables {
     pub startup: Startup,
     pub live: Live,
     pub fatal: Fatal,
+    pub error: ErrorLines,
     pub stop: Stop,
     pub wedge: Wedge,
     pub restart: Restart,
@@ -131,10 +136,13 @@ pub struct Wait {
 pub struct Startup {
     pub timeout: Option<Timeout>,
     pub ready: List<Probe>,
-    pub ready_log: List<Pattern>,
-    pub standby_log: List<Pattern>,
-    pub active_log: List<Pattern>,
+    pub ready_log: List<Marker>,
+    pub standby_log: List<Marker>,
+    pub active_log: List<Marker>,
     pub log_level: Option<LogLevel>,
+    /// The ready lines are those of a profile that `--auto` picked, so the program may never log them.
+    #[serde(skip)]
+    pub awaits_active_line: bool,
 }
 
 /// The variable that sets the child's log level, and the levels at which the markers are logged.
@@ -176,19 +184,30 @@ pub struct Restart {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fatal {
-    pub log: List<Pattern>,
-    pub recovered_log: List<Pattern>,
+    pub log: List<Marker>,
+    pub recovered_log: List<Marker>,
     pub timeout: Option<Timeout>,
+}
+
+/// Failures that the program retries. One that keeps coming is the sign `error-loop`.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ErrorLines {
+    pub log: List<Marker>,
+    pub recovered_log: List<Marker>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stop {
     pub signal: Option<StopSignal>,
+    /// Under `--auto`, the stop signal follows from the name of the program that runs at the time.
+    #[serde(skip)]
+    pub signals_by_name: Vec<NamedSignal>,
     pub grace_period: Option<Timeout>,
     pub timeout: Option<Timeout>,
     pub kill_after: Option<Timeout>,
-    pub stopping_log: List<Pattern>,
+    pub stopping_log: List<Marker>,
 }
 
 /// What is ended with no deadline of the user's.
@@ -266,6 +285,15 @@ impl Tables {
         self.startup.timeout.and_then(|timeout| timeout.0)
     }
 
+    fn has_ready_sign(&self) -> bool {
+        !self.startup.ready.is_empty() || !self.startup.ready_log.is_empty()
+    }
+
+    /// Whether a start-up timeout is set, with no probe or line that could meet it.
+    pub fn has_unmeetable_startup_timeout(&self) -> bool {
+        self.startup_timeout().is_some() && !self.has_ready_sign()
+    }
+
     /// How long a step that comes before the program's first instruction may hang.
     pub fn enforced_startup_timeout(&self) -> Option<Duration> {
         self.startup_timeout().filter(|_| !self.observe)
@@ -275,9 +303,8 @@ impl Tables {
     pub fn limits(&self) -> Limits {
         let or = |timeout: Option<Timeout>, seconds| timeout.map_or(Some(Duration::from_secs(seconds)), |t| t.0);
         let probe_failures = self.live.failures.map_or(3, |count| count.0.get());
-        let has_ready_sign = !self.startup.ready.is_empty() || !self.startup.ready_log.is_empty();
         Limits {
-            startup: self.startup_timeout(),
+            startup: self.startup_timeout().filter(|_| self.has_ready_sign()),
             fatal: or(self.fatal.timeout, 5),
             stop_timeout: self.stop.timeout.and_then(|timeout| timeout.0),
             announced_stop: or(self.stop.timeout, 60),
@@ -295,7 +322,8 @@ impl Tables {
             probe_failures,
             restart: self.restart.when,
             max_restarts: self.restart.max.map_or(5, |count| count.0),
-            awaits_ready: has_ready_sign && (self.startup_timeout().is_some() || self.follows_readiness()),
+            awaits_ready: self.has_ready_sign() && (self.startup_timeout().is_some() || self.follows_readiness()),
+            awaits_active_line: self.startup.awaits_active_line,
             wait_all: self.process.wait_all,
             observe: self.observe,
             is_sidecar: false,

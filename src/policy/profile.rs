@@ -1,12 +1,12 @@
 //! The built-in profiles, and the keys that shape a layer rather than set something:
-//! `profile`, `require`, `var`, `match`, `about`, `release` and `define`.
+//! `profile`, `require`, `var`, `match`, `recognise`, `auto_profile`, `about`, `release` and `define`.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::layers::{Require, merge};
-use super::{Fault, Identity, List, Match, Mistake, Rule, Tables, from_table, validate, vars};
+use super::{Fault, Identity, List, Match, Mistake, Recognise, Rule, Tables, from_table, validate, vars};
 use crate::text;
 
 pub struct BuiltIn {
@@ -20,9 +20,26 @@ macro_rules! built_in {
     };
 }
 
-pub const BUILT_IN: &[BuiltIn] = built_in!["strimzi", "cloudflow", "helm-operator", "kapp", "flux"];
+pub const BUILT_IN: &[BuiltIn] = built_in![
+    "strimzi",
+    "cloudflow",
+    "helm-operator",
+    "kapp",
+    "flux",
+    "client-go",
+    "controller-runtime",
+    "kopf",
+    "fabric8",
+    "java-operator-sdk",
+    "spring-boot",
+    "nginx",
+    "httpd",
+    "haproxy",
+    "php-fpm",
+    "postgres"
+];
 
-const EXTRA_KEYS: [&str; 6] = ["profile", "require", "var", "match", "about", "release"];
+const EXTRA_KEYS: [&str; 8] = ["profile", "require", "var", "match", "recognise", "auto_profile", "about", "release"];
 
 pub fn built_in(name: &str) -> Result<&'static BuiltIn, String> {
     BUILT_IN.iter().find(|known| known.name == name).ok_or_else(|| {
@@ -39,6 +56,10 @@ pub(super) struct Extras {
     pub var: Option<vars::Given>,
     #[serde(rename = "match")]
     pub matches: List<Match>,
+    pub recognise: List<Recognise>,
+    /// Further profiles for `--auto` to pick from, each as the path of a file or as a table.
+    #[schemars(with = "serde_json::Value")]
+    pub auto_profile: List<Value>,
     about: About,
     release: Vec<Release>,
 }
@@ -91,6 +112,7 @@ impl Extras {
     /// Checks each part of the layer on its own.
     pub fn check(&self, table: &Table) -> Result<(), Fault> {
         validate::matches(&self.matches)?;
+        validate::recognise(&self.recognise)?;
         check_part(table)?;
         self.release.iter().enumerate().try_for_each(|(index, release)| {
             check_part(&release.settings).map_err(|fault| fault.under(&["release", &index.to_string()]))

@@ -50,7 +50,7 @@ fn a_later_layer_changes_only_the_keys_that_it_sets() {
     assert_eq!((policy.env["A"].kind, policy.env["A"].required), (Type::Int, true));
     assert_eq!(policy.check.allow.len(), 2);
     assert_eq!(policy.limits().announced_stop, None);
-    assert_eq!(policy.stop.stopping_log.iter().map(Pattern::source).collect::<Vec<_>>(), ["b"]);
+    assert_eq!(policy.stop.stopping_log.iter().map(|marker| marker.pattern.source()).collect::<Vec<_>>(), ["b"]);
 }
 
 #[test]
@@ -76,6 +76,13 @@ fn a_mistake_gets_its_line_and_a_suggestion() {
         "[[release]]\nversions = '1'\nstop.timout = '1s'",
         "[[compare]]\nvar = 'A'\nabove = 1",
         "env.A = 'int'",
+        "[[error.log]]\npattern = '(?<kind>a)'\ncause = '${knid}'",
+        "[[error.log]]\npattern = 'a'\n[[error.log]]\npattern = 'b'\nfix = '${b}'",
+        "[error]\nlog = { patern = 'a' }",
+        "[fatal]\nlog = { pattern = 'a', lasting = true }",
+        "[[recognise]]",
+        "[[auto_profile]]\nerror.log = 'a'",
+        "[[auto_profile]]\nrecognise.program = 'a'\nerror.log = '('",
         "a = 1\nb = \n",
     ];
     let messages = mistakes.map(|text| resolve(&[text], None).unwrap_err().0);

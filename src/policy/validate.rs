@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use indexmap::IndexMap;
 
-use super::{Fault, Match, Pattern, Probe, Rule, Tables, Type};
+use super::{Fault, Marker, Match, Part, Pattern, Probe, Recognise, Rule, Tables, Type, parts};
 use crate::document::{Format, KeyPath};
 use crate::text;
 use crate::types::{self, Number};
@@ -12,8 +12,7 @@ use crate::types::{self, Number};
 /// Checks the merged policy. Of the rules for variables, it checks only those that `is_own` says the user
 /// wrote.
 pub fn policy(policy: &Tables, is_own: impl Fn(&str) -> bool) -> Result<(), Fault> {
-    let startup = &policy.startup;
-    if policy.limits().startup.is_some() && startup.ready.is_empty() && startup.ready_log.is_empty() {
+    if policy.has_unmeetable_startup_timeout() && !policy.auto {
         let message = "nothing could meet this start-up timeout; add --ready-log RE or --ready PROBE";
         return Err(Fault::new(&["startup", "timeout"], message));
     }
@@ -93,17 +92,53 @@ pub fn markers(policy: &Tables) -> Result<(), Fault> {
         (["startup", "active_log"], &policy.startup.active_log),
         (["fatal", "log"], &policy.fatal.log),
         (["fatal", "recovered_log"], &policy.fatal.recovered_log),
+        (["error", "log"], &policy.error.log),
+        (["error", "recovered_log"], &policy.error.recovered_log),
         (["stop", "stopping_log"], &policy.stop.stopping_log),
     ];
-    for (path, patterns) in all {
-        for pattern in patterns.iter() {
-            if pattern.source().is_empty() {
-                return Err(Fault::new(&path, "an empty pattern would match every line"));
-            }
-            pattern.anywhere().map_err(|error| Fault::new(&path, regex_problem(error)))?;
+    for (path, markers) in all {
+        for (index, one) in markers.iter().enumerate() {
+            let index = index.to_string();
+            // A marker that stands alone may have been written with no array around it.
+            let place = if markers.len() > 1 { vec![path[0], path[1], &index] } else { path.to_vec() };
+            marker(one, path == ["error", "log"]).map_err(|fault| fault.under(&place))?;
         }
     }
     Ok(())
+}
+
+fn marker(marker: &Marker, is_error_line: bool) -> Result<(), Fault> {
+    let compiled = |pattern: &Pattern, key: &[&str]| match pattern.source() {
+        "" => Err(Fault::new(key, "an empty pattern would match every line")),
+        _ => pattern.anywhere().cloned().map_err(|error| Fault::new(key, regex_problem(error))),
+    };
+    let regex = compiled(&marker.pattern, &[])?;
+    marker.unless.iter().try_for_each(|unless| compiled(unless, &["unless"]).map(drop))?;
+    if marker.lasting && !is_error_line {
+        return Err(Fault::new(&["lasting"], "only an error line can be lasting"));
+    }
+    let groups = Vec::from_iter(regex.capture_names().flatten());
+    for (key, template) in [("cause", &marker.cause), ("fix", &marker.fix)] {
+        for part in template.iter().flat_map(|template| parts(template)) {
+            if let Part::Group(name) = part
+                && !groups.contains(&name)
+            {
+                let hint = match groups.is_empty() {
+                    true => format!("write one as (?<{name}>...)"),
+                    false => text::suggest(name, &groups),
+                };
+                return Err(Fault::new(&[key], format!("the pattern has no group called `{name}`; {hint}")));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn recognise(all: &[Recognise]) -> Result<(), Fault> {
+    each("recognise", all, |one| match one.is_empty() {
+        true => Err(Fault::new(&[], "it would fit every program; add program, go_module, jar or python_package")),
+        false => Ok(()),
+    })
 }
 
 /// The regex crate's message draws the pattern over several lines, and ends with the reason.

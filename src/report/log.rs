@@ -95,7 +95,7 @@ pub fn event(event: Event, phase: Stage) {
     let phase = phase.name();
     match event {
         Event::Tick | Event::ExitAtWork | Event::ExitStandsStill | Event::Looked(_) | Event::Mirrored { .. } => {}
-        Event::Health(Observation::Heartbeat | Observation::Probed { .. }) => {}
+        Event::Health(Observation::Heartbeat | Observation::Probed { .. } | Observation::ErrorsOver) => {}
         Event::Health(observation) => detail!(event = "health", phase = phase; "event: {observation:?}"),
         Event::ChildExited(code) => detail!(event = "child-exited", phase = phase, code = code; "event: {event:?}"),
         Event::Stopping(Stop::Requested(signal)) => {

@@ -4,6 +4,7 @@ mod ci;
 mod file;
 pub mod findings;
 pub mod log;
+pub mod marker;
 mod outcome;
 mod passwords;
 mod secrets;
@@ -85,9 +86,13 @@ impl Reporter {
     /// Writes the report file and, for anything but the child's own exit, the termination message.
     pub fn record(&mut self, report: &Report) {
         if report.outcome != Outcome::Exited {
-            self.set_message(report.termination_text(termination::MAX_BYTES - 1));
+            self.leave_message(report);
         }
         self.write_report(report);
+    }
+
+    pub fn leave_message(&mut self, report: &Report) {
+        self.set_message(report.termination_text(termination::MAX_BYTES - 1));
     }
 
     /// Removes our termination message, for a child that ended well after all.

@@ -258,7 +258,7 @@ impl Report {
         lines.join("\n")
     }
 
-    /// The termination message. It quotes none of the child's output, since more people can read a pod's status than
+    /// The termination message. It quotes none of the child's lines, since more people can read a pod's status than
     /// its log.
     pub(super) fn termination_text(&self, limit: usize) -> String {
         let mut lines = self.heading();

@@ -38,7 +38,8 @@ impl Secrets {
         }
         let mut found = passwords::in_command(command);
         found.extend(variables.iter().flat_map(|(name, value)| passwords::in_variable(name, value)));
-        for probe in policy.wait.probes.iter().chain(policy.startup.ready.iter()).chain(policy.live.probe.iter()) {
+        let probes = [&policy.wait.probes, &policy.startup.ready, &policy.live.probe, &policy.live.diagnose_on];
+        for probe in probes.into_iter().flat_map(|list| list.iter()) {
             found.extend(in_probe(probe));
         }
         for password in found {
@@ -62,16 +63,32 @@ impl Secrets {
 
     /// Puts `${NAME}` in the place of a variable's value, and `***` in the place of any other secret.
     pub fn mask(&self, line: &str) -> String {
+        self.mask_within(line, 0..line.len(), &[])
+    }
+
+    /// One part of a line, for a pod's status. A secret that only reaches into it is masked too, and so is
+    /// what looks like a password, wherever the program has it from.
+    pub fn mask_part(&self, line: &str, part: Range<usize>) -> String {
+        let start = line.get(..part.start).and_then(|before| before.rfind(' ')).unwrap_or(0);
+        let end = line.get(part.end..).and_then(|after| after.find(' ')).map_or(line.len(), |at| part.end + at);
+        let mut passwords = passwords::in_text(line.get(start..end).unwrap_or_default());
+        passwords.retain(|password| password.len() >= SHORTEST_SECRET);
+        self.mask_within(line, part, &passwords)
+    }
+
+    fn mask_within(&self, line: &str, part: Range<usize>, more: &[String]) -> String {
         let mut found: Vec<(Range<usize>, &str)> = Vec::new();
         for form in Unescaped::all(line) {
-            for (secret, mask) in &self.masks {
+            let known = self.masks.iter().map(|(secret, mask)| (secret, &**mask));
+            for (secret, mask) in known.chain(more.iter().map(|secret| (secret, MASK))) {
                 let starts = memchr::memmem::find_iter(&form.bytes, secret);
-                found.extend(starts.map(|start| (form.offsets[start]..form.offsets[start + secret.len()], &**mask)));
+                found.extend(starts.map(|start| (form.offsets[start]..form.offsets[start + secret.len()], mask)));
             }
         }
+        found.retain(|(range, _)| range.start < part.end);
         found.sort_by_key(|(range, _)| (range.start, std::cmp::Reverse(range.end)));
         let mut masked = String::new();
-        let mut done = 0;
+        let mut done = part.start;
         for (range, mask) in found {
             if range.end > done {
                 masked += line.get(done..range.start).unwrap_or_default();
@@ -79,7 +96,7 @@ impl Secrets {
                 done = range.end;
             }
         }
-        masked + line.get(done..).unwrap_or_default()
+        masked + line.get(done..part.end).unwrap_or_default()
     }
 }
 

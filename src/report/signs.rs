@@ -33,6 +33,11 @@ impl Report {
         Self { sign: Some(sign), summary, ..self }
     }
 
+    /// The program has exited by itself before its error lines became a sign.
+    pub fn exited_after_errors(who: &str, how: &str, code: u8, error: &str) -> Self {
+        Self::new(Outcome::Exited, Some(code), &format!("{who} {how}; its last error: {error}"), error)
+    }
+
     /// It takes the place of a report that no longer holds.
     pub fn recovered(news: &str) -> Self {
         Self::new(Outcome::Running, None, news, news)
@@ -46,7 +51,7 @@ pub(super) fn charge(who: &str, sign: Sign, held: Duration) -> String {
         Sign::Deadlock => "has had a cycle of locks",
         Sign::GcThrash => "has been short of heap",
         Sign::NoAccept => "has left a client waiting",
-        Sign::ErrorLoop => "has kept logging an error",
+        Sign::ErrorLoop => "has not recovered from an error",
     };
     format!("sign {}: {who} {state} for {}", sign.name(), duration(held))
 }

@@ -9,6 +9,7 @@ mod evidence;
 pub mod find;
 mod launch;
 mod lookout;
+mod named_signal;
 mod notices;
 pub mod notify;
 mod probe;
@@ -20,6 +21,7 @@ mod start_guard;
 mod sweep;
 mod target;
 mod wait;
+mod witness;
 
 use std::collections::VecDeque;
 use std::future::{pending, poll_fn};

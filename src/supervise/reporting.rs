@@ -22,7 +22,7 @@ const MAX_STATUS_BYTES: usize = 300;
 impl Supervisor<'_> {
     /// Completes a report with its cause, and sends it out.
     pub(super) fn tell(&mut self, report: Report, purpose: Purpose, diagnosis: Diagnosis) {
-        let cause = self.cause(report.outcome, purpose, &diagnosis);
+        let cause = self.with_marker(purpose, self.cause(report.outcome, purpose, &diagnosis));
         let report = Report { findings: self.findings.clone(), ..report.with(Diagnosis { cause, ..diagnosis }) };
         if self.policy.observe {
             log::report(&report);
@@ -61,11 +61,15 @@ impl Supervisor<'_> {
         parts.join("; ")
     }
 
+    pub(super) fn secrets(&self) -> Secrets {
+        let command = self.launch.map(|launch| launch.words()).unwrap_or_default();
+        Secrets::of(self.policy, &Environment::from_entries(&self.surroundings.env), &command)
+    }
+
     /// The program's last lines up to this moment, with its secrets masked.
     pub(super) fn last_output(&mut self) -> Vec<String> {
         self.pending.extend(self.relay.drain());
-        let command = self.launch.map(|launch| launch.words()).unwrap_or_default();
-        let secrets = Secrets::of(self.policy, &Environment::from_entries(&self.surroundings.env), &command);
+        let secrets = self.secrets();
         let mut lines = self.relay.last_lines(|line| secrets.mask(line));
         if let Some(status) = self.notify.as_ref().and_then(|notify| notify.status.as_ref()) {
             lines.push(format!("STATUS={}", text::escape(&text::clip(&secrets.mask(status), MAX_STATUS_BYTES))));

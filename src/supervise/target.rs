@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use nix::errno::Errno;
 use nix::sys::signalfd::siginfo;
 
+use super::named_signal;
 use super::probes::Probes;
 use super::program::Program;
 use super::relay::Relay;
@@ -17,6 +18,7 @@ use super::sweep::{Processes, Sweep};
 use super::{Inputs, Message, Next, Run, Supervisor, catch_panic, listen_for_signals, on_event_loop};
 use crate::diagnose::{ExecFailure, Permission};
 use crate::lifecycle::{Ending, Event};
+use crate::policy::NamedSignal;
 use crate::sys::children::{self, Reaped};
 use crate::sys::identity::Identity;
 use crate::sys::proc::{self, Descendants};
@@ -34,6 +36,7 @@ struct Target {
     signals: Inherited,
     /// The stop signal that the target's image names.
     image_signal: c_int,
+    named_signals: Vec<NamedSignal>,
     is_alive: bool,
     has_pidfd: bool,
     is_dismissed: bool,
@@ -55,6 +58,7 @@ pub fn follow(run: Run, root: Identity, name: &str) -> Result<(Ending, bool), Ex
             descendants: Descendants::Of(root),
             signals: run.surroundings.signals,
             image_signal: run.policy.stop_signal(),
+            named_signals: run.policy.stop.signals_by_name.clone(),
             is_alive: true,
             has_pidfd: pidfd.is_some(),
             is_dismissed: false,
@@ -176,6 +180,7 @@ impl Program for Target {
     fn send_stop_signal(&mut self) {
         self.condemned.gather();
         let mut recipients = vec![self.root.pid];
+        self.image_signal = named_signal::of(&self.named_signals, recipients.clone()).unwrap_or(self.image_signal);
         if self.image_signal != libc::SIGTERM {
             recipients.extend(self.sweep.entrust_programs(self.root.pid, self.image_signal, true));
         }

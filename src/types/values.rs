@@ -236,6 +236,11 @@ impl Glob {
         !self.as_str().contains(['*', '?', '['])
     }
 
+    /// Matches a whole text that is no path.
+    pub fn matches_text(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+
     /// A relative pattern may match the end of a path, since the working directory is not known.
     pub fn matches(&self, path: &str) -> bool {
         let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };

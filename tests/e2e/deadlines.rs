@@ -37,6 +37,13 @@ mod as_root {
 
     #[test]
     #[ignore = "needs root"]
+    fn a_hung_mount_holds_recognition_up_and_the_program_starts_all_the_same() {
+        let done = with_hung_mount().run("unwedge --auto sh -c 'echo started; exit; java -jar /tmp/hung/app.jar'");
+        done.exits(0).prints("started\n").says("--auto cannot recognise the program: it timed out");
+    }
+
+    #[test]
+    #[ignore = "needs root"]
     fn a_hung_mount_ahead_of_the_start_is_a_stall_that_names_the_path() {
         let sandbox = with_hung_mount().file("policy.toml", "[[file]]\npath = '/tmp/hung/app.yaml'");
         let lines = [

@@ -309,7 +309,7 @@ fn each_profile_prints_as_a_policy_that_meets_the_schema() {
         .file("wrong.toml", "[env.A]\ntyp = 1");
     let sandbox = sandbox.file("meta.toml", "[[file]]\npath = '*.toml'\nschema = 'schema.json'");
     let listed = run("unwedge profiles").exits(0).stdout;
-    assert_eq!(listed.lines().count(), 5);
+    assert_eq!(listed.lines().count(), 16);
     for name in listed.lines().map(|line| line.split(' ').next().unwrap()) {
         std::fs::write(sandbox.path("own.toml"), run(&format!("unwedge profiles {name}")).stdout).unwrap();
         sandbox.run("unwedge check --policy meta.toml --profile ./own.toml own.toml").exits(0).quietly();

@@ -14,7 +14,7 @@ fn watched(signal: &str, port: u16) -> String {
     format!("unwedge --stop-signal {signal} {probes} --restart on-wedge")
 }
 
-fn connect(port: u16) -> TcpStream {
+pub fn connect(port: u16) -> TcpStream {
     eventually("the server", || TcpStream::connect(("127.0.0.1", port)).ok())
 }
 
@@ -62,7 +62,7 @@ fn redis_saves_its_data_before_it_exits() {
     assert!(done.stdout.contains("DB saved on disk") && sandbox.read("dump.rdb").contains("key39"), "{done:?}");
 }
 
-fn postgres() -> Sandbox {
+pub fn postgres() -> Sandbox {
     let versions = std::fs::read_dir("/usr/lib/postgresql").expect("tests/run installs PostgreSQL");
     let programs = versions.map(|version| version.unwrap().path().join("bin")).find(|it| it.join("initdb").exists());
     let sandbox = Sandbox::new().first_on_path(programs.unwrap().to_str().unwrap()).with_census();
@@ -71,7 +71,7 @@ fn postgres() -> Sandbox {
 }
 
 /// A session that has logged in, and then does nothing. SIGTERM would wait for it for ever.
-fn idle_client(port: u16) -> TcpStream {
+pub fn idle_client(port: u16) -> TcpStream {
     eventually("a session", || {
         let mut client = connect(port);
         client.write_all(b"\0\0\0\x25\0\x03\0\0user\0test\0database\0postgres\0\0").ok()?;

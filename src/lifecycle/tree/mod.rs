@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::HashMap;
 
-pub use program::is_the_program;
+pub use program::{foremost_programs, is_the_program};
 pub use recipients::{Reader, programs_behind_shells, readers};
 
 use crate::sys::proc::SHELLS;

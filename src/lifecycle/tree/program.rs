@@ -37,3 +37,12 @@ fn is_bystander(tree: &Tree, member: &Member) -> bool {
     let reads_output = !member.inputs.is_empty() && (member.is_filter() || member.is_shell());
     reads_output || member.is_idler() && tree.is_background(member)
 }
+
+/// The processes that have only scripts and wrappers above them, less those that merely serve another.
+pub fn foremost_programs(tree: &Tree) -> Vec<&Member> {
+    let starts_others = |member: &Member| member.is_shell() || member.is_one_of(WRAPPERS.split_whitespace());
+    let is_program = |member: &&Member| !starts_others(member) && !member.is_filter() && !member.is_idler();
+    let foremost = tree.members().iter().filter(is_program).filter(|member| tree.ancestors(member).all(starts_others));
+    let (background, foreground): (Vec<_>, Vec<_>) = foremost.partition(|member| tree.is_background(member));
+    if foreground.is_empty() { background } else { foreground }
+}

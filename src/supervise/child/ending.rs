@@ -50,9 +50,17 @@ impl Supervisor<'_> {
         }
         // A shell passes its child's SIGKILL on as 137.
         let oom_kills = if code == 137 { Cgroup::own().oom_kills().unwrap_or(0) } else { 0 };
+        let is_unexplained = code != 0 && standing.is_none() && self.program.stop_signal().is_none();
         if oom_kills > 0 {
             let report = Report::killed_for_memory(&self.child_name(), oom_kills);
             self.reporter.announce(&Report { findings: self.findings.clone(), ..report });
+        } else if is_unexplained && let Some(error) = self.last_retry() {
+            let report = Report::exited_after_errors(&self.child_name(), &self.how_it_ended(), code, &error);
+            let report = Report { findings: self.findings.clone(), ..report };
+            self.reporter.announce(&report);
+            if !self.policy.observe {
+                self.reporter.leave_message(&report);
+            }
         } else if self.reporter.wants_report() {
             let report = Report::exited(&self.child_name(), &self.how_it_ended(), code);
             let report = match standing {

@@ -28,7 +28,7 @@ use super::sweep::Sweep;
 use super::{Inputs, Launch, Next, Run, Supervisor, catch_panic, listen_for_signals, on_event_loop};
 use crate::diagnose::{ExecFailure, Permission};
 use crate::lifecycle::{Event, Restart};
-use crate::policy::{Placement, Policy, Process};
+use crate::policy::{NamedSignal, Placement, Policy, Process};
 use crate::report::log;
 use crate::sys::proc::Descendants;
 use crate::sys::spawn::Setup;
@@ -43,6 +43,8 @@ struct Child<'a> {
     own_pid: Pid,
     /// The stop signal that the image names.
     image_signal: c_int,
+    /// The stop signals of the programs that `--auto` knows. One of them may take the place of `image_signal`.
+    named_signals: &'a [NamedSignal],
     tree: Tree<'a>,
     sweep: Sweep,
     orphans: Orphans,
@@ -153,6 +155,7 @@ impl<'a> Child<'a> {
             launch,
             own_pid: Pid::this(),
             image_signal: policy.stop_signal(),
+            named_signals: &policy.stop.signals_by_name,
             tree: Tree::new(pid, unrelated, own_group, behaviour),
             sweep: Sweep::default(),
             orphans: Orphans::Left,

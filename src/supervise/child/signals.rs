@@ -52,6 +52,9 @@ impl Child<'_> {
             // The first stop signal may have ended the child, and a signal to a zombie would be lost.
             self.reap(relay, events);
         }
+        if info.ssi_code != libc::SI_KERNEL {
+            self.recognise_stop_signal(|known| known == number);
+        }
         let is_from_terminal = info.ssi_code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number);
         // The child may have asked our stand-in terminal for its size before we had resized it.
         let is_resized = number == libc::SIGWINCH && relay.copy_window_size();

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 use super::Child;
 use crate::policy::Leftovers;
 use crate::report::log;
-use crate::supervise::census;
 use crate::supervise::sweep::Processes;
+use crate::supervise::{census, named_signal};
 use crate::sys::{Pid, proc, signal};
 
 /// What happens to an orphan that we adopt.
@@ -55,6 +55,7 @@ impl Child<'_> {
 
     /// The first signal of a verdict.
     pub(super) fn send_first_signal(&mut self) {
+        self.recognise_stop_signal(|_| true);
         if !self.tree.is_child_alive() {
             return self.note_stop_without_child(self.image_signal);
         }
@@ -63,6 +64,15 @@ impl Child<'_> {
             let is_named_by_image = self.image_signal != libc::SIGTERM;
             let number = if is_named_by_image { self.image_signal } else { self.usual_stop_signal(pid) };
             self.sweep.tell(&self.tree, pid, number);
+        }
+    }
+
+    /// Takes over the stop signal of the program that runs now, if it is one that `is_wanted`.
+    pub(super) fn recognise_stop_signal(&mut self, is_wanted: impl Fn(c_int) -> bool) {
+        if self.stop_signal.is_none() && self.named_signals.iter().any(|named| is_wanted(named.signal.0)) {
+            let roots = if self.tree.is_child_alive() { vec![self.tree.child] } else { self.tree.roots() };
+            let found = named_signal::of(self.named_signals, roots).filter(|&number| is_wanted(number));
+            self.image_signal = found.unwrap_or(self.image_signal);
         }
     }
 

@@ -5,6 +5,9 @@ mod markers;
 mod needles;
 mod tail;
 
+#[cfg(test)]
+mod profile_tests;
+
 use std::future::pending;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,6 +20,7 @@ use tokio::io::unix::AsyncFd;
 
 use self::lines::{Lines, Piece};
 use self::markers::Markers;
+pub use self::markers::Witness;
 use self::tail::Tail;
 use crate::diagnose::Tap;
 use crate::lifecycle::{Event, Observation};
@@ -223,16 +227,20 @@ impl<'a> Relay<'a> {
         self.tail.lines()
     }
 
+    pub fn markers(&self) -> &Markers<'a> {
+        &self.markers
+    }
+
     pub fn last_lines(&self, mask: impl Fn(&str) -> String) -> Vec<String> {
         let unfinished: Vec<_> = self.streams.iter().map(|stream| stream.lines.unfinished()).collect();
-        self.tail.quote(&unfinished, self.markers.fatal_line.as_deref(), mask)
+        self.tail.quote(&unfinished, self.markers.fatal_line().map(|(_, line)| line), mask)
     }
 }
 
 impl Stream {
     /// `events` came on the other stream. Where the order of two lines is unknown, the child is spared.
     fn mute_what_is_taken_back(&mut self, events: &[Event]) {
-        let mut harsh = events.iter().copied().filter_map(markers::taken_back_by).peekable();
+        let mut harsh = events.iter().copied().flat_map(markers::taken_back_by).copied().peekable();
         let Some(source) = self.source.as_ref().filter(|_| harsh.peek().is_some()) else { return };
         self.unordered_bytes = pipe::unread(source.as_fd());
         for event in harsh {

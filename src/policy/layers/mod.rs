@@ -1,5 +1,7 @@
 //! Merges profiles, policy files, variables and flags into one [`Policy`].
 
+mod offered;
+
 use std::borrow::Cow;
 use std::path::Path;
 
@@ -8,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::{Table, Value};
 
+pub use self::offered::Offered;
 use super::error::{line_at, locate, suggest};
 use super::profile::{self, Extras};
 use super::{Fault, Identity, List, Mistake, Policy, PolicyError, Tables, Type, from_table, schema, validate, vars};
@@ -115,10 +118,13 @@ impl Layer {
             return Ok(Self { pin, ..Self::from_file(name.as_ref())? });
         }
         let blame = |message| asker.blame(&Fault::new(&["profile"], message));
-        let profile = profile::built_in(name).map_err(blame)?;
-        let name = format!("profile {name}");
+        Ok(Self { pin, ..Self::built_in(profile::built_in(name).map_err(blame)?)? })
+    }
+
+    fn built_in(profile: &profile::BuiltIn) -> Result<Self, PolicyError> {
+        let name = format!("profile {}", profile.name);
         let table = parse(&name, profile.text)?;
-        Ok(Self { pin, is_built_in: true, ..Self::new(&name, Some(profile.text.into()), table)? })
+        Ok(Self { is_built_in: true, ..Self::new(&name, Some(profile.text.into()), table)? })
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {
@@ -151,14 +157,23 @@ fn blame_line(name: &str, text: &str, fault: &Fault) -> PolicyError {
     PolicyError(format!("{name}, line {line}: {}: {fault}", fault.path.join(".")))
 }
 
-/// All the layers, in order. A later one overrides an earlier one.
 #[derive(Default)]
-pub struct Layers(Vec<Layer>);
+pub struct Layers {
+    /// In order. A later one overrides an earlier one.
+    all: Vec<Layer>,
+    /// The user's own profiles for `--auto`.
+    offered: Offered,
+}
 
 impl Layers {
     /// Loads the profiles that the user's `own` layers name, and puts them first so that those layers
     /// override them.
     pub fn new(own: Vec<Layer>) -> Result<Self, PolicyError> {
+        let layers = Self::without_offers(own)?;
+        Ok(Self { offered: Offered::by(&layers.all)?, ..layers })
+    }
+
+    fn without_offers(own: Vec<Layer>) -> Result<Self, PolicyError> {
         let mut layers = Vec::new();
         let mut budget = MAX_PROFILES;
         for layer in &own {
@@ -169,7 +184,7 @@ impl Layers {
         for layer in &mut layers {
             layer.fill(&given)?;
         }
-        Ok(Self(layers))
+        Ok(Self { all: layers, offered: Offered::default() })
     }
 
     /// The policy for the program that we run. `variable` reads its environment, where a release
@@ -185,18 +200,18 @@ impl Layers {
         adjust: impl FnOnce(&mut Tables),
     ) -> Result<Policy, PolicyError> {
         let mut merged = Table::new();
-        for layer in &self.0 {
+        for layer in &self.all {
             let table = layer.settings(layer.extras.running(&variable, None).as_deref())?;
             let documents: Table = ["file", "object", "version"]
                 .iter()
                 .filter_map(|&key| Some((key.to_owned(), table.get(key)?.clone())))
                 .collect();
             from_table(documents).and_then(|own| validate::documents(&own)).map_err(|fault| layer.blame(&fault))?;
-            merge(&mut merged, table);
+            merge_layer(&mut merged, table);
         }
         let mut tables = from_table(merged).map_err(|fault| self.blame(&fault))?;
         adjust(&mut tables);
-        let own = || self.0.iter().filter(|layer| !layer.is_built_in);
+        let own = || self.all.iter().filter(|layer| !layer.is_built_in);
         validate::policy(&tables, |name| own().any(|layer| layer.extras.declares(&layer.table, name)))
             .map_err(|fault| self.blame(&fault))?;
         Ok(Policy(tables))
@@ -204,35 +219,37 @@ impl Layers {
 
     /// Whether every layer is meant for this container.
     pub fn is_for(&self, container: &Identity) -> bool {
-        self.0.iter().all(|layer| layer.extras.is_for(container))
+        self.all.iter().all(|layer| layer.extras.is_for(container))
     }
 
     pub fn entrypoint(&self, container: &Identity) -> Option<&[String]> {
-        let matches = self.0.iter().rev().flat_map(|layer| layer.extras.matches.iter());
+        let matches = self.all.iter().rev().flat_map(|layer| layer.extras.matches.iter());
         matches.filter(|one| one.fits(container)).find_map(|one| one.entrypoint.as_deref())
     }
 
     /// The profiles and schemas that are read from files.
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|layer| {
+        self.all.iter().flat_map(|layer| {
             let profiles = layer.extras.profile.iter().map(String::as_str);
             let profiles =
                 profiles.filter(|given| profile::built_in(given.split('@').next().unwrap_or(given)).is_err());
             let rules = layer.table.get("file").and_then(Value::as_array).into_iter().flatten();
-            profiles.chain(rules.filter_map(|rule| rule.get("schema")?.as_str()))
+            profiles
+                .chain(layer.extras.auto_profile.iter().filter_map(Value::as_str))
+                .chain(rules.filter_map(|rule| rule.get("schema")?.as_str()))
         })
     }
 
     pub fn select(&self, container: &Identity, variable: impl Fn(&str) -> Option<String>) -> Selection {
         let release = |layer: &Layer| layer.extras.running(&variable, Some(container));
-        Selection(self.0.iter().map(|layer| layer.extras.is_for(container).then(|| release(layer))).collect())
+        Selection(self.all.iter().map(|layer| layer.extras.is_for(container).then(|| release(layer))).collect())
     }
 
     /// The policy for the containers of a manifest that have this selection.
     pub fn resolve_for(&self, Selection(selection): &Selection) -> Result<Policy, PolicyError> {
         let mut merged = Table::new();
         let mut matched = Vec::new();
-        let layers = || self.0.iter().zip(selection);
+        let layers = || self.all.iter().zip(selection);
         let others: Vec<_> = layers().filter(|(_, chosen)| chosen.is_none()).map(|(layer, _)| layer).collect();
         for (layer, running) in layers().filter_map(|(layer, chosen)| Some((layer, chosen.as_ref()?))) {
             let mut table = layer.settings(running.as_deref())?;
@@ -246,13 +263,13 @@ impl Layers {
                 Some(env) => matched.extend(env.keys().cloned()),
                 None => {}
             }
-            merge(&mut merged, table);
+            merge_layer(&mut merged, table);
         }
         Ok(Policy(Tables { matched, ..from_table(merged).map_err(|fault| self.blame(&fault))? }))
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {
-        match self.0.iter().max_by_key(|layer| layer.depth_of(&fault.path)) {
+        match self.all.iter().max_by_key(|layer| layer.depth_of(&fault.path)) {
             Some(layer) => layer.blame(fault),
             None => PolicyError(fault.to_string()),
         }
@@ -295,18 +312,30 @@ fn add_profiles(asker: &Layer, layers: &mut Vec<Layer>, budget: &mut usize) -> R
 }
 
 pub(super) fn merge(base: &mut Table, over: Table) {
-    let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
     for (key, value) in over {
         match (base.get_mut(&key), value) {
             (Some(Value::Table(inner)), Value::Table(more)) => merge(inner, more),
-            (Some(old), more) if ADDITIVE.contains(&key.as_str()) => {
-                *old = [items(old.clone()), items(more)].concat().into();
-            }
+            (Some(old), more) if ADDITIVE.contains(&key.as_str()) => append(old, more),
             (_, value) => {
                 base.insert(key, value);
             }
         }
     }
+}
+
+/// Merges whole layers. Their error lines add up, since each library of a program has its own.
+fn merge_layer(base: &mut Table, mut over: Table) {
+    if let (Some(Value::Table(errors)), Some(Value::Table(more))) = (base.get_mut("error"), over.get_mut("error")) {
+        for (key, markers) in std::mem::take(more) {
+            append(errors.entry(key).or_insert(Value::Array(Vec::new())), markers);
+        }
+    }
+    merge(base, over);
+}
+
+fn append(list: &mut Value, more: Value) {
+    let items = |value| if let Value::Array(items) = value { items } else { vec![value] };
+    *list = [items(list.clone()), items(more)].concat().into();
 }
 
 /// `VAR[:TYPE]`: shorthand for a required variable.
