@@ -90,6 +90,6 @@ fn diagnosis_sends_no_signal_and_the_lifecycle_reads_no_clock_and_knows_no_runti
     let none: [PathBuf; 0] = [];
     assert_eq!(files_with(r"signal::send|\.signal\(|libc::kill", |module| module != "diagnose"), none);
     let mut impure = files_with(r"Instant::now|\.elapsed\(|std::fs|(?i)jvm", |module| module != "lifecycle");
-    impure.retain(|path| !path.ends_with("tests.rs") && !path.ends_with("properties.rs"));
+    impure.retain(|path| !path.to_string_lossy().ends_with("tests.rs") && !path.ends_with("properties.rs"));
     assert_eq!(impure, none);
 }
