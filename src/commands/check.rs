@@ -79,7 +79,7 @@ fn checker(
     if options.files.is_empty() || options.env_file.is_some() {
         let setting = if options.env_file.is_some() { Setting::default() } else { Setting::here(Vec::new()) };
         found.extend(preflight::check_environment(&policy, &env));
-        found.extend(suspicions::check(&policy, &env, &setting));
+        found.extend(suspicions::judge(&policy, &env, &setting));
     }
     Ok((Checker { layers, policy, env }, found))
 }

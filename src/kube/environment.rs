@@ -14,6 +14,31 @@ const MAX_VALUE_BYTES: usize = 128 << 10;
 const ALWAYS_SET: [&str; 6] =
     ["PATH", "HOME", "HOSTNAME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT"];
 
+/// One word of a command line.
+#[derive(Debug, Clone)]
+pub struct Word {
+    /// If it is not known, this is the word as it is written, with its `$(NAME)`.
+    pub text: String,
+    pub location: Location,
+    pub is_known: bool,
+    /// Part of it comes from a Secret.
+    pub is_secret: bool,
+    /// The manifest escapes a reference as `$$(NAME)`, so a `$(NAME)` in the text is intended.
+    pub is_escaped: bool,
+}
+
+impl From<String> for Word {
+    fn from(text: String) -> Self {
+        Self { text, location: Location::default(), is_known: true, is_secret: false, is_escaped: false }
+    }
+}
+
+impl AsRef<str> for Word {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
 /// The Services of the input, each of which gives the pods of its namespace a `NAME_PORT`.
 #[derive(Default)]
 pub struct Services(HashMap<(Option<SmolStr>, SmolStr), Location>);
@@ -73,11 +98,9 @@ impl Container {
             let unknown = || Variable::new(None, location.clone());
             let variable = match setting {
                 Setting::Text(text) => expand(text, &env, location),
-                Setting::Key(wanted) => match store(&wanted.from).map(|store| (store, store.items.get(&*wanted.key))) {
+                Setting::Key(wanted) => match store(&wanted.from).map(|store| (store, store.variable(&wanted.key))) {
                     Some((store, Some(item))) => stored(store, item),
-                    Some((store, None)) if wanted.is_optional && !store.is_secret() && !store.items.is_empty() => {
-                        continue;
-                    }
+                    Some((store, None)) if !store.may_be_filled => continue,
                     _ => unknown(),
                 },
                 Setting::Unknown => unknown(),
@@ -92,9 +115,15 @@ impl Container {
         env
     }
 
-    /// Returns the words of `command` and `args`, without those whose expansion cannot be known.
-    pub fn words(&self, env: &Environment) -> Vec<String> {
-        self.command.iter().filter_map(|word| expand(word, env, &self.location).value).collect()
+    /// Returns the words of `command` and `args`, expanded as the kubelet does.
+    pub fn words(&self, env: &Environment) -> Vec<Word> {
+        let word = |(written, line): &(SmolStr, usize)| {
+            let location = Location { file: self.location.file.clone(), line: Some(*line), ..Location::default() };
+            let Variable { value, location, is_secret, is_escaped } = expand(written, env, &location);
+            let is_known = value.is_some();
+            Word { text: value.unwrap_or_else(|| written.to_string()), location, is_known, is_secret, is_escaped }
+        };
+        self.command.iter().map(word).collect()
     }
 }
 

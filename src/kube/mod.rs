@@ -7,9 +7,9 @@ pub mod lock;
 mod store;
 mod workload;
 
-pub use environment::{Services, may_be_link};
+pub use environment::{Services, Word, may_be_link};
 pub use store::{Item, Store, Stores};
-pub use workload::{Container, containers, pod_spec};
+pub use workload::{Container, Reference, containers, pod_spec};
 
 use crate::document::{Document, Location, Node, Place, Source, Span};
 use crate::policy::Label;

@@ -13,6 +13,8 @@ use crate::policy::HolderKind;
 const MAX_HEADER_BYTES: usize = 256;
 /// A longer value under a key such as `dashboard.json` is taken for a file.
 const MAX_KEPT_FILE_BYTES: usize = 1 << 10;
+/// With one of these in the name of an annotation or a label, an object asks a controller for more keys.
+const FILLING_WORDS: [&str; 6] = ["inject", "generat", "replicate-from", "reflects", "/patch", "/behavior"];
 
 pub struct Store {
     pub kind: HolderKind,
@@ -20,6 +22,10 @@ pub struct Store {
     pub title: String,
     pub labels: Map<SmolStr>,
     pub items: Map<Item>,
+    /// Something in the cluster may add keys to it, or some of its keys are placeholders.
+    pub may_be_filled: bool,
+    /// How many of the first items are a ConfigMap's `binaryData`.
+    binary_count: u32,
 }
 
 pub struct Item {
@@ -51,7 +57,15 @@ impl Store {
         }
         let labels = node.at(&["metadata", "labels"]).into_iter().flat_map(|labels| labels.entries());
         let labels = labels.filter_map(|(key, entry)| Some((key.to_owned(), entry.node.text()?.into()))).collect();
-        Some(Self { kind, name: object.name.into(), title: object.title(), labels, items })
+        let may_be_filled = may_be_filled(object, &items);
+        let binary_count = node.get("binaryData").and_then(|map| map.as_map()).map_or(0, Map::len) as u32;
+        Some(Self { kind, name: object.name.into(), title: object.title(), labels, items, may_be_filled, binary_count })
+    }
+
+    /// The item that a variable gets from `key`. The kubelet gives `binaryData` only as files.
+    pub fn variable(&self, key: &str) -> Option<&Item> {
+        let (index, _, item) = self.items.get_full(key)?;
+        (index >= self.binary_count as usize).then_some(item)
     }
 
     /// Drops the text of the items that look like files to save memory, and keeps those that may be variables.
@@ -66,6 +80,18 @@ impl Store {
     pub fn is_secret(&self) -> bool {
         self.kind == HolderKind::Secret
     }
+}
+
+fn may_be_filled(object: &Object, items: &Map<Item>) -> bool {
+    let node = object.place.node;
+    let marks = ["annotations", "labels"].into_iter().filter_map(|map| node.at(&["metadata", map]));
+    let mut marks = marks.flat_map(|map| map.entries());
+    // An empty Secret is a placeholder, and so is a TLS Secret that has only the empty keys which its type demands.
+    let is_blank = |(key, item): (&String, &Item)| key.starts_with("tls.") && item.text.as_deref() == Some("");
+    items.iter().all(is_blank)
+        || items.keys().any(|key| key.contains(['$', '{', '<', '%']))
+        || node.str_at(&["type"]) == Some("kubernetes.io/service-account-token")
+        || marks.any(|(key, _)| FILLING_WORDS.iter().any(|word| key.contains(word)))
 }
 
 fn decode_text(encoded: &str) -> Option<SmolStr> {
@@ -115,13 +141,23 @@ impl Stores {
     /// Returns the index of the store that a container in `namespace` and `file` surely refers to. If two
     /// other files, such as overlays, each have a ConfigMap of that name, neither is chosen.
     pub fn find(&self, from: &Reference, namespace: Option<&str>, file: &str) -> Option<usize> {
-        fn only<V>(map: &Map<V>) -> Option<&V> {
-            map.values().next().filter(|_| map.len() == 1)
-        }
+        let files = self.files(from, namespace)?;
+        files.get(file).or_else(|| only(files)).copied()
+    }
+
+    /// Whether only one file has this store, so that no other can be a patch that adds to it.
+    pub fn is_defined_once(&self, from: &Reference, namespace: Option<&str>) -> bool {
+        self.files(from, namespace).is_some_and(|files| files.len() == 1)
+    }
+
+    fn files(&self, from: &Reference, namespace: Option<&str>) -> Option<&Map<usize>> {
         let same_name = self.named.get(&(from.kind, from.name.clone()))?;
         // An object with no namespace goes to whichever one the manifests are applied in.
         let unstated = || if namespace.is_some() { same_name.get("") } else { only(same_name) };
-        let files = same_name.get(namespace.unwrap_or_default()).or_else(unstated)?;
-        files.get(file).or_else(|| only(files)).copied()
+        same_name.get(namespace.unwrap_or_default()).or_else(unstated)
     }
+}
+
+fn only<V>(map: &Map<V>) -> Option<&V> {
+    map.values().next().filter(|_| map.len() == 1)
 }

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 use super::Object;
 use crate::document::{Location, Map, Node, Place, Value};
 use crate::policy::{HolderKind, Identity};
+use crate::types;
 
 pub struct Container {
     /// How messages name the container, as in "Deployment web, container app".
@@ -16,8 +17,10 @@ pub struct Container {
     pub location: Location,
     pub namespace: Option<SmolStr>,
     pub has_service_links: bool,
-    pub command: Box<[SmolStr]>,
-    pub memory_limit: Option<SmolStr>,
+    /// The words of `command` and `args`, each with its line.
+    pub command: Box<[(SmolStr, usize)]>,
+    /// The lower of its own limit and its pod's, in bytes.
+    pub memory_limit: Option<u64>,
     /// Each source of variables, after the prefix that it puts before its keys.
     pub env_from: Box<[(SmolStr, Option<Reference>)]>,
     pub env: Box<[(SmolStr, Setting, Location)]>,
@@ -40,7 +43,6 @@ pub enum Setting {
 pub struct KeyReference {
     pub from: Reference,
     pub key: SmolStr,
-    pub is_optional: bool,
 }
 
 /// A ConfigMap or Secret, and where its keys appear as files.
@@ -58,6 +60,16 @@ impl Mount {
     pub fn paths_of(&self, key: &str) -> Vec<String> {
         let listed = self.items.get(key).into_iter().flatten().map(String::as_str);
         listed.chain(self.items.is_empty().then_some(key)).filter_map(|inner| self.path_in_container(inner)).collect()
+    }
+
+    /// Whether the mount's `subPath` or `items` ask for a key to be at `path`, whether or not there is such a key.
+    pub fn promises(&self, path: &str) -> bool {
+        if self.items.is_empty() {
+            return self.is_alone
+                && self.sub_path.as_ref().is_some_and(|sub| !sub.starts_with(".."))
+                && path == self.directory;
+        }
+        self.items.values().flatten().any(|inner| self.path_in_container(inner).is_some_and(|own| own == path))
     }
 
     /// Turns a path in the volume into the path at which the container sees it.
@@ -98,7 +110,11 @@ fn text(node: &Node, keys: &[&str]) -> Option<SmolStr> {
 
 fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: &Node, is_init: bool) -> Container {
     let words = ["command", "args"].into_iter().flat_map(|key| node.items_at(&[key]));
-    let command: Box<[SmolStr]> = words.filter_map(|word| text(word, &[])).collect();
+    let line = |word: &Node| object.source.line_at(word.span.start as usize).0;
+    let command: Box<[_]> = words.filter_map(|word| Some((text(word, &[])?, line(word)))).collect();
+    let joined = Vec::from_iter(command.iter().map(|(word, _)| word.as_str())).join(" ");
+    // A limit of zero is no limit.
+    let limit = |holder| types::bytes(&text(holder, &["resources", "limits", "memory"])?).filter(|bytes| *bytes > 0);
     let [name, image] = ["name", "image"].map(|key| text(node, &[key]).unwrap_or_default());
     let location = match node.entry("name") {
         Some(name) => object.locate(name.node.span, Some(name.key)),
@@ -112,13 +128,13 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
     });
     Container {
         title: format!("{}, container {}", object.title(), crate::text::clip(&name, 100)),
-        identity: Identity { name: name.into(), image: image.into(), command: command.join(" ") },
+        identity: Identity { name: name.into(), image: image.into(), command: joined },
         is_init,
         location: location.public(true),
         namespace: object.namespace.map(Into::into),
         has_service_links: pod.get("enableServiceLinks").is_none_or(|links| links.value != Value::Bool(false)),
         command,
-        memory_limit: text(node, &["resources", "limits", "memory"]),
+        memory_limit: [node, pod].into_iter().filter_map(limit).min(),
         env_from: env_from.collect(),
         env: node.items_at(&["env"]).iter().filter_map(|entry| variable(object, entry)).collect(),
         mounts: node.items_at(&["volumeMounts"]).iter().filter_map(|mount| mounts(mount, volumes)).flatten().collect(),
@@ -138,10 +154,8 @@ fn variable(object: &Object, node: &Node) -> Option<(SmolStr, Setting, Location)
     let source = node.get("valueFrom").filter(|source| !source.is_null());
     let value = node.entry("value").filter(|value| !value.node.is_null());
     let setting = match (source, value) {
-        (Some(source), _) => reference(source, "configMapKeyRef", "secretKeyRef").and_then(|(from, inner)| {
-            let is_optional = inner.get("optional").is_some_and(|flag| flag.value == Value::Bool(true));
-            Some(Setting::Key(Box::new(KeyReference { from, key: text(inner, &["key"])?, is_optional })))
-        }),
+        (Some(source), _) => reference(source, "configMapKeyRef", "secretKeyRef")
+            .and_then(|(from, inner)| Some(Setting::Key(Box::new(KeyReference { from, key: text(inner, &["key"])? })))),
         // A number or boolean gets a finding of its own. Once that is fixed with quotes, the value is its text.
         (None, Some(value)) => match &value.node.value {
             Value::String(text) => Some(Setting::Text(text.into())),

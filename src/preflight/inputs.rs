@@ -60,6 +60,7 @@ impl<'a> Inputs<'a> {
         let rules = self.rules_for(input);
         let mut is_known = false;
         self.names.insert(input.name.clone());
+        self.manifests.wiring.add_file(&input.name);
         let mut versions = Versions::of(self.policy);
         for source in Stream::new(reader, &input.name, input.path.clone(), input.format) {
             match source {
@@ -131,7 +132,7 @@ impl<'a> Inputs<'a> {
             let policy = self.layers.resolve(|name| env.value(name).map(str::to_owned))?;
             self.findings.extend(reading.problems(false));
             self.findings.extend(super::check_environment(&policy, &env));
-            self.findings.extend(suspicions::check(&policy, &env, &Setting::default()));
+            self.findings.extend(suspicions::judge(&policy, &env, &Setting::default()));
             return Ok(true);
         }
         self.findings.extend(reading.check());

@@ -1,5 +1,6 @@
 //! Checks an environment and documents against a policy, and returns findings.
 
+mod arguments;
 mod compare;
 pub mod files;
 mod finding;
@@ -8,8 +9,10 @@ pub mod inputs;
 mod manifests;
 mod near_miss;
 mod repair;
+mod runtimes;
 pub mod suspicions;
 mod variables;
+mod wiring;
 
 #[cfg(test)]
 mod tests;

@@ -26,7 +26,7 @@ fn is_near(declared: &str, given: &str) -> bool {
 }
 
 /// Rules out most pairs cheaply: one typing mistake changes at most two neighbouring characters.
-fn differ_widely(left: &[u8], right: &[u8]) -> bool {
+pub fn differ_widely(left: &[u8], right: &[u8]) -> bool {
     let is_alike =
         |&(a, b): &(&u8, &u8)| a.eq_ignore_ascii_case(b) || !a.is_ascii_alphanumeric() && !b.is_ascii_alphanumeric();
     let before = left.iter().zip(right).take_while(is_alike).count();

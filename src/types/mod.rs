@@ -24,6 +24,7 @@ pub use correction::{correction, repair};
 pub use mismatch::Mismatch;
 pub use number::Number;
 use rule::{Dialect, Empty, Rule, Type};
+pub use time::go as go_seconds;
 use values::Scalar;
 
 use crate::text;

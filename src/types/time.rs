@@ -39,7 +39,7 @@ fn terms(mut rest: &str, is_digit: fn(char) -> bool) -> Option<Vec<(f64, &str)>>
 }
 
 /// Reads a duration as Go's time.ParseDuration does.
-fn go(value: &str) -> Option<f64> {
+pub fn go(value: &str) -> Option<f64> {
     let (sign, rest) = signed(value);
     if rest == "0" {
         return Some(0.0);

@@ -224,7 +224,7 @@ stringData:
   a.yaml: \"\\\"k\\\\n::error::\\\": hunter2\\n\\\"k\\\\n::error::\\\": hunter2\"
 data: {token: hunter2!}
 ---
-{apiVersion: v1, kind: Pod, spec: {containers: [{envFrom: [{secretRef: {name: s}}], env: [{name: P, value: hunter2}, {name: N, value: 1}]}]}}
+{apiVersion: v1, kind: Pod, spec: {containers: [{envFrom: [{secretRef: {name: s}}], env: [{name: P, value: hunter2}, {name: NUMBER, value: 1}]}]}}
 ";
     let sandbox = Sandbox::new().file("p.toml", POLICY).file("m.yaml", manifest);
     assert_eq!(found(&sandbox, "--policy p.toml m.yaml").len(), 6);

@@ -31,8 +31,11 @@ pub fn check_mounts(
         let mut is_found = false;
         let mut lacking = None;
         for (mount, index) in &mounts {
-            is_found |= glob.as_str() == mount.directory;
-            let Some((index, store)) = index.map(|index| (index, &stores.all[index])) else { continue };
+            let source = index.map(|index| (index, &stores.all[index]));
+            let is_promised = glob.is_literal() && mount.promises(glob.as_str());
+            let is_closed = source.is_some_and(|(_, store)| !store.may_be_filled);
+            is_found |= glob.as_str() == mount.directory && !(is_promised && is_closed);
+            let Some((index, store)) = source else { continue };
             for (at, (key, item)) in store.items.iter().enumerate() {
                 if mount.paths_of(key).iter().any(|path| glob.matches(path)) {
                     is_found = true;
@@ -42,7 +45,7 @@ pub fn check_mounts(
             }
             let is_here = glob.is_literal()
                 && glob.as_str().rsplit_once('/').is_some_and(|(directory, _)| directory == mount.directory);
-            lacking = lacking.or((is_here && mount.is_alone && !store.items.is_empty()).then_some(store));
+            lacking = lacking.or(((is_promised || is_here && mount.is_alone) && is_closed).then_some(store));
         }
         if let Some(store) = lacking.filter(|_| !is_found && !rule.optional) {
             let message = format!("{} is mounted there, and gives no such file", store.title);
@@ -101,7 +104,18 @@ fn check_item(store: &Store, key: &str, item: &Item, rules: Vec<&FileRule>, env:
         Ok(source) => Reading::new(source, format, origin, env, rules.clone()).check(),
         Err(error) => vec![files::unreadable(key, format, &error)],
     });
-    each.flatten().map(|finding| place(finding, store, key, item)).collect()
+    let may_be_lenient = rules.is_empty() && format == Format::Json;
+    let soften = |finding: Finding| match finding.rule {
+        RuleId::FileSyntax if may_be_lenient && has_trailing_comma(text) => {
+            finding.suspicion().cause("it has a trailing comma, which only some readers of JSON take")
+        }
+        _ => finding,
+    };
+    each.flatten().map(|finding| place(soften(finding), store, key, item)).collect()
+}
+
+fn has_trailing_comma(json: &str) -> bool {
+    json.split(',').skip(1).any(|after| after.trim_start().starts_with([']', '}']))
 }
 
 /// Moves a finding from its line in the embedded document to the matching line of the manifest.

@@ -4,6 +4,7 @@
 mod embedded;
 mod objects;
 mod pods;
+mod refusals;
 mod versions;
 
 use self::embedded::Mounted;
@@ -11,6 +12,7 @@ use self::pods::Pods;
 pub use self::versions::Versions;
 use super::Finding;
 use super::files::Reading;
+use super::wiring::Wiring;
 use crate::document::Map;
 use crate::kube::{self, Object, Store, Stores};
 use crate::policy::{Layers, Policy, PolicyError, Type};
@@ -19,15 +21,17 @@ pub struct Manifests<'a> {
     policy: &'a Policy,
     stores: Stores,
     pods: Pods<'a>,
+    pub wiring: Wiring,
 }
 
 impl<'a> Manifests<'a> {
     pub fn new(layers: &'a Layers, policy: &'a Policy) -> Self {
-        Self { policy, stores: Stores::default(), pods: Pods::new(layers, policy) }
+        Self { policy, stores: Stores::default(), pods: Pods::new(layers, policy), wiring: Wiring::default() }
     }
 
     pub fn add(&mut self, reading: &Reading, object: &Object) -> Result<Vec<Finding>, PolicyError> {
         let mut findings = objects::check(self.policy, reading, object);
+        self.wiring.add(object, reading.origin, &self.stores);
         self.pods.services.add(object);
         findings.extend(self.pods.add(kube::containers(object), &self.stores)?);
         if let Some(mut store) = Store::of(object) {
@@ -49,6 +53,7 @@ impl<'a> Manifests<'a> {
     pub fn finish(self) -> Result<Vec<Finding>, PolicyError> {
         let waiting = if self.follows_mounts() { &self.stores.all[..] } else { &[] };
         let (mut findings, mounted) = self.pods.finish(&self.stores)?;
+        findings.extend(self.wiring.finish(&self.stores));
         for (index, store) in waiting.iter().enumerate() {
             findings.extend(embedded::check_unclaimed(self.policy, index, store, &mounted));
         }

@@ -1,5 +1,6 @@
 //! Rules on one object: what the API server would refuse, and a policy's `[[object]]` rules.
 
+use super::refusals;
 use crate::document::edit::Edit;
 use crate::document::{KeyPath, Place, Reach, Span, Value};
 use crate::kube::{self, Object};
@@ -7,10 +8,11 @@ use crate::policy::{ObjectRule, Policy, RuleId};
 use crate::preflight::Finding;
 use crate::preflight::files::{Reading, expect};
 
-const REFUSED: &str = "the API server refuses the object";
+pub const REFUSED: &str = "the API server refuses the object";
 
 pub fn check(policy: &Policy, reading: &Reading, object: &Object) -> Vec<Finding> {
     let mut findings = Vec::new();
+    refusals::check_metadata(reading, object, &mut findings);
     if object.is_built_in() {
         if let Some(pod) = kube::pod_spec(object) {
             check_pod(reading, &pod, &mut findings);
@@ -71,6 +73,7 @@ fn check_pod(reading: &Reading, pod: &Place, findings: &mut Vec<Finding>) {
         {
             findings.extend(not_string(reading, &value.1, value.0));
         }
+        findings.extend(variables.iter().filter_map(|variable| refusals::check_variable(reading, variable)));
         let words = ["command", "args"].into_iter().flat_map(|key| items(&container, key));
         findings.extend(words.filter_map(|word| not_string(reading, &word, None)));
         needed.extend(variables.into_iter().chain(items(&container, "envFrom")).chain([container]));
@@ -79,7 +82,7 @@ fn check_pod(reading: &Reading, pod: &Place, findings: &mut Vec<Finding>) {
     findings.extend(nulls.map(|finding| finding.cause(REFUSED).fix("write what is missing here, or remove the line")));
 }
 
-fn not_string(reading: &Reading, place: &Place, name: Option<&str>) -> Option<Finding> {
+pub fn not_string(reading: &Reading, place: &Place, name: Option<&str>) -> Option<Finding> {
     if matches!(place.node.value, Value::String(_) | Value::Null | Value::Unknown) {
         return None;
     }

@@ -9,7 +9,6 @@ use crate::kube::{Container, Services, Stores};
 use crate::policy::{Layers, Policy, PolicyError, RuleId, Selection};
 use crate::preflight::suspicions::{self, Setting};
 use crate::preflight::{self, Finding};
-use crate::types;
 
 /// The most policies to cache. There is one for each release, and a stream could name any number of those
 /// in image tags.
@@ -81,12 +80,18 @@ impl<'a> Pods<'a> {
                 self.services.link(container, name, &mut env);
             }
 
-            let memory_limit = container.memory_limit.as_deref().and_then(types::bytes);
-            let setting =
-                Setting { command: container.words(&env), memory_limit, is_manifest: true, ..Setting::default() };
+            let memory_limit = container.memory_limit;
+            let image = Some(container.identity.image.clone());
+            let setting = Setting {
+                command: container.words(&env),
+                memory_limit,
+                image,
+                is_manifest: true,
+                ..Setting::default()
+            };
             let found = preflight::check_environment(&policy, &env)
                 .into_iter()
-                .chain(suspicions::check(&policy, &env, &setting));
+                .chain(suspicions::judge(&policy, &env, &setting));
             for mut finding in found.map(|finding| finding.within(&container.title)) {
                 let is_unplaced = finding.location.file.is_none();
                 if is_unplaced {

@@ -4,10 +4,9 @@ use super::Setting;
 use crate::document::{Environment, Lookup};
 use crate::policy::RuleId;
 use crate::preflight::Finding;
+use crate::preflight::runtimes::jvm::bytes;
+use crate::preflight::runtimes::jvm::sources::{COMMAND, FIRST, LAST, is_java, takes_value};
 
-/// The JVM reads these ahead of its command line, in this order, and [`LAST`] after it.
-const FIRST: [&str; 2] = ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"];
-const LAST: &str = "_JAVA_OPTIONS";
 /// The variables that start scripts commonly put on the JVM's command line.
 const FOR_SCRIPTS: [&str; 12] = [
     "JAVA_OPTS",
@@ -23,7 +22,6 @@ const FOR_SCRIPTS: [&str; 12] = [
     "LS_JAVA_OPTS",
     "KAFKA_HEAP_OPTS",
 ];
-const COMMAND: &str = "the command line";
 
 /// What one source of options says of the heap.
 #[derive(Clone, Copy)]
@@ -56,8 +54,8 @@ fn of_variable<'a>(name: &'a str, env: &Environment) -> Option<Heap<'a>> {
 }
 
 fn of_command<'a>(env: &'a Environment, setting: &'a Setting) -> Option<Heap<'a>> {
-    let all: Vec<&str> = setting.command.iter().flat_map(|argument| words(argument)).collect();
-    let Some(java) = all.iter().rposition(|word| *word == "java" || word.ends_with("bin/java")) else {
+    let all: Vec<&str> = setting.command.iter().flat_map(|argument| words(&argument.text)).collect();
+    let Some(java) = all.iter().rposition(|word| is_java(word)) else {
         return of_script(env, &all);
     };
     let mut heap = None;
@@ -75,12 +73,6 @@ fn of_command<'a>(env: &'a Environment, setting: &'a Setting) -> Option<Heap<'a>
         }
     }
     heap
-}
-
-fn takes_value(option: &str) -> bool {
-    ["-cp", "-classpath", "-p"].contains(&option)
-        || !option.contains('=')
-            && (option.starts_with("--add-") || option.starts_with("--") && option.ends_with("-path"))
 }
 
 /// The heap of a JVM that a script starts. We cannot know which option the script lets win, so the smallest
@@ -114,12 +106,6 @@ fn of_option<'a>(option: &str, source: &'a str) -> Option<Heap<'a>> {
     }
     let given = option.strip_prefix("-Xmx").or_else(|| option.strip_prefix("-XX:MaxHeapSize="))?;
     Some(bytes(given).map_or(Heap::Unknown, |bytes| Heap::Of { bytes, source }))
-}
-
-fn bytes(given: &str) -> Option<u64> {
-    let (number, unit) = given.split_at(given.find(|c: char| !c.is_ascii_digit()).unwrap_or(given.len()));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| known.eq_ignore_ascii_case(unit))?;
-    number.parse::<u64>().ok()?.checked_mul(1 << (10 * power))
 }
 
 fn size(bytes: u64) -> String {

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use super::Suspect;
 use crate::document::Environment;
+use crate::kube::Word;
 use crate::policy::RuleId;
 use crate::preflight::Finding;
 
@@ -23,11 +24,11 @@ pub fn check(suspect: &Suspect, env: &Environment) -> Option<Finding> {
 
 /// Whether the program seems to take `name` for a setting of its own: its command names it, or
 /// somebody has set the host that goes with it.
-pub fn seems_read(name: &str, env: &Environment, command: &[String]) -> bool {
+pub fn seems_read(name: &str, env: &Environment, command: &[Word]) -> bool {
     let prefix = name.trim_end_matches("_PORT");
     // With # % and /, as in ${FOO_PORT##*:}, a script takes the URL apart.
     let is_part = |c: char| c.is_alphanumeric() || "_#%/".contains(c);
-    let is_named = command.iter().any(|argument| argument.split(|c| !is_part(c)).any(|word| word == name));
+    let is_named = command.iter().any(|argument| argument.text.split(|c| !is_part(c)).any(|word| word == name));
     let has_host = !prefix.ends_with("_SERVICE") && env.get(&format!("{prefix}_HOST")).is_some();
     prefix != "KUBERNETES" && (is_named || has_host)
 }

@@ -1,12 +1,15 @@
 //! Checks that need no policy. Each finds something that merely looks wrong, and keeps silent
 //! wherever a healthy program might mean it.
 
+mod argument;
+mod election;
 mod heap;
 mod link;
 mod proxy;
 mod reference;
 mod setting;
 mod template;
+mod url;
 mod value;
 
 #[cfg(test)]
@@ -15,7 +18,7 @@ mod tests;
 pub use setting::Setting;
 pub use template::unrendered;
 
-use super::{Finding, variables};
+use super::{Finding, runtimes, variables};
 use crate::document::{Environment, Variable};
 use crate::policy::{Policy, RuleId, Type};
 use crate::types;
@@ -103,6 +106,7 @@ impl<'a> Suspect<'a> {
             .or_else(|| reference::check(self, env, is_manifest))
             .or_else(|| value::exponent(self))
             .or_else(|| value::quotes(self))
+            .or_else(|| url::check(self))
     }
 }
 
@@ -111,11 +115,19 @@ pub fn is_secret_name(name: &str) -> bool {
     SECRET_WORDS.iter().any(|word| upper.contains(word))
 }
 
+/// For a program that is being run. Every finding is a suspicion, so none refuses the start.
 pub fn check(policy: &Policy, env: &Environment, setting: &Setting) -> Vec<Finding> {
+    judge(policy, env, setting).into_iter().map(Finding::suspicion).collect()
+}
+
+/// For `unwedge check`. An option that its runtime is sure to refuse is an error.
+pub fn judge(policy: &Policy, env: &Environment, setting: &Setting) -> Vec<Finding> {
     let mut findings: Vec<_> =
         env.iter().filter_map(|(name, variable)| of_variable(name, variable, policy, env, setting)).collect();
     findings.extend([heap::check(env, setting), proxy::check(env), open_files(setting)].into_iter().flatten());
-    findings.into_iter().map(Finding::suspicion).collect()
+    findings.extend(argument::check(env, setting));
+    findings.extend(election::check(policy, env, setting));
+    findings.into_iter().map(Finding::suspicion).chain(runtimes::check(env, setting)).collect()
 }
 
 /// The likely reason why a variable fails its rule.

@@ -35,7 +35,7 @@ pub fn check(suspect: &Suspect, env: &Environment, is_manifest: bool) -> Option<
 }
 
 /// A shell's `$(command)` is in lower case, or has arguments. `$$(NAME)` is escaped on purpose.
-fn references(value: &str) -> impl Iterator<Item = &str> {
+pub fn references(value: &str) -> impl Iterator<Item = &str> {
     value.match_indices("$(").filter(|(at, _)| !value[..*at].ends_with(['$', '\\'])).filter_map(|(at, _)| {
         let rest = &value[at + 2..];
         let (name, after) = rest.split_at(rest.find(|c| !matches!(c, 'A'..='Z' | '0'..='9' | '_'))?);

@@ -34,6 +34,14 @@ fn each_kind_of_damage_is_found() {
         ("ADDRESS=$(POD_IP):80", "value-unexpanded"),
         ("HOST=\"db\"", "value-quoted"),
         ("DEBUG='true'", "value-quoted"),
+        ("URL=postgres://shop:made@up#77@db.example:5432/shop", "url-password"),
+        ("URL=postgres://shop:made@up@db.example/shop", "url-password"),
+        ("URL=jdbc:mysql://shop:made/up@db.example/shop", "url-password"),
+        ("URL=redis://:made?up@db.example:6379", "url-password"),
+        ("URL=amqp://shop:100%made@db.example", "url-password"),
+        ("NODE_OPTIONS=max-old-space-size=300", "node-option"),
+        ("NODE_OPTIONS='--max-old-space-size=300 --no-warnings'", "node-option"),
+        ("ES_JAVA_OPTS=-Xms2g -Xmx1g", "jvm-option"),
     ] {
         assert_eq!(rules(&[entry], &Setting::default()), rule, "{entry}");
     }
@@ -82,6 +90,16 @@ fn what_a_program_may_mean_is_left_alone() {
         "X=','",
         "X='self'",
         "NAME_JSON=\"a\"",
+        "URL=postgres://shop:made%40up%2377@db.example:5432/shop",
+        "URL=postgres://shop@server:made-up@db.example/shop?user=a@b",
+        "URL=https://shop:made-up@git.example/a/b@v1",
+        "URL=oci://registry.example:5000/app@sha256:ab",
+        "URL=mongodb://a.example:1,b.example:2/shop?user=a@b",
+        "URL=redis://a:b@one.example,redis://a:b@two.example",
+        "URL=http://[::1]:80/a@b",
+        "URL=jdbc:sqlserver://db.example:1433;user=shop;password=made@up#1%",
+        "URL=postgres://shop:%s@db.example/shop",
+        "JAVA_OPTS=-Xmx${HEAP}m -Xmso256k",
         "X",
     ] {
         assert_eq!(rules(&[entry], &Setting::default()), "", "{entry}");
@@ -111,7 +129,7 @@ fn a_number_that_may_be_a_secret_is_not_spelled_out() {
 #[test]
 fn a_link_matters_only_where_the_program_seems_to_read_it() {
     let link = ["DB_PORT=tcp://192.0.2.1:1", "DB_SERVICE_HOST=192.0.2.1"];
-    let running = |line: &str| Setting { command: vec![line.to_owned()], ..Setting::default() };
+    let running = |line: &str| Setting { command: vec![line.to_owned().into()], ..Setting::default() };
     assert_eq!(rules(&link, &running("app $DB_PORT_1_TCP ${DB_PORT##*:}")), "");
     assert_eq!(rules(&link, &running("app --port=$DB_PORT")), "service-link");
     assert_eq!(rules(&[link[0], link[1], "DB_HOST=db"], &running("app")), "service-link");
@@ -138,9 +156,10 @@ fn the_heap_that_the_jvm_would_use_counts() {
         (&[], "java -Xmx99999999999999t Main", ""),
     ];
     for (variables, line, blamed) in cases {
-        let command = line.split(' ').map(str::to_owned).collect();
+        let command = line.split(' ').map(|word| word.to_owned().into()).collect();
         let found = findings("", variables, &Setting { command, memory_limit: Some(512 << 20), ..Setting::default() });
-        assert_eq!(found.into_iter().map(|found| found.subject).collect::<String>(), blamed, "{variables:?} {line}");
+        let found = found.into_iter().filter(|found| found.rule == RuleId::JvmHeap);
+        assert_eq!(found.map(|found| found.subject).collect::<String>(), blamed, "{variables:?} {line}");
     }
 }
 
