@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import init
+import jvm
 import manifests
 import relay
 import soak
 from common import BASELINE, ROOT, Row, build_helpers
 
 Group = Callable[[str], Iterator[Row]]
-USUAL: list[Group] = [init.start, init.idle, init.signals, relay.relay, manifests.manifests, init.size]
+USUAL: list[Group] = [init.start, init.idle, init.signals, relay.relay, manifests.manifests, jvm.jstack, init.size]
 GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms]}
 
 

@@ -101,12 +101,15 @@ fn inspect(mut process: Process) -> bool {
 }
 
 /// All but the request for a dump, which would signal it.
-fn hotspot(process: Process) -> bool {
-    let target = process.live_task().map(|task| Target::open(task, files::scope().deadline));
-    let Some(jvm) = target.as_ref().and_then(HotSpot::find) else { return false };
-    let tids = process.threads.iter().map(|thread| (thread.tid, thread.tid)).collect();
-    let waits = diagnose::monitor_waits(&jvm, &tids, files::scope().deadline);
-    assert!(waits.iter().all(|(tid, _)| tids.contains_key(tid)));
-    let state = diagnose::watch(jvm.task.pid).map(|mut watch| watch.exit_state());
+fn hotspot(mut process: Process) -> bool {
+    let scope = files::scope();
+    let Some(target) = process.live_task().map(|task| Target::open(task, scope.deadline)) else { return false };
+    let Some(jvm) = HotSpot::find(&target) else { return false };
+    diagnose::inspect_jvm(&jvm, &target, &mut process, &scope, &files::budget(), |_| Err(String::new()));
+    dumps::check(process);
+    let state = diagnose::runtime::watch(jvm.task.pid, usize::MAX).map(|(_, mut watch)| {
+        std::hint::black_box((watch.signs(), watch.signs(), watch.blind_spots()));
+        watch.exit_state()
+    });
     state.is_some_and(|state| state != ExitState::Gone) & jvm.release().is_some() & jvm.allows_attach().is_some()
 }

@@ -125,7 +125,7 @@ impl ChainWriter<'_> {
             return self.describe_unexplained(&nodes[wrappers..], named_pid);
         };
         let mut parts = self.describe_each(nodes.get(wrappers..start).unwrap_or_default(), None);
-        parts.push(explanation.text.clone());
+        parts.extend(Some(explanation.text.clone()).filter(|text| !text.is_empty()));
         if explanation.continues {
             let rest = nodes.get((start + explanation.chain.len()).saturating_sub(1)..).unwrap_or_default();
             parts.extend(self.describe_each(rest, rest.first().map(|first| first.process.pid)));

@@ -219,6 +219,19 @@ impl Image {
         None
     }
 
+    /// The addresses of the symbols with these names, which it need not export. They come from .symtab.
+    pub fn addresses_of<'a>(&self, names: &[&'a str], deadline: Instant) -> HashMap<&'a str, u64> {
+        let wanted = self.strings(".strtab", names, deadline);
+        let Some(table) = self.header(".symtab").filter(|_| !wanted.is_empty()) else { return HashMap::new() };
+        let named = |symbol: Sym64<LE>| {
+            let offset = wanted.get(&symbol.st_name.get(LE).into())?;
+            let text = self.section_bytes(".strtab", *offset, MAX_SYMBOL_BYTES)?;
+            let name = names.iter().find(|name| name.as_bytes() == until_nul(&text))?;
+            Some((*name, symbol.st_value.get(LE).wrapping_add(self.bias)))
+        };
+        self.entries(table, deadline).filter_map(named).take(names.len()).collect()
+    }
+
     /// Whether it exports or imports a symbol with `text` in its name.
     pub fn mentions(&self, text: &str, deadline: Instant) -> bool {
         !self.dynamic_strings(&[text], deadline).is_empty()
@@ -248,13 +261,17 @@ impl Image {
 
     /// The offsets in .dynstr at which one of `prefixes` stands.
     fn dynamic_strings(&self, prefixes: &[&str], deadline: Instant) -> HashSet<u64> {
+        self.strings(".dynstr", prefixes, deadline)
+    }
+
+    fn strings(&self, section: &str, prefixes: &[&str], deadline: Instant) -> HashSet<u64> {
         let overlap = prefixes.iter().map(|prefix| prefix.len()).max().unwrap_or(0);
         let finders: Vec<_> = prefixes.iter().map(memchr::memmem::Finder::new).collect();
         let mut found = HashSet::new();
         let mut start = 0;
         while found.len() < MAX_EXPORTS
             && Instant::now() < deadline
-            && let Some(chunk) = self.section_bytes(".dynstr", start, STRING_BYTES_AT_ONCE + overlap)
+            && let Some(chunk) = self.section_bytes(section, start, STRING_BYTES_AT_ONCE + overlap)
         {
             found.extend(finders.iter().flat_map(|finder| finder.find_iter(&chunk)).map(|at| start + at as u64));
             start += STRING_BYTES_AT_ONCE as u64;

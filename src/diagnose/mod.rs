@@ -49,7 +49,7 @@ pub use {
     cause::of as cause_of,
     collect::{futex, take},
     go::dump as go_dump,
-    jvm::{HotSpot, Owners, Tables, ThreadDump, monitor_waits},
+    jvm::{HotSpot, Owners, Tables, ThreadDump, inspect_jvm},
 };
 
 use crate::sys::Pid;

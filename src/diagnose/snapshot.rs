@@ -32,6 +32,12 @@ pub struct Process {
     /// It has begun to exit, and runs its shutdown hooks or exit handlers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_exiting: bool,
+    /// Its `main` has ended with an exception.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_main_failed: bool,
+    /// A JVM's heap, if it is full or has run out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heap: Option<super::jvm::Pressure>,
     pub threads: Vec<Thread>,
     /// What keeps its event loop alive: "a listening socket on port 8080", "a timer".
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -106,6 +112,9 @@ pub struct Thread {
     /// They need not hold it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub referrers: Vec<i32>,
+    /// How many tasks wait for a thread of its pool, where the runtime shows that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued_tasks: Option<u64>,
     /// The innermost frame comes first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<Frame>,

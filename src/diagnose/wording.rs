@@ -93,12 +93,6 @@ impl Thread {
     /// What the thread waits for, where, and who could end that wait. The words follow its name.
     /// `owner` is the name of the thread that it waits for, and `child` gives the name of a process.
     pub fn describe_wait(&self, owner: Option<String>, child: impl Fn(i32) -> String) -> String {
-        let Phrase { wait, remark } = match (self.state, &self.wait) {
-            (State::Uninterruptible, Some(Wait::File { path })) => Phrase::of(format!("is {} on {path}", self.doing())),
-            (State::Uninterruptible, Some(wait @ Wait::Children { .. }))
-            | (State::Sleeping | State::Running, Some(wait)) => self.phrase(wait, owner.as_deref(), child),
-            _ => Phrase::of(format!("is {}", self.doing())),
-        };
         // Where the wait has been named, the library call that makes it adds nothing.
         let site = match &self.wait {
             None | Some(Wait::Futex | Wait::Sleep) => self.site(),
@@ -106,6 +100,22 @@ impl Thread {
                 self.call_path().map(|path| format!("at {path}"))
             }
             Some(_) => self.place().map(|place| format!("at {place}")),
+        };
+        self.describe_wait_at(site, owner, child)
+    }
+
+    /// The same, with the words for the place given.
+    pub fn describe_wait_at(
+        &self,
+        site: Option<String>,
+        owner: Option<String>,
+        child: impl Fn(i32) -> String,
+    ) -> String {
+        let Phrase { wait, remark } = match (self.state, &self.wait) {
+            (State::Uninterruptible, Some(Wait::File { path })) => Phrase::of(format!("is {} on {path}", self.doing())),
+            (State::Uninterruptible, Some(wait @ Wait::Children { .. }))
+            | (State::Sleeping | State::Running, Some(wait)) => self.phrase(wait, owner.as_deref(), child),
+            _ => Phrase::of(format!("is {}", self.doing())),
         };
         format!("{wait}{}{remark}", site.map(|site| format!(" {site}")).unwrap_or_default())
     }

@@ -89,17 +89,8 @@ fn each_collector_of_the_default_jdk() {
 
 #[test]
 #[ignore = "needs the JDKs that tests/run installs"]
-fn jdk_11_to_25() {
-    for version in [11, 21, 25] {
+fn jdk_8_to_25() {
+    for version in [8, 11, 21, 25] {
         tells_an_exit_from_health(with_jdk(version), &["Serial", "G1"]);
     }
-}
-
-#[test]
-#[ignore = "needs the JDKs that tests/run installs"]
-fn jdk_8_is_never_misread_and_a_stopping_line_covers_it() {
-    let sandbox = compiled("Operator", with_jdk(8));
-    sandbox.run("unwedge --stop-timeout 0s timeout -s KILL 3 java Operator").exits(137);
-    let flags = "--stop-timeout 1s --stopping-log 'hook started'";
-    sandbox.run(&format!("env STRIMZI_KUBERNETES_VERSION=1.33.0 unwedge {flags} java Operator")).exits(122);
 }

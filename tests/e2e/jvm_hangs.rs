@@ -35,7 +35,6 @@ fn assert_cause(sandbox: &Sandbox, words: &[&str]) {
 fn names_each_shape(sandbox: Sandbox) {
     let sandbox = compiled("more/Shapes", sandbox);
     for (shape, words) in SHAPES {
-        // On JDK 8 an exit is not seen, so the fatal line ends every shape.
         sandbox.run(&format!("unwedge {STALL} --report r.json java Shapes {shape}")).never_says("Full thread dump");
         assert_cause(&sandbox, words);
     }

@@ -7,7 +7,7 @@ use crate::diagnose::clip_name;
 const START: &str = "Full thread dump ";
 const MAX_THREADS: usize = 20_000;
 /// HotSpot's own default limit.
-const MAX_CALLS: usize = 1024;
+pub const MAX_CALLS: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct Dump {
@@ -41,7 +41,7 @@ pub enum Status {
     Sleeping,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Call {
     /// The method's name, with its class and package.
     pub method: String,
@@ -104,7 +104,7 @@ impl Dump {
     pub fn lacks_lock_owners(&self) -> bool {
         let reported: HashSet<u64> = self.held_by.iter().map(|(lock, _)| *lock).collect();
         self.threads.iter().any(|thread| match &thread.waits_for {
-            Some(WaitsFor::Parked(lock)) => lock.is_lock() && !reported.contains(&lock.address),
+            Some(WaitsFor::Parked(lock)) => super::waits::is_lock(&lock.class) && !reported.contains(&lock.address),
             _ => false,
         })
     }
@@ -201,11 +201,6 @@ impl Object {
         let (verb, rest) = text.split_once('<')?;
         let class = rest.split_once("> (a ")?.1.strip_suffix(')')?;
         Some((verb, Self { address: hex(rest)?, class: clip_name(class) }))
-    }
-
-    /// Whether it is a lock that records its owner, as a latch or a condition does not.
-    pub fn is_lock(&self) -> bool {
-        self.class.starts_with("java.util.concurrent.locks.Reentrant")
     }
 }
 

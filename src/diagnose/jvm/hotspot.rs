@@ -1,9 +1,10 @@
 //! One running HotSpot JVM, and what must be known of it before it is asked for anything.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::tables::Tables;
+use super::memory::{Heap, Tables};
 use crate::diagnose::target::Target;
 use crate::diagnose::{HeldBack, Process, Request, Scope, State};
 use crate::sys::identity::Identity;
@@ -11,7 +12,7 @@ use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
 /// A JVM starts main, the reference handler and the finalizer, and then the thread that answers signals.
-const THREADS_ONCE_STARTED: u64 = 4;
+pub const THREADS_ONCE_STARTED: u64 = 4;
 const SAMPLE_TIME: Duration = Duration::from_millis(30);
 const MAX_WAKE_UPS_AT_REST: u64 = 4;
 const RELEASE: &str = "Abstract_VM_Version::_s_vm_release";
@@ -29,7 +30,7 @@ pub struct HotSpot {
     /// Its pid in its own PID namespace.
     pub inner_pid: i32,
     /// None where libjvm has been replaced on disk, or has not been initialised.
-    pub tables: Option<Tables>,
+    pub tables: Option<Arc<Tables>>,
 }
 
 impl HotSpot {
@@ -45,14 +46,14 @@ impl HotSpot {
             has_launcher: target.images.has("libjli.so"),
             ids: task.status()?.effective_user_and_group()?,
             inner_pid: Task::main(task.pid).inner_tid().unwrap_or(task.pid.as_raw()),
-            tables: Tables::load(task, library),
+            tables: Tables::load(task, library).map(Arc::new),
         };
         // A program may load the library and never start it.
         (jvm.java_threads() != Some(0)).then_some(jvm)
     }
 
     fn java_threads(&self) -> Option<u64> {
-        self.tables.as_ref()?.number(0, "Threads::_number_of_threads", 4)
+        self.tables.as_ref()?.java_threads()
     }
 
     fn flag(&self, name: &str) -> Option<bool> {
@@ -69,14 +70,8 @@ impl HotSpot {
         tables.memory.string(tables.word(0, RELEASE)?)
     }
 
-    /// The addresses at which the `java.lang.Thread` of a `JavaThread` may be. They show which thread a
-    /// join is for, since a dump gives only the address of the object that the join waits on.
-    pub fn thread_objects(&self, thread: u64) -> Vec<u64> {
-        let Some(tables) = &self.tables else { return Vec::new() };
-        let Some(field) = tables.word(thread, "JavaThread::_threadObj") else { return Vec::new() };
-        // Up to JDK 11 the field is the object, and later a handle. Generational ZGC shifts what a handle holds.
-        let held = tables.memory.word(field).into_iter();
-        held.flat_map(|held| [0, 13, 14, 15, 16].map(|shift| held >> shift)).chain([field]).collect()
+    pub fn heap(&self) -> Option<Heap> {
+        Heap::of(self.tables.as_ref()?)
     }
 
     /// None if neither its memory nor its options tell.

@@ -32,6 +32,10 @@ pub fn dump(jvm: &HotSpot, process: &Process, scope: &Scope, budget: &Budget) ->
     if hotspot::is_suspended(process) {
         return Err(no_dump("the JVM is stopped"));
     }
+    // To answer, the JVM would have to find room in its heap for a new thread.
+    if process.heap.is_some_and(|heap| heap.is_thrashing()) {
+        return Err(no_dump("the JVM is short of memory"));
+    }
     let room = Room::of(jvm.task);
     let threads = jvm.task.stat().map_or(0, |stat| stat.threads);
     if room.memory < SPARE_BYTES_FOR_DUMP + threads * SPARE_BYTES_PER_THREAD {
@@ -50,7 +54,7 @@ pub fn dump(jvm: &HotSpot, process: &Process, scope: &Scope, budget: &Budget) ->
     }
     if may_print && scope.permission >= Permission::UnderVerdict {
         request.write_to_log().map_err(|_| no_dump(error))?;
-        return Err(format!("its stacks, as {error} and --capture is off; the thread dump is in its log"));
+        return Err(format!("{} and --capture is off; the thread dump is in its log", no_dump(error)));
     }
     Err(no_dump(error))
 }
@@ -87,7 +91,8 @@ impl DumpRequest<'_> {
         let limit =
             if self.scope.permission >= Permission::UnderVerdict { MAX_WALKED_KIB_ON_VERDICT } else { MAX_WALKED_KIB };
         let resident_kib = self.jvm.task.status().and_then(|status| status.resident_kib());
-        if dump.lacks_lock_owners() && resident_kib.is_some_and(|size| size <= limit) {
+        // Memory shows those owners too, with no pause.
+        if dump.lacks_lock_owners() && self.jvm.heap().is_none() && resident_kib.is_some_and(|size| size <= limit) {
             let with_owners = ask("-l").ok().flatten();
             return Ok(with_owners.and_then(|text| Dump::parse(&text)).unwrap_or(dump));
         }

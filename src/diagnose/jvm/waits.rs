@@ -72,9 +72,7 @@ impl<'a> Owners<'a> {
             |name, object: &Object| Wait::Lock { name, owner: self.tid(self.locks.get(&object.address).copied()) };
         Some(match &java.waits_for {
             Some(WaitsFor::Monitor(object)) => lock(monitor_name(&object.class), object),
-            Some(WaitsFor::Parked(object)) if object.is_lock() => {
-                lock(with_article(without_package(&object.class).split('$').next()?), object)
-            }
+            Some(WaitsFor::Parked(object)) if is_lock(&object.class) => lock(lock_name(&object.class), object),
             Some(WaitsFor::Notification(Some(object))) if java.is_joining() => {
                 self.tid(self.objects.get(&object.address).copied()).map_or(Wait::Futex, |thread| Wait::Join { thread })
             }
@@ -102,6 +100,16 @@ impl<'a> Owners<'a> {
         };
         Wait::Lock { name, owner: self.tid(owner) }
     }
+}
+
+/// Whether a thread that is parked on an object of this class waits for a lock, and not a latch or a condition.
+pub fn is_lock(class: &str) -> bool {
+    class.starts_with("java.util.concurrent.locks.Reentrant")
+}
+
+/// A thread is parked on an inner object of the lock.
+pub fn lock_name(class: &str) -> String {
+    with_article(without_package(class).split('$').next().unwrap_or_default())
 }
 
 pub fn monitor_name(class: &str) -> String {

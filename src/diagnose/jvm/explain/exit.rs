@@ -1,40 +1,16 @@
-//! The hangs that only a JVM has: an exit that waits for a hook, and a `main` that is gone.
+//! An exit that waits for a shutdown hook.
 
-use super::frames::without_package;
-use super::hotspot;
-use crate::diagnose::weight::Weight;
-use crate::diagnose::{Explanation, MAIN_THREAD, MAX_NAME_BYTES, Occasion, Process, Situation, Thread, Wait, wording};
+use super::{calls, culprit, name, names};
+use crate::diagnose::{Explanation, MAIN_THREAD, Process, Thread, Wait};
 use crate::text;
 
 const MAX_CHAIN: usize = 8;
-const MAX_LISTED: usize = 4;
-
-pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> {
-    if process.threads.iter().all(|thread| thread.stack.is_empty()) {
-        without_dump(process, situation)
-    } else if let Some(runner) = process.threads.iter().find(|thread| calls(thread, "Shutdown.runHooks")) {
-        Some(exiting(process, runner))
-    } else {
-        main_ended(process, situation)
-    }
-}
-
-fn calls(thread: &Thread, function: &str) -> bool {
-    thread.stack.iter().any(|frame| frame.is_library && frame.function == function)
-}
-
-fn name(thread: &Thread) -> String {
-    text::quote(&text::clip(&thread.name, 60))
-}
-
-fn names<'a>(threads: impl IntoIterator<Item = &'a Thread>) -> String {
-    wording::list_distinct(threads.into_iter().map(name), MAX_LISTED).unwrap_or_default()
-}
 
 fn blocker<'a>(process: &'a Process, thread: &Thread) -> Option<&'a Thread> {
-    match thread.wait.as_ref().filter(|_| !thread.is_timed)? {
+    match thread.wait.as_ref()? {
+        // A hook that tries a lock again and again is held up as surely as one that waits for it.
         Wait::Lock { owner, .. } => process.thread((*owner)?),
-        Wait::Join { thread } => process.thread(*thread),
+        Wait::Join { thread: joined } if !thread.is_timed => process.thread(*joined),
         _ => None,
     }
 }
@@ -60,7 +36,7 @@ fn beginning(process: &Process, runner: &Thread) -> String {
     }
 }
 
-fn exiting(process: &Process, runner: &Thread) -> Explanation {
+pub fn exiting(process: &Process, runner: &Thread) -> Explanation {
     let began = beginning(process, runner);
     if !calls(runner, "ApplicationShutdownHooks.runHooks") || matches!(runner.wait, Some(Wait::Lock { .. })) {
         return Explanation::continued(format!("{began}, and the exit has not finished"), vec![runner.tid]);
@@ -68,7 +44,7 @@ fn exiting(process: &Process, runner: &Thread) -> Explanation {
     awaiting_hook(process, runner)
 }
 
-fn awaiting_hook(process: &Process, runner: &Thread) -> Explanation {
+pub fn awaiting_hook(process: &Process, runner: &Thread) -> Explanation {
     let Some(hook) = blocker(process, runner) else { return unknown_hook(process, runner) };
     let began = beginning(process, runner);
     let onward =
@@ -79,10 +55,14 @@ fn awaiting_hook(process: &Process, runner: &Thread) -> Explanation {
             cycle(process, runner, &chain, last),
             [runner].iter().chain(&chain).map(|thread| thread.tid).collect(),
         ),
-        None => Explanation::continued(
-            format!("{began}, and shutdown hook {} has not finished", name(hook)),
-            vec![runner.tid, hook.tid],
-        ),
+        None => {
+            let lead = format!("{began}, and shutdown hook {} has not finished", name(hook));
+            let findings = culprit::findings_from(process, hook, runner.tid).filter(|_| !hook.stack.is_empty());
+            let told = findings.and_then(|findings| culprit::tell(process, Some(lead.clone()), &findings));
+            let mut explanation = told.unwrap_or_else(|| Explanation::continued(lead, vec![hook.tid]));
+            explanation.chain.insert(0, runner.tid);
+            explanation
+        }
     }
 }
 
@@ -133,62 +113,4 @@ fn unknown_hook(process: &Process, runner: &Thread) -> Explanation {
         [only] => Explanation::continued(format!("{began}, probably {}", name(only)), vec![only.tid]),
         _ => Explanation::complete(format!("{began}, one of {}", names(busy)), vec![runner.tid]),
     }
-}
-
-fn main_ended(process: &Process, situation: &Situation) -> Option<Explanation> {
-    process.threads.iter().find(|thread| thread.name == "DestroyJavaVM")?;
-    let mut non_daemons: Vec<&Thread> =
-        process.threads.iter().filter(|thread| !thread.is_daemon && thread.name != "DestroyJavaVM").collect();
-    non_daemons.sort_by_key(|thread| std::cmp::Reverse(thread.weight()));
-    let first = *non_daemons.first()?;
-    let has_better_lead = process.threads.iter().any(|thread| thread.weight() > Weight::NOTABLE);
-    let end = match (thrown_by_main(&situation.output), situation.occasion) {
-        (_, Occasion::Signalled(_)) => return None,
-        (Some(class), _) => format!("threw {class}"),
-        // Many healthy servers return from `main`.
-        (None, Occasion::Question) => return None,
-        (None, _) if has_better_lead => return None,
-        (None, _) => "has ended".to_owned(),
-    };
-    let idle = if first.is_idle { "idle " } else { "" };
-    let (noun, verb) = if non_daemons.len() == 1 { ("thread", "keeps") } else { ("threads", "keep") };
-    Some(Explanation {
-        text: format!("\"main\" {end}, and the {idle}non-daemon {noun} {} {verb} the JVM alive", names(non_daemons)),
-        chain: vec![first.tid],
-        continues: !first.is_idle,
-    })
-}
-
-/// The class of the exception that ended `main`. Its message is left out, since it may hold a secret.
-fn thrown_by_main(output: &[String]) -> Option<&str> {
-    output.iter().rev().find_map(|line| {
-        let class = line.split_once("Exception in thread \"main\" ")?.1.split(':').next()?.trim_end();
-        let is_name = class.len() <= MAX_NAME_BYTES && class.chars().all(|c| c.is_alphanumeric() || "._$".contains(c));
-        Some(without_package(class)).filter(|class| is_name && class.starts_with(char::is_uppercase))
-    })
-}
-
-/// Without a dump there are no stacks, and the kernel cuts the names of threads at 15 bytes.
-fn without_dump(process: &Process, situation: &Situation) -> Option<Explanation> {
-    if hotspot::is_suspended(process) {
-        return None;
-    }
-    // The thread that runs the hooks is in a join, so if just one thread is, that is the one.
-    let joiners: Vec<&Thread> = process
-        .threads
-        .iter()
-        .filter(|thread| !thread.is_idle && matches!(thread.wait, Some(Wait::Join { .. })))
-        .collect();
-    if let (true, [runner]) = (process.is_exiting, joiners.as_slice()) {
-        return Some(awaiting_hook(process, runner));
-    }
-    let is_own = |thread: &&Thread| !thread.is_idle && thread.name != process.name && !thread.name.starts_with("SIG");
-    let own = names(process.threads.iter().rev().filter(is_own));
-    let state = if process.is_exiting {
-        "the JVM began to exit, and its shutdown hooks have not finished".to_owned()
-    } else {
-        format!("\"main\" threw {}, and the JVM lives on", thrown_by_main(&situation.output)?)
-    };
-    let threads = if own.is_empty() { own } else { format!("; its own threads, newest first, are {own}") };
-    Some(Explanation::complete(state + &threads, Vec::new()))
 }
