@@ -219,9 +219,10 @@ impl Image {
         None
     }
 
-    /// The addresses of the symbols with these names, which it need not export. They come from .symtab.
-    pub fn addresses_of<'a>(&self, names: &[&'a str], deadline: Instant) -> HashMap<&'a str, u64> {
-        let wanted = self.strings(".strtab", names, deadline);
+    /// The addresses of the symbols with these names, which it need not export. They come from .symtab, which is
+    /// large, so it is searched once for a `prefix` that all of the names have.
+    pub fn addresses_of<'a>(&self, prefix: &str, names: &[&'a str], deadline: Instant) -> HashMap<&'a str, u64> {
+        let wanted = self.strings(".strtab", &[prefix], deadline);
         let Some(table) = self.header(".symtab").filter(|_| !wanted.is_empty()) else { return HashMap::new() };
         let named = |symbol: Sym64<LE>| {
             let offset = wanted.get(&symbol.st_name.get(LE).into())?;

@@ -107,8 +107,8 @@ fn no_healthy_row_is_ended(jdk: u8) {
     let classes = Classes::of("signs/JvmEnds", jdk);
     for commands in rows("healthy").chunks(4) {
         for (stderr, java) in classes.outlive(commands).iter().zip(commands) {
-            // This main threw too, and nothing outside can tell that the program does without it.
-            let is_look_alike = java.ends_with("scanner");
+            // One main threw too. The other really thrashes while it fills its heap, which may take a second.
+            let is_look_alike = java.ends_with("scanner") || java.ends_with("oom-once");
             assert!(is_look_alike || !stderr.contains("unwedge:"), "JDK {jdk}: {java}: {stderr}");
         }
     }

@@ -16,6 +16,7 @@ const ERROR_COUNTS: [&str; 3] = [
     "_ZN10Exceptions37_out_of_memory_error_metaspace_errorsE",
     "_ZN10Exceptions43_out_of_memory_error_class_metaspace_errorsE",
 ];
+const ERROR_COUNTS_PREFIX: &str = "_ZN10Exceptions";
 
 /// The addresses of the counters.
 #[derive(Default)]
@@ -46,7 +47,9 @@ pub struct Reading {
 
 impl Counters {
     pub fn find(library: Option<&Image>, deadline: Instant) -> Self {
-        let symbols = library.map(|library| library.addresses_of(&ERROR_COUNTS, deadline)).unwrap_or_default();
+        let symbols = library
+            .map(|library| library.addresses_of(ERROR_COUNTS_PREFIX, &ERROR_COUNTS, deadline))
+            .unwrap_or_default();
         Self { error_counts: ERROR_COUNTS.map(|name| symbols.get(name).copied()), ..Self::default() }
     }
 
