@@ -41,6 +41,7 @@ mod node_hangs;
 mod operators;
 mod pod_probes;
 mod python_hangs;
+mod python_servers;
 mod python_signs;
 mod relay;
 mod room;

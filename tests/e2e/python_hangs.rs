@@ -84,6 +84,9 @@ fn the_task_that_matters_is_named_first_and_no_bystander_is(python: &str) {
 fn a_threads_wait_is_followed_to_whoever_could_end_it(python: &str) {
     let report = |mode| explained(python, &format!("thread_hangs.py {mode}"));
     names(&report("rlock"), &["RLock at look_up(", "held by \"reloader\"", "read_reply("]);
+    names(&report("lock"), &["a lock at look_up(", "held by \"reloader\"", "read_reply("]);
+    names(&report("reentered"), &["deadlock", "record(", "held by itself"]);
+    assert!(!report("released")["cause"].to_string().contains("held by"));
     names(&report("abandoned"), &["RLock at abandoned(", "held by a thread that has exited"]);
     names(&report("job"), &["a result from \"fetch_0\"", "read_reply("]);
     names(&report("deep"), &["copy.deepcopy", "deep(thread_hangs.py:62)"]);

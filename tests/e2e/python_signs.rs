@@ -37,7 +37,11 @@ fn sandbox() -> Sandbox {
 }
 
 fn gives_no_sign(sandbox: &Sandbox, command: &str) {
-    let mut running = sandbox.start(&format!("{SOON} --end-on all -- {command}")).wait_for("ready");
+    gives_no_sign_after(sandbox, command, "ready");
+}
+
+pub fn gives_no_sign_after(sandbox: &Sandbox, command: &str, ready: &str) {
+    let mut running = sandbox.start(&format!("{SOON} --end-on all -- {command}")).wait_for(ready);
     std::thread::sleep(LONG_ENOUGH);
     assert!(
         running.is_running() && !sandbox.read("stderr").contains("unwedge:"),

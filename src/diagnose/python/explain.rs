@@ -51,7 +51,7 @@ fn others(process: &Process) -> impl Iterator<Item = &Thread> {
     threads.filter(|thread| !thread.is_idle && !thread.stack.is_empty())
 }
 
-pub fn with_function(thread: &Thread) -> String {
+fn with_function(thread: &Thread) -> String {
     let name = text::quote(&thread.name);
     match thread.stack.iter().rfind(|frame| !frame.is_library) {
         Some(frame) if !name.contains(&format!("({})", frame.function)) => format!("{name} ({})", frame.function),

@@ -6,10 +6,12 @@ mod cycles;
 mod exit;
 mod explain;
 mod frames;
+mod holders;
 mod layout;
 mod lines;
 mod locate;
 mod objects;
+mod owners;
 mod rlocks;
 mod roles;
 mod shorten;
@@ -24,7 +26,6 @@ use frames::Frames;
 use layout::Layout;
 use locate::Interpreter;
 use objects::Heap;
-use rlocks::Sleep;
 use stacks::Stack;
 use watch::PythonWatch;
 
@@ -36,9 +37,6 @@ use crate::sys::memory::Memory;
 
 /// This much time is kept to hand over what was read.
 const MARGIN: Duration = Duration::from_millis(200);
-
-/// The owner of a lock whose thread is gone, as after a fork.
-const NO_THREAD: i32 = 0;
 
 pub struct CPython {
     memory: Memory,
@@ -71,7 +69,7 @@ impl Runtime for CPython {
         if Instant::now() >= deadline {
             process.missing.push("some Python stacks, as time ran out".to_owned());
         }
-        let stacks = tids::assign(stacks, &process.tids_by_inner_tid(), memory);
+        let mut stacks = tids::assign(stacks, &process.tids_by_inner_tid(), memory);
         if stacks.is_empty() && budget.shortfall().is_none() {
             process.missing.push("no Python stacks, as no thread was seen to run Python code".to_owned());
             return;
@@ -83,10 +81,9 @@ impl Runtime for CPython {
             process.missing.push("some asyncio tasks, as time ran out".to_owned());
         }
         let workers = by(&stacks, |stack| stack.job);
-        let by_pthread = by(&stacks, |stack| Some(stack.pthread));
-        annotate(process, stacks, &workers, interpreter.has_plain_main);
+        annotate(process, &mut stacks, &workers, interpreter.has_plain_main);
         if has_all_stacks {
-            add_rlock_owners(process, target, heap, &by_pthread);
+            owners::add(process, target.task, heap, &stacks);
         }
         let sp = || Some(target.task.sibling(process.pid).position()?.sp);
         if interpreter.has_launcher
@@ -117,47 +114,31 @@ fn by(stacks: &HashMap<i32, Stack>, address: impl Fn(&Stack) -> Option<u64>) -> 
     stacks.iter().filter_map(|(&tid, stack)| Some((address(stack)?, tid))).collect()
 }
 
-fn annotate(process: &mut Process, mut stacks: HashMap<i32, Stack>, workers: &HashMap<u64, i32>, has_plain_main: bool) {
-    let by_object = by(&stacks, |stack| stack.object);
+fn annotate(
+    process: &mut Process,
+    stacks: &mut HashMap<i32, Stack>,
+    workers: &HashMap<u64, i32>,
+    has_plain_main: bool,
+) {
+    let by_object = by(stacks, |stack| stack.object);
     for thread in &mut process.threads {
         let is_main = thread.tid == process.pid;
-        let Some(stack) = stacks.remove(&thread.tid) else {
+        let Some(stack) = stacks.get_mut(&thread.tid) else {
             // This is a native library's own thread, which the interpreter never waits for.
             thread.is_daemon = !is_main;
             thread.is_idle = !is_main && thread.wait == Some(Wait::Futex);
             continue;
         };
-        if let Some(name) = if is_main { Some(MAIN_THREAD.to_owned()) } else { stack.name } {
+        if let Some(name) = if is_main { Some(MAIN_THREAD.to_owned()) } else { stack.name.take() } {
             thread.name = name;
         }
         thread.is_daemon = !is_main && stack.is_daemon;
-        thread.stack = stack.frames;
+        thread.stack = std::mem::take(&mut stack.frames);
         if is_main && has_plain_main && stack.is_whole {
             roles::mark_exit_handler(thread);
         }
         let joined = stack.joins.and_then(|object| by_object.get(&object)).map(|&thread| Wait::Join { thread });
         let worker = stack.awaited_job.and_then(|job| workers.get(&job)).map(|&thread| Wait::Result { thread });
         roles::mark(thread, joined.or(worker));
-    }
-}
-
-fn add_rlock_owners(process: &mut Process, target: &Target, heap: &Heap<Memory>, by_pthread: &HashMap<u64, i32>) {
-    let mut sleep_counts = HashMap::new();
-    for thread in process.threads.iter_mut().filter(|thread| !thread.is_idle && !thread.stack.is_empty()) {
-        let task = target.task.sibling(thread.tid);
-        let sleep_count = task.sleep_count();
-        let Some(owner) = rlocks::awaited(task, heap).and_then(|rlock| rlocks::owner(heap, rlock)) else { continue };
-        let owner = by_pthread.get(&owner).copied().unwrap_or(NO_THREAD);
-        if owner != thread.tid {
-            thread.wait = Some(Wait::Lock { name: "an RLock".to_owned(), owner: Some(owner) });
-            sleep_counts.insert(thread.tid, sleep_count);
-        }
-    }
-    // Locks that change hands while we read can look like a cycle, so a wait counts only if its thread has slept on.
-    for thread in &mut process.threads {
-        if let Some(&earlier) = sleep_counts.get(&thread.tid) {
-            let task = target.task.sibling(thread.tid);
-            thread.is_timed = Sleep::of(task).is_none() || earlier != task.sleep_count();
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Finds the `RLock` that a sleeping thread waits for, and its owner. A plain `Lock` records none.
+//! Finds the lock that a sleeping thread waits for, and the owner of an `RLock`.
 
 use super::objects::{Heap, ReadMemory};
 use crate::sys::memory::Memory;
@@ -22,16 +22,20 @@ impl Sleep {
 
     /// The `RLock` that this is a wait for.
     pub fn rlock(self, task: Task, heap: &Heap<Memory>) -> Option<u64> {
+        self.lock("_thread.RLock", task, heap)
+    }
+
+    /// The lock of this type that this is a wait for.
+    pub fn lock(self, class: &str, task: Task, heap: &Heap<Memory>) -> Option<u64> {
         let (memory, header) = (heap.memory, heap.layout.header);
-        let is_rlock = |&object: &u64| heap.is_instance(object, "_thread.RLock");
-        let top_of_stack = || task.position().and_then(|at| Some(at.sp..at.sp.checked_add(SEARCHED_BYTES)?));
-        if has_a_futex_for_each_lock(heap) {
-            let words = memory.words(top_of_stack()?);
-            return words.filter(|&word| memory.field(word, header) == Some(self.futex)).find(is_rlock);
+        let is_lock = |&object: &u64| heap.is_instance(object, class);
+        let at = task.position()?;
+        let top_of_stack = at.sp..at.sp.checked_add(SEARCHED_BYTES)?;
+        // With a newer kind of lock, the thread sleeps on its own stack, just after the address of the lock's first field.
+        if top_of_stack.contains(&self.futex) {
+            return memory.word(self.futex.checked_sub(8)?)?.checked_sub(header).filter(is_lock);
         }
-        // The thread sleeps on a semaphore on its own stack, just after the address of the lock's first field.
-        let rlock = memory.word(self.futex.checked_sub(8)?)?.checked_sub(header).filter(is_rlock)?;
-        top_of_stack()?.contains(&self.futex).then_some(rlock)
+        memory.words(top_of_stack).filter(|&word| memory.field(word, header) == Some(self.futex)).find(is_lock)
     }
 }
 

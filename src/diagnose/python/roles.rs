@@ -1,6 +1,6 @@
 //! What a thread's frames in the standard library say about it.
 
-use crate::diagnose::{Frame, State, Thread, Wait};
+use crate::diagnose::{Frame, MAIN_THREAD, SocketState, State, Thread, Wait};
 
 /// Stands for the interpreter's C code beneath a function that it calls on its way out.
 pub const FINALIZE: &str = "Py_FinalizeEx";
@@ -59,7 +59,8 @@ pub fn mark(thread: &mut Thread, for_thread: Option<Wait>) {
     thread.is_idle = is_call(innermost, "thread.py", "_worker")
         || is_futex && (is_call(innermost, "pool.py", "worker") || is_in(thread, "queues.py", "_feed"))
         || library.windows(2).any(is_fetching)
-        || SERVICES.iter().any(|(file, function)| is_in(thread, file, function));
+        || SERVICES.iter().any(|(file, function)| is_in(thread, file, function))
+        || is_idle_framework(thread);
     if !is_futex {
         return;
     }
@@ -71,4 +72,19 @@ pub fn mark(thread: &mut Thread, for_thread: Option<Wait>) {
     } else if is_locking && !thread.is_timed {
         thread.wait = Some(Wait::Lock { name: "a lock".to_owned(), owner: None });
     }
+}
+
+pub fn is_programs(frame: &Frame) -> bool {
+    !frame.is_library && !frame.is_dependency
+}
+
+/// A package's own thread or worker process waits for a client, or for a job to call the program's code with.
+fn is_idle_framework(thread: &Thread) -> bool {
+    let is_listening = match &thread.wait {
+        Some(Wait::Events { sockets }) => sockets.iter().any(|socket| socket.state == SocketState::Listening),
+        Some(Wait::Socket(socket)) => socket.state == SocketState::Listening,
+        _ => false,
+    };
+    let is_worker = thread.name != MAIN_THREAD && is_in(thread, "queue.py", "get");
+    (is_listening || is_worker) && thread.own_frame().is_some() && !thread.stack.iter().any(is_programs)
 }

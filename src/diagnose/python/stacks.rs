@@ -14,6 +14,7 @@ const MAX_INTERPRETERS: usize = 64;
 const MAX_THREADS: usize = 10_000;
 /// A walk goes far past Python's usual recursion limit, since a thread's name is in its outermost frames.
 const MAX_WALK: usize = 20_000;
+const MAX_ADDRESSES: usize = 128;
 /// From this `_frameowner` on, a frame only marks an entry from C.
 const OWNED_BY_C: u64 = 3;
 /// The functions that run an event loop have its first task among this many locals.
@@ -25,6 +26,8 @@ pub struct Stack {
     /// The thread's id in the process's own PID namespace.
     pub native_id: Option<i32>,
     pub frames: Vec<Frame>,
+    /// The addresses of its innermost frames.
+    pub addresses: Vec<u64>,
     /// `frames` ends with the outermost one.
     pub is_whole: bool,
     /// Its `threading.Thread`.
@@ -105,6 +108,9 @@ pub fn of_thread<M: ReadMemory>(
         if layout.owner.and_then(|place| memory.int(at, place, 1)).is_none_or(|owner| owner < OWNED_BY_C) {
             let Some(frame) = frames.at(at) else { break };
             stack.note_objects(heap, &frame, at, depth);
+            if depth < MAX_ADDRESSES {
+                stack.addresses.push(at);
+            }
             kept.push(frame);
         }
         let Some(previous) = memory.field(at, layout.previous) else { break };

@@ -62,6 +62,27 @@ def deep():
     copy.deepcopy(nested)
 
 
+def record(lock, again):
+    with lock:
+        if again:
+            record(lock, False)
+
+
+def reentered():
+    record(threading.Lock(), True)
+
+
+def released():
+    lock = threading.Lock()
+    with lock:
+        pass
+    lock.acquire()
+    try:
+        lock.acquire()
+    finally:
+        lock.release()
+
+
 threading.Thread(target=bystander_tick, daemon=True).start()
 threading.Timer(0.3, lambda: print("ready", flush=True)).start()
 globals()[sys.argv[1]]()

@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::super::explain::with_function;
-use super::super::roles::{is_call, is_in};
+use super::super::roles::{is_call, is_in, is_programs};
 use super::MAIN_TASK;
-use super::interest::{Interest, is_programs, waits_for_a_lock};
+use super::interest::{Interest, waits_for_a_lock};
 use crate::diagnose::{Explanation, Process, State, Thread, Wait, wording};
 use crate::text;
 
@@ -61,7 +60,8 @@ pub fn is_idle_loop(thread: &Thread, has_tasks: bool) -> bool {
     if is_in(thread, "selectors.py", "select") {
         is_in(thread, "base_events.py", "_run_once")
     } else {
-        has_tasks && thread.is_in_epoll() && !thread.stack.is_empty() && !is_blocked_loop(thread)
+        let is_in_runner = thread.stack.first().is_some_and(|frame| is_call(frame, "runners.py", "run"));
+        has_tasks && (is_in_runner || thread.is_in_epoll() && !thread.stack.is_empty() && !is_blocked_loop(thread))
     }
 }
 
@@ -127,7 +127,8 @@ impl Lead<'_> {
     /// Of a chain that ends at a thread, this leaves that thread's own wait to the wait-for graph.
     fn describe(&self) -> String {
         let Some(start) = self.chain.iter().rposition(|thread| thread.tid < 0) else {
-            return format!("{} is busy beside an idle asyncio event loop", with_function(self.last()));
+            let called = self.last().stack.iter().rfind(|frame| is_programs(frame)).or(self.last().own_frame());
+            return called.map_or(IDLE.to_owned(), |frame| format!("{} has not returned, and {IDLE}", frame.function));
         };
         // The answer is at the end of the chain. The links before it are told only if they add to it.
         let says_more = |&index: &usize| {
@@ -186,9 +187,7 @@ fn describe(task: &Thread, blocker: Option<&Thread>) -> String {
         (Some(failure), ..) => format!("{who} died of {failure}{place}, and nobody has retrieved that exception"),
         (_, Some(Wait::Lock { name, .. }), Some(holder)) => format!("{who} waits for {name}{place}, held by {holder}"),
         (_, Some(Wait::Runtime { what }), _) if waits_for_a_lock(task) => {
-            format!(
-                "{who} waits in {what}{place}, and no task holds that in an async with, so a release may be missing"
-            )
+            format!("{who} waits in {what}{place}, and no holder is seen, so a release may be missing")
         }
         (_, Some(Wait::Runtime { what }), _) => format!("{who} waits in {what}{place}"),
         (_, _, blocker) => format!("{who} waits{place} for {}", blocker.as_deref().unwrap_or("another task")),

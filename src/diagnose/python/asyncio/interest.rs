@@ -1,10 +1,10 @@
 //! Ranks the tasks and threads beside an idle event loop by how much each says about a hang.
 
-use super::super::roles::{is_call, is_in};
+use super::super::roles::{is_call, is_in, is_programs};
 use super::awaits::{BARE_FUTURE, QUEUED_JOB};
 use super::{ACQUIRE, MAIN_TASK};
 use crate::diagnose::weight::Weight;
-use crate::diagnose::{Frame, Thread, Wait};
+use crate::diagnose::{Thread, Wait};
 
 /// What a task waits in when none of the tasks that it awaits can be named.
 pub const OTHER_TASK: &str = "an await of other tasks";
@@ -28,10 +28,6 @@ pub enum Interest {
     Locked,
     /// It has been cancelled, and goes on.
     Cancelled,
-}
-
-pub fn is_programs(frame: &Frame) -> bool {
-    !frame.is_library && !frame.is_dependency
 }
 
 impl Interest {

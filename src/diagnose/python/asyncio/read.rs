@@ -7,11 +7,10 @@ use indexmap::IndexSet;
 
 use super::super::frames::Frames;
 use super::super::objects::{Heap, ReadMemory};
-use super::super::roles::{is_call, short_name};
+use super::super::roles::{is_call, is_programs, short_name};
 use super::super::shorten::ShortStack;
 use super::super::stacks::Stack;
 use super::awaits::{self, Awaited};
-use super::interest::is_programs;
 use super::{SOME_TASKS, coroutines, tasks};
 use crate::diagnose::budget::{Budget, FRAME_BYTES};
 use crate::diagnose::elf::Images;
