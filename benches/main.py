@@ -14,10 +14,20 @@ import jvm
 import manifests
 import relay
 import soak
+import tasks
 from common import BASELINE, ROOT, Row, build_helpers
 
 Group = Callable[[str], Iterator[Row]]
-USUAL: list[Group] = [init.start, init.idle, init.signals, relay.relay, manifests.manifests, jvm.jstack, init.size]
+USUAL: list[Group] = [
+    init.start,
+    init.idle,
+    init.signals,
+    relay.relay,
+    manifests.manifests,
+    jvm.jstack,
+    tasks.tasks,
+    init.size,
+]
 GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms]}
 
 

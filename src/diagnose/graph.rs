@@ -188,6 +188,7 @@ impl<'a> Graph<'a> {
         };
         let chains = starts.into_iter().filter_map(|process| self.enter(process, &[]));
         let chain = chains.max_by_key(Chain::weight).unwrap_or_default();
+        let chain = self.busy_worker(&chain).unwrap_or(chain);
 
         let cycles = self.cycles();
         let overlap = |cycle: &[Node], nodes: &[Node]| cycle.iter().any(|node| node.is_among(nodes));
@@ -197,6 +198,14 @@ impl<'a> Graph<'a> {
             }
             _ => chain,
         }
+    }
+
+    /// Where `chain` ends at a framework's master that only waits, the worker that is in the program's own code.
+    fn busy_worker(&self, chain: &Chain<'a>) -> Option<Chain<'_>> {
+        let is_in_program = |node: &Node| node.thread.stack.iter().any(|it| !it.is_library && !it.is_dependency);
+        let master = chain.nodes.last().filter(|node| node.thread.own_frame().is_some() && !is_in_program(node))?;
+        let worker = self.chain_of_children(chain).filter(|_| master.thread.weight() < Weight::NOTABLE)?;
+        (chain.weight() < Weight::Explained && worker.nodes.iter().any(is_in_program)).then_some(worker)
     }
 
     /// The chain that holds up `node`, a thread that `chain` does not lead to.

@@ -68,7 +68,7 @@ fn the_task_that_matters_is_named_first_and_no_bystander_is(python: &str) {
     tells(&report("reentered"), &["deadlock", "use_token(", "reentered(", "held by itself"]);
     tells(&report("cancelled"), &["\"poller\" was cancelled", "poll_forever("]);
     tells(&report("died"), &["\"indexer\" died of KeyError at index_jobs(", "Queue.join at died("]);
-    tells(&report("executor"), &["\"reports_0\"", "render_report("]);
+    tells(&report("executor"), &["render_report has not returned", "main task", "\"reports_0\""]);
     if !python.contains("3.10") {
         tells(&report("grouped"), &["read_reply(", "main task", "grouped("]);
     }

@@ -43,7 +43,7 @@ pub fn explain(process: &Process) -> Option<Explanation> {
     }
     let is_worth_adding = |lead: &&Lead| {
         let is_apart = lead.chain.iter().all(|thread| !chain.contains(&thread.tid));
-        is_apart && (lead.interest >= Interest::Stalled || best.interest <= Interest::Waiting)
+        is_apart && (lead.interest >= Interest::Stalled.min(best.interest) || best.interest <= Interest::Waiting)
     };
     let second = leads.iter().find(is_worth_adding).map(Lead::describe_whole);
     if best.interest <= Interest::Waiting {
@@ -126,10 +126,16 @@ impl Lead<'_> {
 
     /// Of a chain that ends at a thread, this leaves that thread's own wait to the wait-for graph.
     fn describe(&self) -> String {
+        let last = self.last();
+        let called = last.stack.iter().rfind(|frame| is_programs(frame)).or(last.own_frame());
+        let function = called.map_or_else(|| name(last), |frame| frame.function.clone());
         let Some(start) = self.chain.iter().rposition(|thread| thread.tid < 0) else {
-            let called = self.last().stack.iter().rfind(|frame| is_programs(frame)).or(self.last().own_frame());
-            return called.map_or(IDLE.to_owned(), |frame| format!("{} has not returned, and {IDLE}", frame.function));
+            return format!("{function} has not returned, and {IDLE}");
         };
+        if last.tid > 0 {
+            let task = self.chain[start];
+            return format!("{function} has not returned, and {} waits for it{}", subject(task), place(task));
+        }
         // The answer is at the end of the chain. The links before it are told only if they add to it.
         let says_more = |&index: &usize| {
             let thread = self.chain[index];

@@ -59,7 +59,14 @@ impl Interest {
             Some(Wait::Runtime { what }) => match what.rsplit('.').next().unwrap_or_default() {
                 "sleep" | "serve_forever" | "sock_accept" | OTHER_TASK => Self::Routine,
                 "get" if what.contains("Queue") => Self::Routine,
-                "wait" if what.starts_with("Event") || what.starts_with("Condition") => Self::Waiting,
+                // A wait for an event with a time limit is a sleep that can be cut short.
+                "wait" if what.starts_with("Event") || what.starts_with("Condition") => {
+                    if thread.is_timed {
+                        Self::Routine
+                    } else {
+                        Self::Waiting
+                    }
+                }
                 // Awaiting a future that nobody has is the usual way for a server to run for ever.
                 BARE_FUTURE if thread.tid == MAIN_TASK => Self::Waiting,
                 QUEUED_JOB => Self::Waiting,
