@@ -59,4 +59,12 @@ def tasks(binary: str) -> Iterator[Row]:
         took, peak = looks(binary, TASKS, kinds)
         label = f"explain, {TASKS:,} asyncio tasks, {label}"
         yield Row(label, took, 0, "ms", "", "at most 2 s", took <= 2000)
-        yield Row("the same, memory above that for one task", peak - least, 0, "kB", "", f"at most {room} kB", peak - least <= room)
+        yield Row(
+            "the same, memory above that for one task",
+            peak - least,
+            0,
+            "kB",
+            "",
+            f"at most {room} kB",
+            peak - least <= room,
+        )

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::harness::Sandbox;
+use crate::specimens::Specimen;
 
 /// The report on a program that never gets ready.
 pub fn stalled(sandbox: &Sandbox, command: &str) -> Value {
@@ -93,6 +94,17 @@ fn a_threads_wait_is_followed_to_whoever_could_end_it(python: &str) {
     names(&explained(python, "py_waits.py rlock"), &["deadlock: ", "held by the main thread"]);
 }
 
+fn each_reported_hang_has_its_wait_named(python: &str) {
+    for specimen in Specimen::reported(&[".py"]) {
+        let sandbox = specimen.built(Sandbox::new());
+        let flags = "--fatal-log '^ready$' --fatal-timeout 1s --kill-after 100ms --report r.json";
+        sandbox.run(&format!("unwedge {flags} -- {python} {}", specimen.file)).exits(123);
+        // A thread that has died leaves its exception only in the output, and nothing in the interpreter's memory.
+        let words = specimen.must_name.split('|').filter(|word| !word.ends_with("Error"));
+        names(&sandbox.json("r.json"), &Vec::from_iter(words));
+    }
+}
+
 /// Makes a module of this name, in which the function of this name is a test for each version of Python.
 macro_rules! on_each_python {
     ($test:ident) => {
@@ -118,5 +130,6 @@ macro_rules! on_each_python {
 pub(crate) use on_each_python;
 
 on_each_python!(a_stall_is_diagnosed);
+on_each_python!(each_reported_hang_has_its_wait_named);
 on_each_python!(the_task_that_matters_is_named_first_and_no_bystander_is);
 on_each_python!(a_threads_wait_is_followed_to_whoever_could_end_it);

@@ -1,6 +1,7 @@
 //! CPython 3.10 to 3.14: each thread's stack and each asyncio task's, read from memory with no signal, pause or set-up.
 
 mod asyncio;
+mod cache;
 mod containers;
 mod cycles;
 mod exit;
@@ -76,7 +77,7 @@ impl Runtime for CPython {
         }
         let has_all_stacks = Instant::now() < deadline && budget.shortfall().is_none();
         let main = stacks.get(&process.pid);
-        let tasks = asyncio::read(frames, interpreter.runtime, &target.images, main, budget, deadline);
+        let tasks = asyncio::read(heap, interpreter.runtime, &target.images, main, budget, deadline);
         if has_all_stacks && Instant::now() >= deadline {
             process.missing.push("some asyncio tasks, as time ran out".to_owned());
         }

@@ -42,7 +42,8 @@ pub fn explain(process: &Process) -> Option<Explanation> {
         return Some(Explanation::continued(text, chain));
     }
     let is_worth_adding = |lead: &&Lead| {
-        let is_apart = lead.chain.iter().all(|thread| !chain.contains(&thread.tid));
+        let is_apart = lead.chain.iter().all(|thread| !chain.contains(&thread.tid))
+            && lead.last().own_frame() != best.last().own_frame();
         is_apart && (lead.interest >= Interest::Stalled.min(best.interest) || best.interest <= Interest::Waiting)
     };
     let second = leads.iter().find(is_worth_adding).map(Lead::describe_whole);

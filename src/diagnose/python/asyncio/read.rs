@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use indexmap::IndexSet;
 
+use super::super::cache::Cached;
 use super::super::frames::Frames;
 use super::super::objects::{Heap, ReadMemory};
 use super::super::roles::{is_call, is_programs, short_name};
@@ -50,14 +51,16 @@ pub(super) struct Task {
 
 /// The tasks that are suspended or have died. `main` is the main thread's stack.
 pub fn read<M: ReadMemory>(
-    frames: &mut Frames<M>,
+    live: &Heap<M>,
     runtime: u64,
     images: &Images,
     main: Option<&Stack>,
     budget: &Budget,
     deadline: Instant,
 ) -> Tasks {
-    let heap = frames.heap;
+    let memory = Cached::new(live.memory);
+    let heap = &Heap::new(&memory, live.layout);
+    let frames = &mut Frames::new(heap, budget.left());
     let has_time = || Instant::now() < deadline;
     let main_task = main.and_then(|main| main.main_task);
     let listed = budget.collect(SOME_TASKS, TASK_BYTES, tasks::all(heap, runtime, images).take_while(|_| has_time()));
@@ -84,7 +87,7 @@ pub fn read<M: ReadMemory>(
     }
     // Tasks are read one after another while they run on, so locks that change hands can look like a cycle.
     for task in &mut found.all {
-        task.is_timed |= heap.awaited_future(task.address) != task.future;
+        task.is_timed |= live.awaited_future(task.address) != task.future;
     }
     found.adopt_library_waits();
     found
