@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::harness::{Running, Sandbox, eventually};
 use crate::liveness::free_port;
+use crate::pod_probes::with_cluster_programs;
 use crate::python_hangs::tells;
 use crate::python_signs::gives_no_sign_after;
 
@@ -28,13 +29,13 @@ fn is_answered(port: u16, path: &str) {
 }
 
 /// Starts a program, to be looked at by [`explained`].
-pub fn start<'a>(sandbox: &'a Sandbox, command: &str) -> Running<'a> {
+fn start<'a>(sandbox: &'a Sandbox, command: &str) -> Running<'a> {
     let look = "until [ -e look ]; do sleep 0.1; done; unwedge explain --format json $! >r.json";
     std::fs::write(sandbox.path("script"), format!("{command} & {look}")).unwrap();
     sandbox.start("sh script")
 }
 
-pub fn explained(sandbox: &Sandbox, running: Running) -> Value {
+fn explained(sandbox: &Sandbox, running: Running) -> Value {
     std::fs::write(sandbox.path("look"), "").unwrap();
     running.finish().exits(0);
     sandbox.json("r.json")
@@ -91,4 +92,27 @@ fn healthy_servers_give_no_sign() {
     for (command, ready) in servers {
         gives_no_sign_after(&sandbox(), &command, ready);
     }
+}
+
+/// Explains kopf with each kind of handler into KIND.json. The arguments are the API server's ports.
+const KOPF: &str = r#"
+./api-server "$@" >api-server.log 2>&1 &
+widget='{"apiVersion": "example.com/v1", "kind": "Widget", "metadata": {"name": "one"}}'
+until [ -s "$KUBECONFIG" ] && kubectl apply -f objects.yaml && echo "$widget" | kubectl apply -f -; do sleep 1; done
+for kind in sync async; do
+    HANDLER=$kind kopf run --all-namespaces stuck_operator.py >$kind.log &
+    until grep -qs handling $kind.log; do kill -0 $! || exit; sleep 0.2; done
+    unwedge explain --format json $! >$kind.json
+    kill -KILL $!
+done
+"#;
+
+#[test]
+#[ignore = "needs an API server and kopf, which tests/run installs"]
+fn kopf_has_its_stuck_handler_named() {
+    let sandbox = with_cluster_programs().copy("tests/operators/.").copy("tests/specimens/more/stuck_operator.py");
+    let sandbox = sandbox.file("script", KOPF).env("KUBECONFIG", "admin.kubeconfig");
+    sandbox.run(&format!("sh script {} {} {}", free_port(), free_port(), free_port())).exits(0);
+    tells(&sandbox.json("sync.json"), &["provision_disk has not returned", "provision_disk(stuck_operator.py:"]);
+    tells(&sandbox.json("async.json"), &["Event.wait at await_quota(stuck_operator.py:"]);
 }
