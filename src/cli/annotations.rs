@@ -8,6 +8,9 @@ use crate::kube::inject::{Annotation, Config};
 use crate::policy::{self, Probe};
 use crate::text;
 
+/// A short pattern such as `\w{200}` can take a webhook tens of milliseconds to compile.
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+
 pub fn annotate(base: &Config, annotations: &[Annotation]) -> Result<Config, String> {
     let mut settings = Settings::from_variables(&base.variables);
     for annotation in annotations {
@@ -48,13 +51,11 @@ fn setting(Annotation { key, flag, value }: &Annotation) -> Result<Setting, Stri
 
 /// A flag is judged by the form of its value, so that a new flag for a file or a probe is covered too.
 fn refusal(flag: &Flag, form: &str, value: &str) -> Option<&'static str> {
-    let is_built_in = |given: &str| {
-        let name = given.split('@').next().unwrap_or_default().trim();
-        name.is_empty() && !given.contains('@')
-            || policy::built_in(name).is_ok() && !given.contains('/') && !given.trim().ends_with(".toml")
-    };
+    let is_built_in = |given: &str| given.trim().is_empty() || policy::is_built_in(given.trim());
+    let compile = || regex::bytes::RegexBuilder::new(value).size_limit(MAX_PATTERN_BYTES).build();
     match form {
         "FILE" | "DIR" => Some("names a file, which no annotation may"),
+        "RE" if matches!(compile(), Err(regex::Error::CompiledTooBig(_))) => Some("is too complex a pattern"),
         "PROBE" => match Probe::try_from(value.to_owned()) {
             Ok(Probe::Exec(_)) => Some("runs a command, which no annotation may"),
             Ok(Probe::Pidfile(_)) => Some("reads a file, which no annotation may"),

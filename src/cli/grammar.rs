@@ -128,7 +128,7 @@ fn install(command: Command) -> Command {
     command.arg(directory.required(true).value_parser(value_parser!(PathBuf)))
 }
 
-fn inject(command: Command) -> Command {
+pub fn inject(command: Command) -> Command {
     let container = "Wrap only the containers of this name [default: all but init containers]";
     let entrypoint = "What the image runs, as words or a JSON array, for a container with no `command`";
     let resources = "What the init container asks for at most [default: cpu=50m,memory=32Mi]";

@@ -16,6 +16,8 @@ pub use annotations::annotate;
 pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
 pub use personality::Reply;
 pub use settings::Settings;
+#[cfg(feature = "cluster")]
+pub use {grammar::inject as inject_arguments, options::inject_for_any_pod};
 
 use crate::policy::PolicyError;
 use crate::sys::Invocation;

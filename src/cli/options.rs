@@ -113,6 +113,19 @@ fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
     }
 }
 
+/// Reads the options of `kubectl unwedge inject`, for which `--auto` and `--skip-unknown` are on.
+#[cfg(feature = "cluster")]
+pub fn inject_for_any_pod(matches: &ArgMatches) -> (Settings, InjectOptions) {
+    let ours =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let ours = ours.filter(|(name, _)| name.starts_with(crate::policy::VARIABLE_PREFIX));
+    let variables = Vec::from_iter([("UNWEDGE_AUTO".to_owned(), "true".to_owned())].into_iter().chain(ours));
+    let mut settings = Settings::from_variables(variables.iter().map(|(name, value)| (name, value)));
+    settings.add_flags(matches);
+    let options = InjectOptions { skip_unknown: true, ..inject(matches, &settings) };
+    (settings, options)
+}
+
 fn target(matches: &ArgMatches, settings: &Settings) -> Result<Target, Usage> {
     let flags = ["pid", "name"].map(|name| matches.get_one::<String>(name).map(String::as_str));
     match if flags == [None; 2] { ["pid", "name"].map(|name| settings.option(name)) } else { flags } {

@@ -1,5 +1,9 @@
 //! The second program, `kubectl-unwedge`. Nothing in the init uses this module.
 
+mod api;
+mod locking;
+mod registry;
+
 use clap::{ArgMatches, Command};
 
 use crate::cli::Usage;
@@ -13,6 +17,10 @@ const FAILED: u8 = 125;
 pub fn run() -> u8 {
     log::route_panics();
     // Both clients leave the choice of cryptography to the program.
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, and the other provider needs a C toolchain for musl"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let done = match command().try_get_matches() {
         Ok(matches) => tokio::runtime::Runtime::new()
@@ -50,11 +58,14 @@ fn command() -> Command {
         .about("Put unwedge in front of a cluster's pods, and say why any of them died")
         .args_override_self(true)
         .disable_help_subcommand(true)
+        .subcommands([locking::lock_command(), locking::inject_command()])
 }
 
 /// Each subcommand has a module with a `command` that defines it, and a `run` that returns its exit code.
 async fn dispatch(matches: &ArgMatches) -> Result<u8, Usage> {
     match matches.subcommand() {
+        Some(("lock", matches)) => locking::lock(matches).await,
+        Some(("inject", matches)) => locking::inject(matches).await,
         Some((name, _)) => Err(Usage(format!("there is no command {name}"))),
         None => Err(Usage("no command was given; see `kubectl unwedge --help`".to_owned())),
     }

@@ -124,6 +124,21 @@ pub fn read_whole(input: &Input) -> Result<Vec<u8>, Usage> {
     Ok(bytes)
 }
 
+/// Returns the name and the bytes of each file that is named, and of each YAML or JSON file under a directory that is.
+#[cfg(feature = "cluster")]
+pub fn read_manifests(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>, Usage> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            walk(path, None, &Policy::default(), &mut inputs)?;
+        } else {
+            inputs.push(single(path, Some(Format::Yaml))?);
+        }
+    }
+    inputs.retain(|input| matches!(input.format, Format::Yaml | Format::Json));
+    inputs.iter().map(|input| Ok((input.name.clone(), read_whole(input)?))).collect()
+}
+
 /// Returns the path of an input that can be replaced, which a pipe cannot.
 pub fn replaceable(input: &Input) -> Option<&Path> {
     input.path.as_deref().filter(|path| path.is_file())

@@ -8,6 +8,7 @@ use crate::cli::{self, InjectOptions, Settings, Usage};
 use crate::document::{self, Format, Stream, yaml};
 use crate::kube::inject::{self, Entrypoint, Mode, Plan, Resources, Selector, Summary};
 use crate::kube::lock::{self, Lock};
+use crate::preflight::inputs::Input;
 use crate::report::{log, sink};
 use crate::sys::Invocation;
 use crate::text;
@@ -21,46 +22,67 @@ enum Job {
 }
 
 pub fn inject(invocation: &Invocation, settings: &Settings, options: &InjectOptions) -> Result<u8, Usage> {
-    invocation.signals.interruptible(|| run(settings, options))?;
+    invocation.signals.interruptible(|| Injection::prepare(settings, options)?.finish(options))?;
     Ok(deliver(invocation, 0))
 }
 
-fn run(settings: &Settings, options: &InjectOptions) -> Result<(), Usage> {
-    let selectors = options.containers.iter().map(|name| Selector::new(name)).collect();
-    let mut job =
-        if options.undo { Job::Undo(selectors) } else { Job::Inject(plan(settings, options, selectors)?.into()) };
-    // JSON is read as YAML, of which it is a subset.
-    let input = files::single(&options.file, Some(Format::Yaml))?;
-    if options.write && files::replaceable(&input).is_none() {
-        return Err(Usage("--write replaces a file; for a pipe, leave it out".to_owned()));
-    }
-    let name = &input.name;
-    let old = files::read_whole(&input)?;
-    if let Job::Inject(plan) = &mut job {
-        meet_limit_ranges(&mut plan.resources, &old);
-    }
-    let (new, summary) = rewrite(&job, name, &old)?;
-    if let Some((flag, given)) = unmatched(&job) {
-        return Err(Usage(format!("{flag}: found no container called {} in {name}", text::quote(given))));
-    }
-    match summary.changed {
-        0 if options.undo => log::warn(&format!("found nothing to undo in {name}")),
-        0 if summary.workloads == 0 => log::warn(&format!("found no workload in {name}")),
-        0 if summary.not_in_profile > 0 && !options.skip_unknown => {
-            return Err(Usage(format!("the profile is for no container in {name}; name one with --container")));
+/// The options and the input, both read. `kubectl unwedge inject` fills the plan's lock before it finishes.
+pub struct Injection {
+    job: Job,
+    input: Input,
+    old: Vec<u8>,
+}
+
+impl Injection {
+    pub fn prepare(settings: &Settings, options: &InjectOptions) -> Result<Self, Usage> {
+        let selectors = options.containers.iter().map(|name| Selector::new(name)).collect();
+        let mut job =
+            if options.undo { Job::Undo(selectors) } else { Job::Inject(plan(settings, options, selectors)?.into()) };
+        // JSON is read as YAML, of which it is a subset.
+        let input = files::single(&options.file, Some(Format::Yaml))?;
+        if options.write && files::replaceable(&input).is_none() {
+            return Err(Usage("--write replaces a file; for a pipe, leave it out".to_owned()));
         }
-        1.. if !options.undo && options.image.is_none() => {
-            log::warn(&format!("no --image was given, so each node must already have {DEFAULT_IMAGE}"));
+        let old = files::read_whole(&input)?;
+        if let Job::Inject(plan) = &mut job {
+            meet_limit_ranges(&mut plan.resources, &old);
         }
-        _ => {}
+        Ok(Self { job, input, old })
     }
 
-    if !options.write {
-        sink::STDOUT.push(new.as_bytes());
-    } else if new.as_bytes() != old {
-        files::replace(&input, &options.file, new.as_bytes())?;
+    /// Returns the plan, and the input's name and bytes. Undoing has no plan.
+    #[cfg(feature = "cluster")]
+    pub fn plan_and_input(&mut self) -> Option<(&mut Plan, &str, &[u8])> {
+        let Job::Inject(plan) = &mut self.job else { return None };
+        Some((plan, &self.input.name, &self.old))
     }
-    Ok(())
+
+    pub fn finish(self, options: &InjectOptions) -> Result<(), Usage> {
+        let Self { job, input, old } = self;
+        let name = &input.name;
+        let (new, summary) = rewrite(&job, name, &old)?;
+        if let Some((flag, given)) = unmatched(&job) {
+            return Err(Usage(format!("{flag}: found no container called {} in {name}", text::quote(given))));
+        }
+        match summary.changed {
+            0 if options.undo => log::warn(&format!("found nothing to undo in {name}")),
+            0 if summary.workloads == 0 => log::warn(&format!("found no workload in {name}")),
+            0 if summary.not_in_profile > 0 && !options.skip_unknown => {
+                return Err(Usage(format!("the profile is for no container in {name}; name one with --container")));
+            }
+            1.. if !options.undo && options.image.is_none() => {
+                log::warn(&format!("no --image was given, so each node must already have {DEFAULT_IMAGE}"));
+            }
+            _ => {}
+        }
+
+        if !options.write {
+            sink::STDOUT.push(new.as_bytes());
+        } else if new.as_bytes() != old {
+            files::replace(&input, &options.file, new.as_bytes())?;
+        }
+        Ok(())
+    }
 }
 
 fn plan(settings: &Settings, options: &InjectOptions, selectors: Vec<Selector>) -> Result<Plan, Usage> {

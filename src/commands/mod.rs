@@ -22,6 +22,8 @@ pub use manual::page;
 pub use run::{bypass, run};
 pub use show::show;
 pub use watch::watch;
+#[cfg(feature = "cluster")]
+pub use {files::read_manifests, inject::Injection};
 
 use crate::cli::{Reply, Settings, Usage};
 use crate::report::sink::{self, FlushLimit};

@@ -131,9 +131,10 @@ impl Lock {
 }
 
 /// Only the program that talks to registries makes locks.
-#[allow(dead_code)]
+#[cfg(any(test, feature = "cluster"))]
 impl Lock {
     /// Notes why an image could not be looked up, for the warning about each container that needs it.
+    #[cfg(feature = "cluster")]
     pub fn insert_failure(&mut self, name: &str, reason: String) {
         self.failures.insert(full_name(name), reason);
     }
@@ -144,7 +145,7 @@ impl Lock {
     }
 }
 
-#[allow(dead_code)]
+#[cfg(any(test, feature = "cluster"))]
 impl Image {
     pub fn new(digest: String, platforms: BTreeMap<String, Process>) -> Self {
         let is_alike =

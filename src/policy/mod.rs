@@ -44,7 +44,7 @@ pub use layers::{Layer, Layers, Offered, Selection};
 pub use manifest::{Identity, Match, ObjectRule, VersionRule};
 pub use marker::{Marker, Part, parts};
 pub use probe::{Header, Probe};
-pub use profile::{BUILT_IN, built_in};
+pub use profile::{BUILT_IN, built_in, is_built_in};
 pub use rule_id::{Allow, RuleId};
 pub use schema::schema;
 

@@ -41,6 +41,12 @@ pub const BUILT_IN: &[BuiltIn] = built_in![
 
 const EXTRA_KEYS: [&str; 8] = ["profile", "require", "var", "match", "recognise", "auto_profile", "about", "release"];
 
+/// Whether `NAME[@VERSION]` is a built-in profile, so that loading it reads no file.
+pub fn is_built_in(given: &str) -> bool {
+    let (name, version) = given.split_once('@').unwrap_or((given, ""));
+    !version.contains(['/', '@']) && BUILT_IN.iter().any(|known| known.name == name)
+}
+
 pub fn built_in(name: &str) -> Result<&'static BuiltIn, String> {
     BUILT_IN.iter().find(|known| known.name == name).ok_or_else(|| {
         let known: Vec<_> = BUILT_IN.iter().map(|known| known.name).collect();

@@ -226,6 +226,7 @@ fn a_bad_annotation_leaves_the_pod_unwrapped_and_is_never_acted_on_or_quoted() {
         ("profile", "kapp@/../p.toml", "built-in profile"),
         ("policy-toml", "profile = './p.toml'", "is not a setting"),
         ("live", "tcp://127.0.0.1:1\nEXEC:hunter2", "runs a command"),
+        ("ready-log", r"\w{200}", "too complex"),
         ("fatal-log", &"a\n".repeat(65), "more than 64 lines"),
     ] {
         let manifest = annotated(json!({ format!("unwedge/{key}"): value }));

@@ -1,6 +1,8 @@
 //! `kubectl-unwedge` against real servers on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod registry;
+
 #[test]
 fn a_mistake_in_the_command_line_is_125() {
     let done = std::process::Command::new(env!("CARGO_BIN_EXE_kubectl-unwedge")).arg("--nonsense").output().unwrap();

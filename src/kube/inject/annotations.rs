@@ -53,6 +53,10 @@ impl Annotations {
         }
         // A pod's annotations may be complete only with a container's, as a start-up timeout is with a ready line.
         let is_common_used = names.iter().any(|name| !by_container.contains_key(name));
+        let common_lines: usize = common.iter().map(|annotation| annotation.value.lines().count()).sum();
+        if common_lines * by_container.len() > 4 * MAX_LINES {
+            return Err(format!("it has too many {PREFIX} annotations, both for the pod and for its containers"));
+        }
         let mut containers = IndexMap::new();
         for (name, own) in by_container {
             containers.insert(name.to_owned(), wishes(&[common.clone(), own].concat(), plan)?);

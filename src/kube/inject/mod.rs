@@ -16,6 +16,8 @@ mod plan;
 mod pod;
 mod ports;
 mod probes;
+#[cfg(feature = "cluster")]
+mod pulls;
 mod record;
 mod resources;
 mod rewrite;
@@ -29,6 +31,8 @@ mod wrap;
 pub use admission::{Injector, Mutation, Needed};
 pub use annotations::Annotation;
 pub use plan::{Config, Entrypoint, Mode, Plan, Selector, first_unmatched};
+#[cfg(feature = "cluster")]
+pub use pulls::{Pull, pulls};
 pub use resources::Resources;
 pub use rewrite::{inject, undo};
 
@@ -57,8 +61,11 @@ impl Summary {
     }
 }
 
+#[derive(Default)]
 struct Workload {
     name: String,
+    #[cfg(feature = "cluster")]
+    namespace: String,
     /// How messages name it, as in "app.yaml:3: Deployment web".
     title: String,
     is_built_in: bool,

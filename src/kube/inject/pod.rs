@@ -1,5 +1,7 @@
 //! Yields the changes that wrap the selected containers of a pod.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::plan::{Mode, Plan, literal};
@@ -130,10 +132,10 @@ impl<'a> Pod<'a> {
         let containers = self.workload.containers(self.spec);
         let mounts = containers.iter().flat_map(|(_, container)| items(container, "volumeMounts"));
         // A StatefulSet mounts its claims by name, with no entry in `volumes`.
-        let named = || items(self.spec, "volumes").iter().chain(mounts.clone());
-        let volume = unused(NAME, |name| named().any(|other| name_of(other) == name));
-        let is_taken = |directory: &str| containers.iter().any(|(_, container)| uses_directory(container, directory));
-        (volume, unused(DIRECTORY, is_taken))
+        let names = HashSet::<_>::from_iter(items(self.spec, "volumes").iter().chain(mounts).map(name_of));
+        let directories =
+            HashSet::<_>::from_iter(containers.iter().flat_map(|(_, container)| top_directories(container)));
+        (unused(NAME, |name| names.contains(name)), unused(DIRECTORY, |directory| directories.contains(directory)))
     }
 }
 
@@ -169,12 +171,12 @@ fn origins(origin_of: OriginOf, parent: &str, keys: &[&'static str]) -> Origins 
     keys.iter().filter_map(|&key| Some((key.to_owned(), origin(key)?))).collect()
 }
 
-/// Whether the container has a mount or a device at the directory, or below it.
-pub fn uses_directory(container: &Value, directory: &str) -> bool {
+/// The directories of the root at or below which the container has a mount or a device.
+pub fn top_directories(container: &Value) -> impl Iterator<Item = String> {
     let mounts = items(container, "volumeMounts").iter().map(|mount| &mount["mountPath"]);
     let paths = mounts.chain(items(container, "volumeDevices").iter().map(|device| &device["devicePath"]));
-    let mut rests = paths.filter_map(|path| path.as_str()?.strip_prefix(directory));
-    rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
+    let first_steps = paths.filter_map(|path| path.as_str()?.split('/').find(|step| !matches!(*step, "" | ".")));
+    first_steps.map(|step| format!("/{step}"))
 }
 
 pub fn require_lists(map: &Value, keys: &[&'static str]) -> Result<(), Error> {

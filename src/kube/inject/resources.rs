@@ -92,6 +92,14 @@ impl Resources {
     }
 }
 
+/// Whether the kubelet may evict the pod for the room that unwedge takes in its emptyDir. It holds the pod to the sum of
+/// its containers' limits.
+pub fn lacks_storage(pod: &Value) -> bool {
+    let limit = |container: &Value| amount(&container["resources"]["limits"]["ephemeral-storage"]);
+    let sum = items(pod, "containers").iter().filter_map(limit).reduce(|sum, next| sum + next);
+    sum.is_some_and(|sum| sum > 0.0 && sum < f64::from(32 << 20))
+}
+
 fn amount(quantity: &Value) -> Option<f64> {
     let rule = Rule { kind: Type::Quantity, ..Rule::default() };
     quantity.as_f64().or_else(|| Some(types::check(&rule, quantity.as_str()?).ok()??.approximate()))

@@ -95,11 +95,8 @@ fn rewrite(
     edit: impl FnOnce(&Editor, &[Workload], &mut Summary) -> Result<String, Failure>,
 ) -> Result<String, Vec<Problem>> {
     let source = &document.sources[0];
-    if let (None, Some(problem)) = (&document.root, document.problems.last()) {
-        let (line, _) = source.line_at(problem.span.start as usize);
-        let fix = problem.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
-        let error = Error::Syntax(format!("{}{fix}", problem.message));
-        return Err(vec![Problem { place: format!("{}:{line}", source.name), error }]);
+    if let Some(problem) = syntax_problem(document) {
+        return Err(vec![problem]);
     }
     let workloads = workloads(document);
     summary.workloads += workloads.len();
@@ -117,12 +114,25 @@ fn rewrite(
     })
 }
 
-fn workloads(document: &Document) -> Vec<Workload> {
+pub(super) fn syntax_problem(document: &Document) -> Option<Problem> {
+    let source = &document.sources[0];
+    let problem = document.problems.last().filter(|_| document.root.is_none())?;
+    let (line, _) = source.line_at(problem.span.start as usize);
+    let fix = problem.fix.as_ref().map(|fix| format!("; {fix}")).unwrap_or_default();
+    Some(Problem {
+        place: format!("{}:{line}", source.name),
+        error: Error::Syntax(format!("{}{fix}", problem.message)),
+    })
+}
+
+pub(super) fn workloads(document: &Document) -> Vec<Workload> {
     let workload = |object: kube::Object| {
         let pod = kube::pod_spec(&object).filter(|pod| !pod.node.items_at(&["containers"]).is_empty())?;
         let (line, _) = object.source.line_at(object.place.node.span.start as usize);
         Some(Workload {
             name: object.name.to_owned(),
+            #[cfg(feature = "cluster")]
+            namespace: object.namespace.unwrap_or_default().to_owned(),
             title: format!("{}:{line}: {}", object.source.name, object.title()),
             is_built_in: object.is_built_in(),
             pointer: format!("/{}", pod.path.replace(['.', '['], "/").replace(']', "")),

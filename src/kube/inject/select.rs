@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::annotations::{Annotations, Wishes};
+use super::plan::{self, Mode};
 use super::pod::Pod;
-use super::{Summary, Workload, hazard, items, name_of, plan};
+use super::{Summary, Workload, hazard, items, name_of, resources};
 
 pub struct Selected<'a> {
     /// The JSON pointer of the container.
@@ -49,6 +50,9 @@ impl<'a> Pod<'a> {
             reason
         } else if hazard::is_for_windows(self.spec) {
             "it is for Windows".to_owned()
+        } else if self.plan.mode != Mode::Strict && !self.plan.uses_image_volume && resources::lacks_storage(self.spec)
+        {
+            "its limit on ephemeral-storage is under 32Mi, and must hold unwedge too".to_owned()
         } else if !is_built_in && !selectors.iter().any(|selector| selector.names_workload(workload)) {
             let name = name_of(first.container);
             format!("it is a custom resource; if that is a pod's template, give --container {workload}/{name}")

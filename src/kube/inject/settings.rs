@@ -8,7 +8,7 @@ use super::plan::{Config, Mode, Plan, literal};
 use super::ports::{self, Ports};
 use super::probes::Mirrors;
 use super::{Error, items, name_of};
-use crate::policy::{self, Address, Layer, Layers, Policy, StopSignal, Timeout};
+use crate::policy::{self, Address, Layer, Layers, List, Policy, StopSignal, Timeout};
 use crate::text;
 
 pub const LISTEN: &str = "UNWEDGE_LISTEN";
@@ -19,6 +19,18 @@ const GRACE_PERIOD: &str = "UNWEDGE_GRACE_PERIOD";
 const DIAGNOSE_ON: &str = "UNWEDGE_DIAGNOSE_ON";
 const INLINE_POLICY: &str = "UNWEDGE_POLICY_TOML";
 const DEFAULT_TERMINATION_LOG: &str = "/dev/termination-log";
+const RELEVANT_KEYS: [&str; 10] = [
+    "stop.timeout",
+    "stop.signal",
+    "stop.grace_period",
+    "output.listen",
+    "output.termination_log",
+    "live.probe",
+    "live.diagnose_on",
+    "live.interval",
+    "live.timeout",
+    "live.failures",
+];
 
 /// The settings that a container's manifest gives it already.
 pub struct OwnSettings<'a> {
@@ -32,9 +44,8 @@ impl<'a> OwnSettings<'a> {
         let mut inline =
             Vec::from_iter(items(container, "env").iter().filter(|one| name_of(one).starts_with(INLINE_POLICY)));
         inline.sort_by_key(|variable| (name_of(variable).len(), name_of(variable)));
-        let layer = |variable: &Value| Layer::from_toml(INLINE_POLICY, variable["value"].as_str()?.to_owned()).ok();
-        // A path in the container means nothing here, and a pod's author must not choose what is read.
-        let layers = Vec::from_iter(inline.into_iter().filter_map(layer).map(Layer::without_profile_files));
+        let layers =
+            Vec::from_iter(inline.into_iter().filter_map(|one| relevant_layers(one["value"].as_str()?)).flatten());
         let policy = if layers.is_empty() { None } else { resolve(layers) };
         Self { container, policy: policy.unwrap_or_default() }
     }
@@ -50,6 +61,22 @@ impl<'a> OwnSettings<'a> {
     pub fn listen(&self) -> Option<Address> {
         if self.variable(LISTEN).is_some() { self.parsed(LISTEN) } else { self.policy.output.listen }
     }
+}
+
+/// Reads only those keys of an inline policy that bear on an injection. The pod's author is not trusted, and other keys
+/// could name a file, or hold regular expressions that are slow to compile.
+fn relevant_layers(text: &str) -> Option<Vec<Layer>> {
+    let table = toml::Value::Table(text.parse().ok()?);
+    let mut layers = Vec::new();
+    for key in RELEVANT_KEYS {
+        let value = key.split('.').try_fold(&table, |parent, step| parent.get(step));
+        layers.extend(value.and_then(|value| Layer::from_setting(INLINE_POLICY, key, value.clone()).ok()));
+    }
+    let profiles = table.get("profile").and_then(|names| policy::from_table::<List<String>>(names.clone()).ok());
+    for name in profiles.iter().flat_map(|names| names.iter()).filter(|name| policy::is_built_in(name)) {
+        layers.extend(Layer::from_setting(INLINE_POLICY, "profile", name.as_str().into()).ok());
+    }
+    Some(layers)
 }
 
 fn resolve(layers: Vec<Layer>) -> Option<Policy> {
@@ -200,10 +227,10 @@ impl<'a, 'p> Settings<'a, 'p> {
         let own_port = moved_port.or(self.own.listen().or(self.policy.output.listen).map(|address| address.1));
         let Some(mirrors) = Mirrors::of(pod, self.own.container, own_port, warnings) else { return };
         self.added.insert(DIAGNOSE_ON.to_owned(), mirrors.probes.join("\n"));
-        // `--live` shares the pace, and kills. A policy or profile that the container names may have such a probe.
-        let has_unread_policy =
-            ["UNWEDGE_POLICY", "UNWEDGE_PROFILE"].iter().any(|name| self.own.variable(name).is_some());
-        if has_unread_policy || self.is_set("UNWEDGE_LIVE", |policy| !policy.live.probe.is_empty()) {
+        // `--live` shares the pace, and kills. A policy or profile of the container may have such a probe.
+        let is_policy = |name: &str| name.starts_with("UNWEDGE_POLICY") || name == "UNWEDGE_PROFILE";
+        let has_own_policy = items(self.own.container, "env").iter().any(|variable| is_policy(name_of(variable)));
+        if has_own_policy || self.is_set("UNWEDGE_LIVE", |policy| !policy.live.probe.is_empty()) {
             return;
         }
         self.suggest("UNWEDGE_PROBE_INTERVAL", format!("{}s", mirrors.period), |policy| policy.live.interval.is_some());

@@ -82,12 +82,6 @@ impl Layer {
         Ok(self)
     }
 
-    /// Drops the profiles that would be read from files.
-    pub fn without_profile_files(mut self) -> Self {
-        self.extras.profile.0.retain(|given| !given.contains('/') && !given.contains(".toml"));
-        self
-    }
-
     fn vars(&self) -> impl Iterator<Item = &str> {
         vars::used(self.text.as_deref().unwrap_or_default())
     }

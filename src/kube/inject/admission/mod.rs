@@ -6,7 +6,7 @@ mod tests;
 use serde_json::{Value, json};
 
 use super::plan::{Annotate, Config, Mode, Plan};
-use super::pod::{Pod, uses_directory};
+use super::pod::{Pod, top_directories};
 use super::record::{Home, Record, VARIABLE};
 use super::select::Selected;
 use super::{Error, Problem, Resources, Summary, Workload, hazard, items, name_of, words};
@@ -14,6 +14,8 @@ use crate::document::edit::lists::{Change, ListPath, Operation, Origin};
 use crate::kube::lock::Lock;
 use crate::text;
 
+/// Some of the work for each container is linear in the size of the pod, and the API server limits only that.
+const MAX_CONTAINERS: usize = 128;
 const MIRROR: &str = "kubernetes.io/config.mirror";
 /// The cluster autoscaler never removes the node of a pod with an emptyDir, unless this lists the volume.
 const EVICTABLE: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -61,7 +63,7 @@ impl Injector {
         let resources = resources.unwrap_or_else(Resources::unlowered);
         let plan = Plan { resources, uses_image_volume, mode: Mode::Admission, ..Plan::new(image, config, annotate)? };
         let workload =
-            Workload { name: "".into(), title: "unwedge".into(), is_built_in: true, pointer: "/spec".into() };
+            Workload { title: "unwedge".into(), is_built_in: true, pointer: "/spec".into(), ..Workload::default() };
         Ok(Self { plan, workload })
     }
 
@@ -111,6 +113,11 @@ impl Injector {
 
 /// Returns the selected containers that the pod's injection lacks, and the record of that injection if there is one.
 fn unwrapped<'a>(pod: &Pod<'a>, summary: &mut Summary) -> (Vec<Selected<'a>>, Option<Record>) {
+    let containers = items(pod.spec, "containers").len();
+    if containers + items(pod.spec, "initContainers").len() > MAX_CONTAINERS {
+        summary.skip(&pod.workload.title, containers, &format!("it has more than {MAX_CONTAINERS} containers"));
+        return (Vec::new(), None);
+    }
     let mut selected = pod.select(summary);
     let reason = match Record::find(pod.spec) {
         _ if selected.is_empty() => return (selected, None),
@@ -141,7 +148,9 @@ fn extend<'a>(
         let index = one.pointer.strip_prefix("/spec/initContainers/").and_then(|index| index.parse::<usize>().ok());
         if matches!((index, record.home), (Some(own), Home::Installer(installer)) if own <= installer) {
             summary.skip(&pod.place_of(one.container), 1, "it runs before unwedge is installed");
-        } else if uses_directory(one.container, record.directory()) && !record.is_mounted_in(one.container) {
+        } else if top_directories(one.container).any(|own| own == record.directory())
+            && !record.is_mounted_in(one.container)
+        {
             summary.skip(&pod.place_of(one.container), 1, "it has a mount of its own where unwedge would be");
         } else {
             possible.push(one);

@@ -123,6 +123,8 @@ fn a_pod_that_is_not_ours_to_change_gets_no_patch_and_a_reason() {
         ("metadata", "annotations", json!({ MIRROR: "1" }), "mirrors a static pod"),
         ("metadata", "annotations", json!({ "unwedge/end-on": "x" }), "it is wrong"),
         ("metadata", "labels", json!({ "unwedge/inject": "false" }), "the label"),
+        ("spec", "initContainers", json!(vec![json!({}); 128]), "more than 128"),
+        ("spec", "containers", json!([{ "resources": { "limits": { "ephemeral-storage": "1Mi" } } }]), "under 32Mi"),
         ("spec", "os", json!({ "name": "windows" }), "Windows"),
         ("spec", "initContainers", damaged, "damaged"),
         ("spec", "volumes", json!("x"), "not a list"),
