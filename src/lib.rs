@@ -42,7 +42,7 @@ pub fn run(invocation: Invocation) -> u8 {
         Request::Bypass(command) => Ok(commands::bypass(&invocation, &settings, command)),
         Request::Check(options) => commands::check(&invocation, &settings, &options),
         Request::Show(file) => commands::show(&invocation, &file),
-        Request::Explain(pid, format) => commands::explain(&invocation, pid, format),
+        Request::Explain(subject, format) => commands::explain(&invocation, &subject, format),
         Request::Install(directory) => commands::install(&invocation, &directory),
         Request::Inject(options) => commands::inject(&invocation, &settings, &options),
         Request::Watch(target) => commands::watch(&invocation, &settings, &target),

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Arg, ArgAction, Command, value_parser};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Arg, ArgAction, ArgGroup, Command, value_parser};
 use clap_complete::Shell;
 
 use super::flags;
@@ -112,7 +113,14 @@ fn show(command: Command) -> Command {
 
 fn explain(command: Command) -> Command {
     command
-        .arg(Arg::new("pid").value_name("PID").required(true).value_parser(value_parser!(i32).range(1..)))
+        .arg(Arg::new("process").value_name("PID|NAME").help("Its pid, or its program, script, jar or main class"))
+        .arg(option("pid", "N", "The process, as `watch` takes it"))
+        .arg(option("name", "NAME", "Its name, as `watch` takes it"))
+        .arg(
+            option("container-id", "ID", "The first process of this container")
+                .value_parser(NonEmptyStringValueParser::new()),
+        )
+        .group(ArgGroup::new("subject").args(["process", "pid", "name", "container-id"]).required(true))
         .arg(option("format", "FORMAT", "How to print it").value_parser(["text", "json"]))
 }
 

@@ -13,7 +13,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 pub use annotations::annotate;
-pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Target, Topic};
+pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Subject, Target, Topic};
 pub use personality::Reply;
 pub use settings::Settings;
 #[cfg(feature = "cluster")]
@@ -31,7 +31,7 @@ pub enum Request<'a> {
     Bypass(CommandLine<'a>),
     Check(CheckOptions),
     Show(FileOption),
-    Explain(i32, crate::report::Format),
+    Explain(Subject, crate::report::Format),
     Install(std::path::PathBuf),
     Inject(InjectOptions),
     Watch(Target),

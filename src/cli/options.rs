@@ -43,6 +43,14 @@ pub struct InjectOptions {
     pub write: bool,
 }
 
+/// What `explain` is to look at.
+pub enum Subject {
+    Pid(i32),
+    Name(String),
+    /// The id that its runtime gave it.
+    Container(String),
+}
+
 pub enum Target {
     Pid(i32),
     Name(String),
@@ -65,10 +73,7 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
     Ok(match subcommand {
         "check" => Request::Check(check(matches, settings)?),
         "show" => Request::Show(file()?),
-        "explain" => Request::Explain(
-            matches.get_one("pid").copied().unwrap_or_default(),
-            word(matches, settings, "format")?.unwrap_or_default(),
-        ),
+        "explain" => Request::Explain(subject(matches)?, word(matches, settings, "format")?.unwrap_or_default()),
         "install" => Request::Install(matches.get_one("directory").cloned().unwrap_or_default()),
         "inject" => Request::Inject(inject(matches, settings)),
         "completions" => Request::Print(matches.get_one("shell").map(generated::completions).unwrap_or_default()),
@@ -89,6 +94,21 @@ fn word<T: serde::de::DeserializeOwned>(
 ) -> Result<Option<T>, Usage> {
     let given = matches.get_one::<String>(name).map(String::as_str).or_else(|| settings.option(name));
     given.map(|word| from_table(word.to_lowercase()).map_err(|fault| Usage(format!("--{name}: {fault}")))).transpose()
+}
+
+fn subject(matches: &ArgMatches) -> Result<Subject, Usage> {
+    let given = |name| matches.get_one::<String>(name).cloned();
+    let Some(process) = given("process").or(given("pid")) else {
+        let id = || Subject::Container(given("container-id").unwrap_or_default());
+        return Ok(given("name").map_or_else(id, Subject::Name));
+    };
+    match process.parse() {
+        Ok(pid @ 1..) => Ok(Subject::Pid(pid)),
+        _ if given("pid").is_some() || process.bytes().all(|byte| byte.is_ascii_digit()) => {
+            Err(Usage(format!("{} is not a pid", crate::text::quote(&process))))
+        }
+        _ => Ok(Subject::Name(process)),
+    }
 }
 
 fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
@@ -113,17 +133,24 @@ fn inject(matches: &ArgMatches, settings: &Settings) -> InjectOptions {
     }
 }
 
-/// Reads the options of `kubectl unwedge inject`, for which `--auto` and `--skip-unknown` are on.
+/// Reads the options of `kubectl unwedge inject`, for which `--skip-unknown` is on.
 #[cfg(feature = "cluster")]
 pub fn inject_for_any_pod(matches: &ArgMatches) -> (Settings, InjectOptions) {
+    let settings = settings_for_any_pod(matches);
+    let options = InjectOptions { skip_unknown: true, ..inject(matches, &settings) };
+    (settings, options)
+}
+
+/// The settings that the second program injects, among which `--auto` is on.
+#[cfg(feature = "cluster")]
+pub fn settings_for_any_pod(matches: &ArgMatches) -> Settings {
     let ours =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let ours = ours.filter(|(name, _)| name.starts_with(crate::policy::VARIABLE_PREFIX));
     let variables = Vec::from_iter([("UNWEDGE_AUTO".to_owned(), "true".to_owned())].into_iter().chain(ours));
     let mut settings = Settings::from_variables(variables.iter().map(|(name, value)| (name, value)));
     settings.add_flags(matches);
-    let options = InjectOptions { skip_unknown: true, ..inject(matches, &settings) };
-    (settings, options)
+    settings
 }
 
 fn target(matches: &ArgMatches, settings: &Settings) -> Result<Target, Usage> {

@@ -1,27 +1,30 @@
-//! `unwedge explain PID`: says why a process tree is stuck, and leaves it as it was.
+//! `unwedge explain`: says why a process tree is stuck, and leaves it as it was.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::print;
-use crate::cli::Usage;
+use crate::cli::{Subject, Usage};
 use crate::diagnose::watch::Glance;
 use crate::diagnose::{self, Diagnosis, Permission, Scope, Situation};
-use crate::report::{Format, Report};
+use crate::report::{Format, Origin, Report};
+use crate::supervise::find;
 use crate::sys::proc::{self, Task};
 use crate::sys::room::Room;
 use crate::sys::status::Status;
 use crate::sys::worker::{self, Failure};
 use crate::sys::{Invocation, Pid};
+use crate::text;
 
 /// With fewer pids to spare we start no thread, since the program may share them and be about to need one.
 const PIDS_FOR_A_THREAD: u64 = 8;
 
-pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, Usage> {
+pub fn explain(invocation: &Invocation, subject: &Subject, format: Format) -> Result<u8, Usage> {
     if !proc::is_usable() {
         return Err(Usage("/proc is not mounted, or is that of another PID namespace".to_owned()));
     }
+    let pid = invocation.signals.interruptible(|| pid_of(subject))?;
     // The user may give the id of a thread, which then means its process.
     let status = Task::main(Pid::from_raw(pid)).status();
     let (Some(name), Some(root)) = (status.as_ref().and_then(Status::name), proc::process_of(Pid::from_raw(pid)))
@@ -66,10 +69,27 @@ pub fn explain(invocation: &Invocation, pid: i32, format: Format) -> Result<u8, 
         Ok(Some(sighting)) => report.with_sign(sighting.sign, &sighting.detail),
         _ => report,
     };
-    let text = if format == Format::Json {
-        serde_json::to_string_pretty(&report).unwrap_or_default()
-    } else {
-        report.explanation()
+    let text = match format {
+        Format::Json => report.json(&invocation.signals.interruptible(|| Origin::of(Task::main(root)))),
+        _ => report.explanation() + "\n",
     };
-    Ok(print(invocation, &(text + "\n")))
+    Ok(print(invocation, &text))
+}
+
+fn pid_of(subject: &Subject) -> Result<i32, Usage> {
+    match subject {
+        Subject::Pid(pid) => Ok(*pid),
+        Subject::Name(name) => match Vec::from_iter(find::named(name).iter().map(|found| found.pid.as_raw()))[..] {
+            [] => Err(Usage(format!("no process is called {}", text::quote(name)))),
+            [pid] => Ok(pid),
+            ref pids => Err(Usage(format!(
+                "{} is ambiguous: processes {} have that name; name its script, jar or main class, or give a pid",
+                text::quote(name),
+                text::some_of(pids, 5)
+            ))),
+        },
+        Subject::Container(id) => find::first_in_container(id)
+            .map(Pid::as_raw)
+            .ok_or_else(|| Usage(format!("no process is in the container {}", text::quote(id)))),
+    }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::graph::{Chain, Graph, Node};
 use super::weight::Weight;
-use super::{HeldBack, Occasion, Process, Situation, State, Wait, runtime, wording};
+use super::{HeldBack, Occasion, Process, Situation, Socket, SocketState, State, Wait, leads, runtime, wording};
 use crate::sys::proc::SHELLS;
 use crate::sys::signal::{self, bit};
 use crate::text;
@@ -33,7 +33,11 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
         HeldBack::Throttled => "its cgroup is throttled at its CPU limit".to_owned(),
     });
     let mut parts: Vec<String> =
-        held_back.into_iter().chain(writer.unhandled_signal()).chain(writer.describe_chain(None)).collect();
+        held_back.into_iter().chain(writer.unhandled_signal()).chain(writer.describe_with_leads(processes)).collect();
+    let side_notes = writer.side_notes();
+    if let ([only], [], true) = (&mut parts[..], &side_notes[..], writer.is_at_ease()) {
+        only.insert_str(0, "nothing stands out: ");
+    }
     let missing = match last {
         Some(process) if !process.missing.is_empty() => format!(" (not seen: {})", process.missing.join("; ")),
         _ => String::new(),
@@ -47,7 +51,7 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
             parts.remove(2);
         }
     }
-    for note in writer.side_notes() {
+    for note in side_notes {
         if length(&parts) + note.len() <= MAX_BYTES {
             parts.push(note);
         }
@@ -69,7 +73,7 @@ fn is_pool_exhausted(Node { process, thread }: Node) -> bool {
 /// A thread's name. Its process is named too, unless that is `named_pid`, which the text has just named.
 fn name(node: Node, named_pid: Option<i32>) -> String {
     if node.process.threads.len() == 1 {
-        return node.process.to_string();
+        return node.process.with_script();
     }
     let title = node.thread.title(node.process);
     if named_pid == Some(node.process.pid) { title } else { format!("{title} of {}", node.process) }
@@ -113,6 +117,46 @@ impl ChainWriter<'_> {
         parts
     }
 
+    /// Whether the chain ends in a thread that waits as it would if all were well, and for nobody in particular.
+    fn is_at_ease(&self) -> bool {
+        let is_connected = |wait: &Wait| matches!(wait, Wait::Events { sockets } if sockets.iter().any(|it| it.state != SocketState::Listening && it.address != Socket::UNNAMED));
+        let last = self.chain.nodes.last().map(|node| node.thread);
+        self.chain.explanation.is_none()
+            && self.chain.weight() <= Weight::Ordinary
+            && last.is_some_and(|thread| thread.is_serving() && !thread.wait.as_ref().is_some_and(is_connected))
+    }
+
+    /// Where the chain names nobody who holds it up, what else is known may be the answer, and then comes first.
+    fn describe_with_leads(&self, processes: &[Process]) -> Vec<String> {
+        let mut parts = self.describe_chain(None);
+        let Some(&Node { process, thread }) = self.chain.nodes.last().filter(|_| !self.chain.is_deadlock) else {
+            return parts;
+        };
+        if thread.weight() > Weight::Blocked {
+            return parts;
+        }
+        let on_chain = || self.chain.nodes.iter().map(|node| node.process);
+        let is_in_a_pause = process.name == "sleep" || matches!(&thread.wait, Some(Wait::Children { .. }));
+        if let Some(retry) = on_chain().rev().take(2).find_map(leads::retry).filter(|_| is_in_a_pause) {
+            parts = vec![retry];
+        }
+        let names_nobody = thread.weight() < Weight::NOTABLE;
+        if names_nobody {
+            parts.extend(leads::dead_thread(processes, &self.situation.output));
+            parts.extend(leads::dead_children(process, processes));
+        }
+        // A runtime that lists its handles has named the connections.
+        if let Some(clients) = leads::clients(processes).filter(|_| names_nobody && process.handles.is_empty()) {
+            let is_the_answer = self.chain.explanation.is_none() && (thread.is_serving() || thread.stack.is_empty());
+            parts.insert(if is_the_answer { 0 } else { parts.len() }, clients);
+        }
+        if let Some(jobs) = on_chain().find_map(leads::ended_jobs) {
+            let is_the_answer = thread.is_serving() || self.chain.weight() <= Weight::Routine;
+            parts.insert(if is_the_answer { 0 } else { parts.len() }, jobs);
+        }
+        parts
+    }
+
     fn describe_chain(&self, named_pid: Option<i32>) -> Vec<String> {
         let nodes = &self.chain.nodes;
         if self.chain.is_deadlock {
@@ -138,9 +182,16 @@ impl ChainWriter<'_> {
     fn leading_wrappers(&self) -> usize {
         let nodes = &self.chain.nodes;
         let Some((last, others)) = nodes.split_last() else { return 0 };
-        let is_wrapper =
-            |node: &&Node| matches!(node.thread.wait, Some(Wait::Children { .. })) && node.thread.stack.is_empty();
-        let ends_in_routine_wait = self.chain.explanation.is_none() && last.thread.weight() <= Weight::Routine;
+        // A master that waits for any of its workers only leads to the one that is stuck, as a shell does.
+        let is_wrapper = |node: &&Node| match &node.thread.wait {
+            Some(Wait::Children { pids }) => {
+                node.thread.stack.is_empty() || pids.len() > 1 && last.thread.own_frame().is_some()
+            }
+            _ => false,
+        };
+        let ends_in_routine_wait = self.chain.explanation.is_none()
+            && last.thread.weight() <= Weight::Routine
+            && last.thread.own_frame().is_none();
         others.iter().take_while(is_wrapper).count().saturating_sub(ends_in_routine_wait.into())
     }
 

@@ -4,11 +4,12 @@ use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 
 use super::weight::Weight;
-use super::{Explanation, MAIN_THREAD, Occasion, Process, Situation, State, Thread, Wait, runtime};
+use super::{Explanation, Frame, MAIN_THREAD, Occasion, Process, Situation, State, Thread, Wait, runtime};
 
 /// A process may wait for any of many, so all walks together may take only this many steps.
 const MAX_STEPS: usize = 5000;
 const MAX_CHAIN_LENGTH: usize = 64;
+const MAX_SIBLINGS: usize = 16;
 
 /// A pid and a tid. A tid that only a runtime knows is unique within its process alone.
 type NodeId = (i32, i32);
@@ -27,6 +28,15 @@ pub struct Chain<'a> {
     pub is_deadlock: bool,
     /// A runtime's explanation, which covers the nodes from this index for the length of its own chain.
     pub explanation: Option<(usize, &'a Explanation)>,
+}
+
+/// Chains are compared by these fields in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Interest {
+    stands_out: bool,
+    is_notable: bool,
+    is_odd: bool,
+    weight: Weight,
 }
 
 pub struct Graph<'a> {
@@ -188,7 +198,7 @@ impl<'a> Graph<'a> {
         };
         let chains = starts.into_iter().filter_map(|process| self.enter(process, &[]));
         let chain = chains.max_by_key(Chain::weight).unwrap_or_default();
-        let chain = self.busy_worker(&chain).unwrap_or(chain);
+        let chain = self.stuck_worker(&chain).unwrap_or(chain);
 
         let cycles = self.cycles();
         let overlap = |cycle: &[Node], nodes: &[Node]| cycle.iter().any(|node| node.is_among(nodes));
@@ -200,12 +210,49 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// Where `chain` ends at a framework's master that only waits, the worker that is in the program's own code.
-    fn busy_worker(&self, chain: &Chain<'a>) -> Option<Chain<'_>> {
+    /// A master that only serves or sleeps says nothing about a worker that is stuck, so that worker's chain takes its place.
+    fn stuck_worker<'s>(&'s self, chain: &Chain<'a>) -> Option<Chain<'s>> {
         let is_in_program = |node: &Node| node.thread.stack.iter().any(|it| !it.is_library && !it.is_dependency);
-        let master = chain.nodes.last().filter(|node| node.thread.own_frame().is_some() && !is_in_program(node))?;
-        let worker = self.chain_of_children(chain).filter(|_| master.thread.weight() < Weight::NOTABLE)?;
-        (chain.weight() < Weight::Explained && worker.nodes.iter().any(is_in_program)).then_some(worker)
+        let master = chain.nodes.last()?;
+        let is_at_ease = (master.thread.is_serving() || master.thread.wait == Some(Wait::Sleep))
+            && chain.weight() <= Weight::Ordinary;
+        // A framework's master never runs the program's own code.
+        let is_of_a_framework = master.thread.own_frame().is_some()
+            && !is_in_program(master)
+            && master.thread.weight() < Weight::NOTABLE
+            && chain.weight() < Weight::Explained;
+        let worker = (is_at_ease || is_of_a_framework).then(|| self.chain_of_children(chain))??;
+        let is_stuck = is_at_ease && self.interest(&worker, 0).stands_out
+            || is_of_a_framework && worker.nodes.iter().any(is_in_program);
+        is_stuck.then_some(worker)
+    }
+
+    /// How much a chain says, judged by its nodes from `start` on.
+    fn interest(&self, chain: &Chain, start: usize) -> Interest {
+        let nodes = chain.nodes.get(start..).unwrap_or_default();
+        let is_notable = chain.weight() >= Weight::NOTABLE;
+        let is_odd = nodes.first().is_some_and(|&node| self.is_odd_worker(node));
+        Interest { stands_out: is_notable || is_odd, is_notable, is_odd, weight: chain.weight() }
+    }
+
+    /// Whether a forked worker is in the program's own code where neither its parent nor most of its siblings are.
+    fn is_odd_worker(&self, Node { process, thread }: Node) -> bool {
+        let Some(parent) = self.process(process.parent).filter(|parent| parent.runtime == process.runtime) else {
+            return false;
+        };
+        let is_in = |other: &Process, frame: &Frame| {
+            other.threads.iter().any(|it| it.stack.iter().any(|own| own.function == frame.function))
+        };
+        let siblings = || {
+            self.all.iter().filter(|other| other.parent == parent.pid && other.pid != process.pid).take(MAX_SIBLINGS)
+        };
+        let is_rare = |frame: &Frame| match process.runtime {
+            // A runtime tells the program's code from that of its server. In native code only the siblings do.
+            Some(_) => true,
+            None => siblings().filter(|other| !is_in(other, frame)).count() >= 2,
+        };
+        let mut own_frames = thread.stack.iter().filter(|frame| !frame.is_library && !frame.is_dependency);
+        !thread.is_serving() && own_frames.any(|frame| !is_in(parent, frame) && is_rare(frame))
     }
 
     /// The chain that holds up `node`, a thread that `chain` does not lead to.
@@ -224,7 +271,9 @@ impl<'a> Graph<'a> {
         let says_something = |found: &Chain| {
             found.explanation.is_some() || found.nodes.iter().any(|node| node.thread.is_worth_reporting())
         };
-        chains.filter(|found| found.nodes.iter().all(is_new) && says_something(found)).max_by_key(Chain::weight)
+        chains
+            .filter(|found| found.nodes.iter().all(is_new) && says_something(found))
+            .max_by_key(|found| self.interest(found, 0))
     }
 
     /// Continues the chain `before` into a process, at the thread that says the most about it.
@@ -265,7 +314,7 @@ impl<'a> Graph<'a> {
             let is_new = |&pid: &i32| nodes.iter().all(|seen| seen.process.pid != pid);
             let awaited = node.awaited_pids().into_iter().filter(is_new);
             let onward = awaited.filter_map(|pid| self.enter(self.process(pid)?, &nodes));
-            if let Some(best) = onward.max_by_key(Chain::weight) {
+            if let Some(best) = onward.max_by_key(|chain| self.interest(chain, nodes.len())) {
                 return best;
             }
         }

@@ -13,6 +13,7 @@ mod go;
 mod graph;
 mod inspect;
 mod jvm;
+mod leads;
 mod native;
 mod node;
 mod ownerless;
@@ -108,7 +109,8 @@ pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn
     }
     publish(Diagnosis::early(&processes, situation, "what it waits for, as that look hung or failed"));
     crate::fault::inject("diagnosis");
-    collect::add_waits(&mut processes, budget, scope.deadline);
+    let is_stopping = matches!(situation.occasion, Occasion::Signalled(_) | Occasion::Exiting);
+    collect::add_waits(&mut processes, is_stopping, budget, scope.deadline);
     let early = Diagnosis::early(&processes, situation, inspect::HUNG);
     let spinning = processes.iter().filter(|process| process.has_thread_in(State::Spinning));
     let suspects = early.chain.iter().map(|step| step.pid).chain(spinning.map(|process| process.pid)).collect();

@@ -23,6 +23,8 @@ pub struct Process {
     pub pid: i32,
     pub parent: i32,
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<User>,
     /// None for a native program, or one that was not inspected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<RuntimeInfo>,
@@ -45,12 +47,45 @@ pub struct Process {
     /// The files of the ES modules that are suspended at a top-level await.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub awaiting_modules: Vec<String>,
+    /// Set if it is a shell that runs a script.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<Script>,
+    /// How it ended, as `wait` would tell, if it has ended and has not been reaped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub wait_status: Option<i32>,
+    /// During a stop, the first few connections that clients have to it, and how many there are in all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clients: Vec<Socket>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub client_count: usize,
     /// What could not be seen, and why: "no thread dump, as /tmp is read-only".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
     /// Its stacks can be had only from a dump that ends it.
     #[serde(skip)]
     pub wants_fatal_dump: bool,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Script {
+    /// The last segment of its path. None for `sh -c`.
+    pub name: Option<String>,
+    /// The program that its loop keeps trying. There are several if it may be in any of several loops.
+    pub retried: Vec<String>,
+    /// The programs that it started in the background, and that have ended.
+    pub ended_jobs: Vec<String>,
+}
+
+/// The effective ids that a process runs with.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -289,6 +324,14 @@ impl fmt::Display for Frame {
 impl Process {
     pub fn thread(&self, tid: i32) -> Option<&Thread> {
         self.threads.iter().find(|thread| thread.tid == tid)
+    }
+
+    /// Its name, with that of its script if it is a shell.
+    pub fn with_script(&self) -> String {
+        match self.script.as_ref().and_then(|script| script.name.as_ref()).filter(|&name| *name != self.name) {
+            Some(script) => format!("{self} running {script}"),
+            None => self.to_string(),
+        }
     }
 
     pub fn has_thread_in(&self, state: State) -> bool {

@@ -56,6 +56,13 @@ impl Thread {
         }
     }
 
+    /// Whether it waits as a server or a master does when all is well: for work, clients, events or a signal.
+    pub fn is_serving(&self) -> bool {
+        let is_listening = matches!(&self.wait, Some(Wait::Socket(socket)) if socket.state == SocketState::Listening);
+        self.weight() <= Weight::Ordinary
+            && (self.is_idle || is_listening || matches!(self.wait, Some(Wait::Events { .. } | Wait::Signal)))
+    }
+
     /// Whether the thread is worth reporting where nothing better is known.
     pub fn is_worth_reporting(&self) -> bool {
         self.weight() >= Weight::NOTABLE || self.weight() > Weight::Idle && self.own_frame().is_some()

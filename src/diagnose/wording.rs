@@ -7,6 +7,7 @@ use crate::text;
 
 const MAX_CALLERS: usize = 3;
 const MAX_LISTED: usize = 3;
+const PAUSES: [&str; 8] = ["sleep", "pause", "delay", "nap", "snooze", "backoff", "back_off", "retry"];
 const OUT_OF_SIGHT: &str = "a process that is out of sight";
 
 /// The words for a wait. The place in the code goes between the two parts.
@@ -54,8 +55,22 @@ impl Thread {
         self.own_frame().map(|frame| format!(" at {frame}")).unwrap_or_default()
     }
 
+    /// A function that only passes the time says nothing about what the program is waiting for. Its caller does.
+    fn caller_of_pause(&self) -> Option<&Frame> {
+        let is_pause = |frame: &&Frame| {
+            let name = frame.function.rsplit(['.', ':']).next().unwrap_or_default().to_lowercase();
+            PAUSES.iter().any(|word| name.contains(word))
+        };
+        self.own_frame().filter(|frame| is_pause(frame) && (self.is_timed || self.wait == Some(Wait::Sleep)))?;
+        self.stack.iter().filter(|frame| !frame.is_library).find(|frame| !is_pause(frame))
+    }
+
     fn place(&self) -> Option<String> {
-        let caller = self.dependency_caller().map(|caller| format!(", under {caller}")).unwrap_or_default();
+        let caller = self
+            .dependency_caller()
+            .or_else(|| self.caller_of_pause())
+            .map(|caller| format!(", under {caller}"))
+            .unwrap_or_default();
         Some(format!("{}{caller}", self.own_frame()?))
     }
 

@@ -12,6 +12,7 @@ pub mod pem;
 mod problem;
 pub mod properties;
 mod read;
+pub mod shell;
 mod source;
 mod stream;
 pub mod toml;

@@ -5,6 +5,7 @@ mod file;
 pub mod findings;
 pub mod log;
 pub mod marker;
+mod origin;
 mod outcome;
 mod passwords;
 mod secrets;
@@ -23,10 +24,13 @@ use std::time::{Duration, Instant};
 
 use file::FileWriter;
 pub use findings::Format;
+pub use origin::Origin;
 pub use outcome::{Outcome, Report};
 pub use secrets::Secrets;
 
 use crate::policy::Output;
+use crate::sys::Pid;
+use crate::sys::proc::Task;
 use crate::sys::worker::Worker;
 
 /// How long our exit waits for the files. A write to a dead network mount never returns.
@@ -41,6 +45,7 @@ pub struct Reporter {
     written_message: Arc<Mutex<String>>,
     termination_file: FileWriter,
     report_file: Option<FileWriter>,
+    origin: Origin,
 }
 
 impl Reporter {
@@ -49,7 +54,8 @@ impl Reporter {
         let report_file =
             output.report.as_ref().map(|path| FileWriter::new(format!("the report to {}", path.display())));
         let termination_file = FileWriter::new("the termination message".to_owned());
-        Self { output, message: String::new(), written_message: Arc::default(), termination_file, report_file }
+        let origin = report_file.as_ref().map(|_| Origin::of(Task::main(Pid::this()))).unwrap_or_default();
+        Self { output, origin, message: String::new(), written_message: Arc::default(), termination_file, report_file }
     }
 
     /// The worker that writes the termination message. A diagnosis is made before that write, so it can use the same
@@ -102,7 +108,7 @@ impl Reporter {
 
     pub fn write_report(&mut self, report: &Report) {
         let (Some(path), Some(file)) = (self.output.report.clone(), &mut self.report_file) else { return };
-        let json = serde_json::to_string_pretty(report).unwrap_or_default() + "\n";
+        let json = report.json(&self.origin);
         match own_stream(&path) {
             Some(stream) => stream.push_lines(json.as_bytes()),
             None => file.submit(move || {

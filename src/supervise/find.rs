@@ -1,6 +1,7 @@
-//! Finds processes by name, for `process:NAME` and `watch --name`.
+//! Finds processes by name or by container, for `process:NAME`, `watch` and `explain`.
 
 use crate::sys::Pid;
+use crate::sys::cgroup::Cgroup;
 use crate::sys::identity::Identity;
 use crate::sys::proc::{self, SHELLS, Task};
 
@@ -25,6 +26,18 @@ pub fn named(name: &str) -> Vec<Identity> {
     let all: Vec<Identity> = all.filter(|found| found.is_alive()).collect();
     let pids: std::collections::HashSet<Pid> = all.iter().map(|found| found.pid).collect();
     all.into_iter().filter(|found| !proc::lineage(found.pid).skip(1).any(|above| pids.contains(&above))).collect()
+}
+
+/// The oldest process whose cgroup has this id in its name. From inside that container the name is
+/// hidden, so if there is none, it is the oldest other process of our own cgroup.
+pub fn first_in_container(id: &str) -> Option<Pid> {
+    let oldest = |is_in: &dyn Fn(Cgroup) -> bool| {
+        let members =
+            proc::processes().into_iter().filter(|&pid| pid != Pid::this() && is_in(Cgroup::of(Task::main(pid))));
+        members.filter_map(|pid| Some((Task::main(pid).stat()?.started, pid))).min().map(|(_, pid)| pid)
+    };
+    let own = Cgroup::own();
+    oldest(&|group| group.mentions(id)).or_else(|| oldest(&|group| own.is_root_of_namespace() && group == own))
 }
 
 /// By the program's own name, or by the script, jar or class that an interpreter runs. The

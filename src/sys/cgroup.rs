@@ -9,6 +9,7 @@ const MOUNT: &str = "/sys/fs/cgroup";
 /// Version 1 writes "no limit" as a number just below 2^63.
 const NO_LIMIT: u64 = 1 << 62;
 
+#[derive(PartialEq)]
 pub struct Cgroup {
     mount: PathBuf,
     membership: String,
@@ -26,6 +27,16 @@ impl Cgroup {
     /// A process's groups, read through that process's own cgroup mount.
     pub fn as_mounted_by(task: Task) -> Self {
         Self { mount: task.path(&format!("root{MOUNT}")), ..Self::of(task) }
+    }
+
+    /// Whether the path of one of the groups has this text in it.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.membership.contains(text)
+    }
+
+    /// A container with a cgroup namespace of its own sees each of its groups as `/`.
+    pub fn is_root_of_namespace(&self) -> bool {
+        self.membership.lines().all(|line| line.ends_with(":/"))
     }
 
     /// The directories of this group and its ancestors. `controller` is empty for version 2. A container may see its

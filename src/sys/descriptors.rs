@@ -22,6 +22,11 @@ impl Task {
         Some(flags? & libc::O_ACCMODE)
     }
 
+    /// How far into its file the descriptor is.
+    pub fn descriptor_offset(self, fd: i32) -> Option<usize> {
+        self.descriptor_info(fd).find_map(|line| proc::field(&line, "pos")?.parse().ok())
+    }
+
     pub fn holds_lock_through(self, fd: i32) -> bool {
         self.descriptor_info(fd).any(|line| line.starts_with("lock:"))
     }

@@ -168,6 +168,8 @@ pub struct Stat {
     pub stack_top: u64,
     pub threads: u64,
     pub started: u64,
+    /// How it ended, as `wait` would tell. It is 0 while it runs, and where we may not trace it.
+    pub wait_status: i32,
     /// The ignored signals, up to number 31.
     pub ignored: u64,
 }
@@ -249,6 +251,7 @@ fn parse_stat(text: &str) -> Option<Stat> {
         stack_top: count(28)?,
         threads: count(20)?,
         started: count(22)?,
+        wait_status: field(52).and_then(|status| status.parse().ok()).unwrap_or(0),
         ignored: count(33)?,
     })
 }

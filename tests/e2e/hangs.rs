@@ -92,3 +92,18 @@ fn a_verdict_at_a_terminal_draws_the_tree_after_the_cause() {
     assert!(at("cause: ") < at("wait chain:") && at("wait chain:") < at("└─ sleep (pid"));
     run("unwedge explain 4000").exits(125).says("there is no process 4000");
 }
+
+#[test]
+fn explain_takes_a_name_and_its_report_says_when_and_where_it_was_written() {
+    let script = "POD_NAME=web-0 POD_NAMESPACE=shop tail -f /dev/null & until grep -q tail /proc/$!/comm; do :; done
+        unwedge explain tail --format json >report.json; unwedge explain --name tail | grep -q tail";
+    let sandbox = Sandbox::new().file("script", script);
+    sandbox.run("sh script").exits(0);
+    let report = sandbox.json("report.json");
+    assert_eq!(
+        [&report["namespace"], &report["pod"], &report["version"]],
+        ["shop", "web-0", env!("CARGO_PKG_VERSION")]
+    );
+    assert!(humantime::parse_rfc3339(report["time"].as_str().unwrap()).unwrap().elapsed().unwrap().as_secs() < 600);
+    run("unwedge explain absent").exits(125).says("no process is called");
+}

@@ -34,6 +34,7 @@ mod jvm_culprits;
 mod jvm_exits;
 mod jvm_hangs;
 mod jvm_signs;
+mod leads;
 mod liveness;
 mod markers;
 mod native_hangs;

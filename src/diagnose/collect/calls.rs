@@ -13,6 +13,8 @@ use crate::sys::proc::Task;
 use crate::sys::{descriptors, net, syscall};
 
 const MAX_WATCHED: usize = 32;
+const MAX_DESCRIPTORS: usize = 4096;
+const MAX_CLIENTS: usize = 3;
 /// The memory that each socket costs which a thread is seen to watch.
 const WATCHED_BYTES: u64 = 1 << 10;
 /// The kernel formats an epoll set whole, in a buffer that it charges to us and doubles until the text fits.
@@ -56,6 +58,18 @@ impl<'a> Context<'a> {
             }
         }
         Some(Self { budget, descriptors: Descriptors::new(tree, budget), sockets, threads, children })
+    }
+
+    /// Adds the connections that clients have to the process.
+    pub fn add_clients(&self, process: &mut Process) {
+        let Some(task) = process.live_task() else { return };
+        let inodes = task.descriptors().take(MAX_DESCRIPTORS).filter_map(|fd| net::socket_inode(&task.descriptor(fd)?));
+        for inode in inodes.filter(|&inode| self.sockets.is_accepted(inode)) {
+            process.client_count += 1;
+            if process.clients.len() < MAX_CLIENTS {
+                process.clients.extend(self.sockets.describe(inode, task, &self.descriptors));
+            }
+        }
     }
 }
 

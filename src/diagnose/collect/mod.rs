@@ -3,6 +3,7 @@
 mod calls;
 mod descriptors;
 pub mod futex;
+mod script;
 mod sockets;
 mod waits;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 pub use waits::add_waits;
 
 use super::budget::{Budget, THREAD_BYTES};
-use super::{HeldBack, Process, Signals, State, Thread};
+use super::{HeldBack, Process, Signals, State, Thread, User};
 use crate::sys::Pid;
 use crate::sys::cgroup::Cgroup;
 use crate::sys::proc::{self, Stat, Task};
@@ -59,14 +60,25 @@ pub fn take(pids: &[Pid], budget: &Budget) -> Vec<Process> {
             pid: first.pid.as_raw(),
             parent: main.parent.as_raw(),
             name: main.name.clone(),
+            user: first.status().and_then(|it| it.effective_user_and_group()).map(|(uid, gid)| User { uid, gid }),
             signals: signals(first, &threads),
             held_back,
+            wait_status: (main.has_exited() && main.threads == 1).then_some(main.wait_status),
             threads,
             missing: Vec::from_iter(budget.shortfall()),
             ..Process::default()
         })
     };
-    tasks.chunk_by(|a, b| a.pid == b.pid).filter_map(process).collect()
+    without_unwedge(tasks.chunk_by(|a, b| a.pid == b.pid).filter_map(process).collect())
+}
+
+/// An unwedge in the tree only waits for its program, so its children take its place.
+fn without_unwedge(mut processes: Vec<Process>) -> Vec<Process> {
+    while let Some(index) = processes.iter().position(|process| process.name == "unwedge" && processes.len() > 1) {
+        let Process { pid, parent, .. } = processes.remove(index);
+        processes.iter_mut().filter(|child| child.parent == pid).for_each(|child| child.parent = parent);
+    }
+    processes
 }
 
 /// Whether a thread was runnable at both looks, and yet has used no CPU time between them.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::calls::{BlockedCall, Context};
+use super::script;
 use crate::diagnose::budget::Budget;
 use crate::diagnose::{Process, Wait};
 use crate::sys::memory::Memory;
@@ -13,7 +14,7 @@ const UNTRACEABLE: &str = "we may not trace it (another user, Yama, or a securit
 /// By tid, how often each thread whose wait is to be confirmed had gone to sleep when that wait was read.
 type SleepCounts = HashMap<i32, Option<u64>>;
 
-pub fn add_waits(processes: &mut [Process], budget: &Budget, deadline: Instant) {
+pub fn add_waits(processes: &mut [Process], is_stopping: bool, budget: &Budget, deadline: Instant) {
     let budget = &budget.share();
     let Some(context) = Context::new(processes, budget) else { return };
     let mut sleep_counts = SleepCounts::new();
@@ -22,6 +23,12 @@ pub fn add_waits(processes: &mut [Process], budget: &Budget, deadline: Instant) 
     }
     for process in processes.iter_mut() {
         confirm_waits(process, &context, &sleep_counts, deadline);
+    }
+    for index in (0..processes.len()).take_while(|_| Instant::now() < deadline) {
+        processes[index].script = script::read(&processes[index], processes);
+        if is_stopping {
+            context.add_clients(&mut processes[index]);
+        }
     }
     for process in processes {
         process.missing.extend(budget.shortfall());

@@ -23,7 +23,6 @@ mod resources;
 mod rewrite;
 mod select;
 mod settings;
-mod shell;
 mod wrap;
 
 #[cfg(feature = "cluster")]
@@ -38,6 +37,7 @@ pub use rewrite::{inject, undo};
 
 use serde_json::Value;
 
+use crate::document::shell;
 use error::{Error, Problem};
 
 /// What happened to the documents of one input.

@@ -1,6 +1,7 @@
 //! Reads a shell script far enough to tell which commands it has, and how they are joined.
 
 use std::iter::Peekable;
+use std::ops::Range;
 use std::str::Chars;
 
 const SHELLS: [&str; 6] = ["sh", "bash", "ash", "dash", "ksh", "zsh"];
@@ -25,6 +26,8 @@ pub struct Step {
     pub is_compound: bool,
     /// The lines after it are text, which this reader mistakes for commands.
     pub has_here_document: bool,
+    /// Which of the commands are in each of its loops.
+    pub loops: Vec<Range<usize>>,
     pub operator: Operator,
 }
 
@@ -39,16 +42,26 @@ pub fn without_prefixes(words: &[String]) -> &[String] {
     &words[words.iter().take_while(is_prefix).count()..]
 }
 
-/// The shell's options and its script, if the command is `sh -c SCRIPT` or the like.
-pub fn inline_script(words: &[String]) -> Option<(&[String], &str)> {
-    let (program, rest) = words.split_first()?;
+/// A shell's options and its operands. None unless the command is a shell.
+fn options_and_operands(words: &[String]) -> Option<(&[String], &[String])> {
+    let (_, rest) = words.split_first().filter(|(program, _)| SHELLS.contains(&file_name(program)))?;
     let mut count = 0;
     while let Some(option) = rest.get(count).filter(|word| word.starts_with(['-', '+'])) {
         count += if option.ends_with('o') { 2 } else { 1 };
     }
-    let (options, operands) = rest.split_at_checked(count)?;
-    let is_inline = SHELLS.contains(&file_name(program)) && has_option(options, 'c');
-    Some((options, operands.first().filter(|_| is_inline)?))
+    rest.split_at_checked(count)
+}
+
+/// The shell's options and its script, if the command is `sh -c SCRIPT` or the like.
+pub fn inline_script(words: &[String]) -> Option<(&[String], &str)> {
+    let (options, operands) = options_and_operands(words)?;
+    Some((options, operands.first().filter(|_| has_option(options, 'c'))?))
+}
+
+/// The script's path, if the command is `sh FILE` or the like.
+pub fn script_file(words: &[String]) -> Option<&str> {
+    let (options, operands) = options_and_operands(words)?;
+    Some(operands.first().filter(|_| !has_option(options, 'c') && !has_option(options, 's'))?)
 }
 
 /// Whether a one-letter option is among `words`, alone or in a cluster such as `-ec`.
@@ -64,6 +77,7 @@ pub fn steps(script: &str) -> Vec<Step> {
         step: Step::default(),
         words: Vec::new(),
         closers: Vec::new(),
+        open_loops: Vec::new(),
     };
     while let Some(&next) = reader.chars.peek() {
         if next.is_ascii_whitespace() || ";&|()<>#".contains(next) {
@@ -87,6 +101,8 @@ struct Reader<'a> {
     words: Vec<String>,
     /// The word that will close each open block, the innermost last.
     closers: Vec<&'static str>,
+    /// The index of the first command of each open loop.
+    open_loops: Vec<usize>,
 }
 
 impl Reader<'_> {
@@ -167,7 +183,11 @@ impl Reader<'_> {
         match (self.words.as_slice(), word.as_str()) {
             ([], "if") => self.open("fi"),
             ([], "case") => self.open("esac"),
-            ([], "while" | "until" | "for" | "select") => self.open("done"),
+            ([], "while" | "until" | "for" | "select") => {
+                self.open("done");
+                // The head of a `for` is read as a command, and is none.
+                self.open_loops.push(self.step.commands.len() + usize::from(matches!(word.as_str(), "for" | "select")));
+            }
             ([], "{") => self.open("}"),
             ([first, _], "{") if first == "function" => self.open("}"),
             ([], "fi" | "esac" | "done" | "}") => self.close(&word),
@@ -186,7 +206,9 @@ impl Reader<'_> {
     /// The `)` after a pattern of `case` closes nothing.
     fn close(&mut self, word: &str) {
         self.end_command();
-        self.closers.pop_if(|closer| *closer == word);
+        if self.closers.pop_if(|closer| *closer == word) == Some("done") {
+            self.step.loops.extend(self.open_loops.pop().map(|first| first..self.step.commands.len()));
+        }
     }
 
     fn end_command(&mut self) {
