@@ -9,7 +9,7 @@ permissions: {}
 jobs:
   release:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     permissions:
       contents: write
     env:
@@ -28,6 +28,8 @@ jobs:
           test "$GITHUB_REF_NAME" = "v$version"
       - run: cargo package --locked
       - run: tools/release
+        env:
+          RELEASE_URL: ${{ github.server_url }}/${{ github.repository }}/releases/download/${{ github.ref_name }}
       - name: Draft the release
         env:
           GH_TOKEN: ${{ github.token }}

@@ -17,7 +17,11 @@ pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Subject, Target,
 pub use personality::Reply;
 pub use settings::Settings;
 #[cfg(feature = "cluster")]
-pub use {grammar::inject as inject_arguments, options::inject_for_any_pod};
+pub use {
+    flags::arguments as setting_arguments,
+    grammar::inject as inject_arguments,
+    options::{inject_for_any_pod, settings_for_any_pod},
+};
 
 use crate::policy::PolicyError;
 use crate::sys::Invocation;

@@ -1,8 +1,12 @@
 //! The second program, `kubectl-unwedge`. Nothing in the init uses this module.
 
 mod api;
+mod explain;
 mod locking;
+mod record;
 mod registry;
+mod status;
+mod webhook;
 
 use clap::{ArgMatches, Command};
 
@@ -59,6 +63,7 @@ fn command() -> Command {
         .args_override_self(true)
         .disable_help_subcommand(true)
         .subcommands([locking::lock_command(), locking::inject_command()])
+        .subcommands([record::why::command(), explain::command(), webhook::command(), record::controller::command()])
 }
 
 /// Each subcommand has a module with a `command` that defines it, and a `run` that returns its exit code.
@@ -66,6 +71,10 @@ async fn dispatch(matches: &ArgMatches) -> Result<u8, Usage> {
     match matches.subcommand() {
         Some(("lock", matches)) => locking::lock(matches).await,
         Some(("inject", matches)) => locking::inject(matches).await,
+        Some(("why", matches)) => record::why::run(matches).await,
+        Some(("explain", matches)) => explain::run(matches).await,
+        Some(("webhook", matches)) => webhook::run(matches).await,
+        Some(("controller", matches)) => record::controller::run(matches).await,
         Some((name, _)) => Err(Usage(format!("there is no command {name}"))),
         None => Err(Usage("no command was given; see `kubectl unwedge --help`".to_owned())),
     }

@@ -14,7 +14,7 @@ use crate::sys::Invocation;
 use crate::text;
 
 /// `images/build` makes this image. The name is in no registry, so nobody else can publish under it.
-const DEFAULT_IMAGE: &str = "localhost/unwedge";
+pub const DEFAULT_IMAGE: &str = "localhost/unwedge";
 
 enum Job {
     Inject(Box<Plan>),
@@ -111,7 +111,7 @@ fn plan(settings: &Settings, options: &InjectOptions, selectors: Vec<Selector>) 
     })
 }
 
-fn read_lock(path: &Path) -> Result<Lock, Usage> {
+pub fn read_lock(path: &Path) -> Result<Lock, Usage> {
     let text = document::read_text(path, lock::MAX_BYTES).map_err(|error| files::cannot_read(path, &error))?;
     Lock::parse(&text).map_err(|why| Usage(format!("cannot use the lock {}: {why}", path.display())))
 }

@@ -23,7 +23,10 @@ pub use run::{bypass, run};
 pub use show::show;
 pub use watch::watch;
 #[cfg(feature = "cluster")]
-pub use {files::read_manifests, inject::Injection};
+pub use {
+    files::read_manifests,
+    inject::{DEFAULT_IMAGE, Injection, read_lock},
+};
 
 use crate::cli::{Reply, Settings, Usage};
 use crate::report::sink::{self, FlushLimit};

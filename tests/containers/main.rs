@@ -1,8 +1,12 @@
-//! The static release binary in the images and examples of images/, under podman and on a kubelet.
+//! The static release binary in the images and examples of images/, under podman, on a kubelet and on a cluster.
 //! These tests need root, so they are ignored unless `tests/run` finds that it can run them.
 #![allow(clippy::unwrap_used)]
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod node;
+#[cfg(feature = "cluster")]
+mod on_cluster;
 mod on_kubelet;
 mod on_podman;
 
@@ -15,7 +19,11 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// An archive of every image. First use builds them, and leaves them in podman's store as well.
+/// `UNWEDGE_TEST_IMAGES` names a directory that tests/containers/prepare has filled already.
 static IMAGES: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(directory) = std::env::var_os("UNWEDGE_TEST_IMAGES") {
+        return Path::new(&directory).join("images.tar");
+    }
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("containers");
     let mut prepare = command(source("tests/containers/prepare"));
     // Build scripts watch these, so the inner cargo would rebuild what a user's own run has built.

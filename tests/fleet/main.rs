@@ -1,7 +1,9 @@
 //! `kubectl-unwedge` against real servers on loopback.
 #![allow(clippy::unwrap_used)]
 
+mod packaging;
 mod registry;
+mod webhook;
 
 #[test]
 fn a_mistake_in_the_command_line_is_125() {

@@ -22,7 +22,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(2);
 const MAX_CLIENTS: usize = 32;
 const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(50);
 
-pub fn serve(Address(ip, port): Address, status: &Status) -> io::Result<()> {
+/// The listener does not block.
+pub fn listen(Address(ip, port): Address) -> io::Result<std::net::TcpListener> {
     let bind = std::net::TcpListener::bind;
     let listener = match ip {
         Some(ip) => bind((ip, port))?,
@@ -30,6 +31,11 @@ pub fn serve(Address(ip, port): Address, status: &Status) -> io::Result<()> {
         None => bind((Ipv6Addr::UNSPECIFIED.into(), port)).or_else(|_| bind((Ipv4Addr::UNSPECIFIED.into(), port)))?,
     };
     listener.set_nonblocking(true)?;
+    Ok(listener)
+}
+
+pub fn serve(address: Address, status: &Status) -> io::Result<()> {
+    let listener = listen(address)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_io_events_per_tick(MAX_CLIENTS).build()?;
     let (listener, status) = (runtime.block_on(async { TcpListener::from_std(listener) })?, status.clone());
