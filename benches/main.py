@@ -9,18 +9,22 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import fleet
 import init
 import jvm
 import manifests
 import relay
+import servers
 import soak
 import tasks
+import watch
 from common import BASELINE, ROOT, Row, build_helpers
 
 Group = Callable[[str], Iterator[Row]]
 USUAL: list[Group] = [
     init.start,
     init.idle,
+    watch.watch,
     init.signals,
     relay.relay,
     manifests.manifests,
@@ -28,7 +32,7 @@ USUAL: list[Group] = [
     tasks.tasks,
     init.size,
 ]
-GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms]}
+GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms, servers.servers, fleet.fleet]}
 
 
 def main() -> int:
