@@ -1,6 +1,7 @@
 //! Keys that a pod asks of a ConfigMap or Secret which is in the input, and lacks them.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use super::names::{Name, Names, Site, advice, name_at};
 use super::pod::{Pod, is_true, sources};
@@ -8,6 +9,7 @@ use crate::document::Node;
 use crate::kube::{Reference, Store, Stores};
 use crate::policy::{HolderKind, RuleId, Severity};
 use crate::preflight::Finding;
+use crate::preflight::files::Origin;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
@@ -37,13 +39,14 @@ struct Open {
     namespace: Name,
     site: Site,
     is_pod_whole: bool,
+    origin: Origin,
 }
 
 #[derive(Default)]
 pub struct Keys(Vec<Open>);
 
 impl Keys {
-    pub fn add_pod(&mut self, pod: &Pod, stores: &Stores, names: &mut Names) {
+    pub fn add_pod(&mut self, pod: &Pod, origin: Origin, stores: &Stores, names: &mut Names) {
         let object = pod.object;
         let variables = pod.containers().flat_map(|container| container.items_at(&["env"])).filter_map(variable);
         for request in variables.chain(pod.volumes().iter().flat_map(items)).chain(sub_paths(pod)) {
@@ -61,6 +64,7 @@ impl Keys {
                 namespace: names.add(object.namespace.unwrap_or_default()),
                 site: names.site(object, request.node),
                 is_pod_whole: pod.is_whole,
+                origin,
             });
         }
     }
@@ -133,7 +137,13 @@ impl Open {
             let fix = advice(key, known, &format!("add {key} to {}", store.title));
             (format!("{lead} the key {key}, which {} lacks", store.title), fix)
         };
-        let is_sure = self.is_pod_whole && self.used_as != Use::SubPath && stores.is_defined_once(&from, namespace);
+        // The directories of a tree may hold programs that are never deployed together.
+        let store_file = store.items.values().next().and_then(|item| item.location.file.as_deref()).unwrap_or_default();
+        let is_beside = Path::new(store_file).parent() == Path::new(&names[self.site.file]).parent();
+        let is_sure = self.is_pod_whole
+            && (is_beside || self.origin != Origin::Found)
+            && self.used_as != Use::SubPath
+            && stores.is_defined_once(&from, namespace);
         let finding = names.warning(RuleId::MissingKey, &names[self.user], message, self.site).cause(cause).fix(fix);
         Some(if is_sure { finding.severity(Severity::Error) } else { finding })
     }

@@ -30,9 +30,15 @@ use crate::kube::{Object, Stores};
 use crate::policy::{RuleId, Severity};
 
 const KUSTOMIZATIONS: [&str; 2] = ["kustomization.yaml", "kustomization.yml"];
-/// Kustomize generates objects and rewrites names, namespaces and labels, which is all that these rules read.
-const BLIND_TO_KUSTOMIZE: [RuleId; 4] =
-    [RuleId::MissingObject, RuleId::ServiceSelector, RuleId::BindingNamespace, RuleId::LeaseAccess];
+/// Kustomize generates objects, patches them and rewrites their names, which may answer any warning of these rules.
+const BLIND_TO_KUSTOMIZE: [RuleId; 6] = [
+    RuleId::MissingKey,
+    RuleId::MissingPort,
+    RuleId::MissingObject,
+    RuleId::ServiceSelector,
+    RuleId::BindingNamespace,
+    RuleId::LeaseAccess,
+];
 
 #[derive(Default)]
 pub struct Wiring {
@@ -61,7 +67,7 @@ impl Wiring {
         self.access.add(object, names);
         self.findings.extend(ports::check_service(object));
         let Some(pod) = Pod::of(object) else { return };
-        self.keys.add_pod(&pod, stores, names);
+        self.keys.add_pod(&pod, origin, stores, names);
         self.references.add_pod(&pod, names);
         self.services.add_pod(&pod, names);
         self.access.add_pod(&pod, names);
@@ -84,7 +90,8 @@ impl Wiring {
             if !file.ancestors().any(|directory| kustomized.contains(directory)) {
                 return Some(finding);
             }
-            (!BLIND_TO_KUSTOMIZE.contains(&finding.rule)).then(|| finding.severity(Severity::Warning))
+            let is_kept = finding.is_error() || !BLIND_TO_KUSTOMIZE.contains(&finding.rule);
+            is_kept.then(|| finding.severity(Severity::Warning))
         };
         findings.into_iter().filter_map(allow_for_kustomize).collect()
     }

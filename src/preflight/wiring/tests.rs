@@ -89,3 +89,13 @@ fn what_kustomize_or_another_file_may_complete_is_no_error() {
     let patch = "{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: shop}, stringData: {other: a}}";
     assert_eq!(beside("patch.yaml", patch), "binding-namespace missing-key");
 }
+
+#[test]
+fn a_secret_in_another_directory_of_a_tree_may_be_for_another_program() {
+    let text = changed("{name: login, key: password} => {name: db, key: password}");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {other: a}}";
+    let with = |name, origin| summary(&findings("", &[("shop/app.yaml", &text), (name, secret)], origin));
+    assert_eq!(with("shop/db.yaml", Origin::Found), "missing-key!");
+    assert_eq!(with("blog/db.yaml", Origin::Found), "missing-key");
+    assert_eq!(with("blog/db.yaml", Origin::Given), "missing-key!");
+}
