@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import fleet
+import go_and_node
 import init
 import jvm
 import manifests
@@ -30,6 +31,8 @@ USUAL: list[Group] = [
     manifests.manifests,
     jvm.jstack,
     tasks.tasks,
+    go_and_node.goroutines,
+    go_and_node.node,
     init.size,
 ]
 GROUPS = {group.__name__: group for group in [*USUAL, soak.lives, soak.jvms, servers.servers, fleet.fleet]}

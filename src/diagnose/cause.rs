@@ -218,7 +218,8 @@ impl ChainWriter<'_> {
         }
         // A runtime that lists its handles has named the connections, and so has a wait for events.
         let has_named_connections = if is_explained {
-            !last.process.handles.is_empty()
+            let may_wait_for_a_peer = runtime::find(last.process.runtime.as_ref()).may_wait_for_a_peer;
+            !last.process.handles.is_empty() || !may_wait_for_a_peer(last.thread)
         } else {
             matches!(last.thread.wait, Some(Wait::Events { .. }))
         };

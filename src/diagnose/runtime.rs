@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 use std::time::Instant;
 
+use super::Thread;
 use super::budget::Budget;
 use super::target::Target;
 use super::{LIMIT, Process, RuntimeInfo, Scope, Situation, go, jvm, native, node, python, unread};
@@ -46,6 +47,11 @@ pub trait Runtime: Sized {
 
     /// Explains a hang that the wait-for graph alone would not. It reads nothing but the snapshot.
     fn explain(process: &Process, situation: &Situation) -> Option<Explanation>;
+
+    /// Whether an answer from the network might end the thread's wait. If not, a cause leaves the connections out.
+    fn may_wait_for_a_peer(_thread: &Thread) -> bool {
+        true
+    }
 
     /// Starts to watch a running process. None if it is not of this runtime, or has nothing to watch for.
     /// The supervisor calls this again and again on any program, so it must be cheap to refuse.
@@ -134,6 +140,7 @@ pub struct Entry {
     pub pool_workers: &'static [&'static str],
     lock_waits: &'static [&'static str],
     pub has_scheduler: bool,
+    pub may_wait_for_a_peer: fn(&Thread) -> bool,
     /// Returns false if the process is not of this runtime.
     inspect: fn(&Target, &mut Process, &Scope, &Budget) -> bool,
     explain: fn(&Process, &Situation) -> Option<Explanation>,
@@ -148,6 +155,7 @@ impl Entry {
             pool_workers: R::POOL_WORKERS,
             lock_waits: R::LOCK_WAITS,
             has_scheduler: R::HAS_SCHEDULER,
+            may_wait_for_a_peer: R::may_wait_for_a_peer,
             inspect: |target, process, scope, budget| {
                 let Some(runtime) = R::recognise(target) else { return false };
                 runtime.inspect(target, process, scope, budget);

@@ -100,6 +100,7 @@ impl Thread {
             (State::Uninterruptible, _) => format!("in uninterruptible I/O{place}"),
             (State::Stopped, _) => "stopped by a signal or a debugger".to_owned(),
             (State::Exited, _) => "a zombie".to_owned(),
+            (_, Some(Wait::Signal)) if self.tid < 0 => "waiting for a signal".to_owned(),
             (_, Some(Wait::Runtime { what })) if !self.is_idle => format!("waiting in {what}"),
             _ => format!("{}{place}", if self.is_idle { "idle" } else { "asleep" }),
         }

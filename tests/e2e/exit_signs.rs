@@ -70,10 +70,10 @@ fn so_is_one_of_node_18_or_24() {
 }
 
 #[test]
-fn an_exit_of_node_that_writes_or_runs_a_command_at_work_is_only_a_sign() {
+fn an_exit_of_node_that_writes_or_runs_a_command_is_only_a_sign() {
     let listeners = [
         "for (let n = 0; n < 60; n++) { fs.appendFileSync('state', '.'); Atomics.wait(cell, 0, 0, 100); }",
-        "child_process.execSync('for n in $(seq 60); do echo >>state; sleep 0.1; done');",
+        "child_process.execSync('sleep 6');",
     ];
     let sandboxes = listeners.map(|listener| {
         let imports = "const fs = require('fs'), child_process = require('child_process');";

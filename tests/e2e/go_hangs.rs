@@ -115,6 +115,7 @@ fn the_culprit_is_told_from_idle_goroutines_and_none_is_named_where_all_are_idle
     running.wait_for("ready").signal("TERM").finish().exits(122);
     let cause = sandbox.json("r.json")["cause"].to_string();
     names_only(&cause, &["http.(*Server).Shutdown", "still serves a request", "main.exportReport"]);
+    assert!(!cause.contains("connection"), "{cause}");
 }
 
 #[test]

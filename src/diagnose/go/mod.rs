@@ -7,16 +7,20 @@ pub mod dump;
 mod explain;
 mod memory;
 mod module;
+mod names;
 mod rank;
 mod request;
 mod roles;
 mod table;
 mod watch;
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
 use super::budget::Budget;
 use super::runtime::{Explanation, Runtime, Watch};
 use super::target::{NOT_PAUSED, Target};
-use super::{Permission, Process, Scope, Situation, State, Thread, Wait};
+use super::{Occasion, Permission, Process, Scope, Situation, State, Thread, Wait};
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
@@ -58,6 +62,11 @@ impl Runtime for Go {
         explain::explain(process, situation)
     }
 
+    fn may_wait_for_a_peer(thread: &Thread) -> bool {
+        // With no goroutine to blame, the connections are all that there is to go on.
+        thread.tid > 0 || thread.is_idle || roles::is_parked(thread) || roles::may_wait_for_a_peer(thread)
+    }
+
     fn watch(target: &Target) -> Option<Box<dyn Watch>> {
         Self::recognise(target)?;
         Some(Box::new(watch::GoWatch::open(target)?))
@@ -80,6 +89,10 @@ fn add_from_memory(process: &mut Process, target: &Target, mut reader: memory::R
         process.missing.push(NOT_PAUSED.to_owned());
     }
     process.threads.extend(goroutines);
+    // A report lists the goroutines in this order.
+    let ranked = rank::rank(process, Occasion::Question);
+    let scores: HashMap<i32, i32> = ranked.iter().map(|it| (it.goroutine.tid, it.score)).collect();
+    process.threads.sort_by_key(|thread| scores.get(&thread.tid).map(|&score| Reverse(score)));
 }
 
 fn add_from_dump(process: &mut Process, task: Task, scope: &Scope, budget: &Budget) {

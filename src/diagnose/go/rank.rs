@@ -67,7 +67,8 @@ pub fn rank(process: &Process, occasion: Occasion) -> Vec<Ranked<'_>> {
 
 /// The function that the goroutine was started to run.
 fn entry(goroutine: &Thread) -> Option<&str> {
-    roles::telling_frames(goroutine).next_back().map(|frame| frame.function.as_str())
+    let frames = || roles::telling_frames(goroutine);
+    frames().rfind(|frame| !frame.is_closure()).or(frames().next_back()).map(|frame| frame.function.as_str())
 }
 
 struct Context<'a> {
@@ -97,7 +98,9 @@ impl Context<'_> {
             let is_held_up = self.is_ending && !goroutine.referrers.is_empty() || has_few_members;
             return if is_main && is_held_up { STANDS_OUT } else { ALONE };
         }
-        let own_frames = roles::own_frames(goroutine).count() as i32;
+        let own_frames = roles::own_frames(goroutine).count();
+        // A closure mostly only hands the arguments on, as the one does that the compiler makes for `go f(x)`.
+        let depth = roles::own_frames(goroutine).filter(|frame| !frame.is_closure()).count() as i32;
         let largest_group = entry(goroutine).and_then(|entry| self.largest_groups.get(entry)).copied().unwrap_or(0);
         let bonuses = [
             (is_main, MAIN),
@@ -106,7 +109,7 @@ impl Context<'_> {
             (own_frames > 0, OWN_CODE),
         ];
         let bonus: i32 = bonuses.iter().filter(|(applies, _)| *applies).map(|(_, points)| points).sum();
-        weigh_wait(goroutine) + bonus + EACH_CALL * (own_frames - 1).clamp(0, 2)
+        weigh_wait(goroutine) + bonus + EACH_CALL * (depth - 1).clamp(0, 2)
     }
 }
 

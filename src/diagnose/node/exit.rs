@@ -91,7 +91,8 @@ impl NodeWatch {
         }
     }
 
-    fn is_loop_turning(&self, epoll: Option<i32>) -> bool {
+    /// Whether the main thread waits in this epoll set, or in any if none is given.
+    fn is_polling(&self, epoll: Option<i32>) -> bool {
         let Some(call) = self.task.syscall() else { return false };
         let is_polling = syscall::name(call.number).is_some_and(|name| name.starts_with("epoll"));
         is_polling && epoll.is_none_or(|epoll| call.args[0] as i32 == epoll)
@@ -134,7 +135,7 @@ impl Watch for NodeWatch {
             if reading > 0 {
                 std::thread::sleep(BETWEEN_READINGS);
             }
-            if self.is_loop_turning(exit.epoll) {
+            if self.is_polling(exit.epoll) {
                 return ExitState::Running;
             }
         }
@@ -151,9 +152,11 @@ impl Watch for NodeWatch {
     }
 
     fn has_exit_worked(&mut self) -> Option<bool> {
+        // A listener may start the program anew with `spawnSync`, and that child may be a healthy server at rest.
+        let waits_for_child = self.is_polling(None);
         let Phase::Exiting(exit) = &mut self.phase else { return None };
         let earlier = exit.activity.replace(Activity::of(self.task.pid))?;
-        Some(exit.activity.as_ref()?.shows_work_since(&earlier, Awaited::Any(&|_| true)))
+        Some(waits_for_child || exit.activity.as_ref()?.shows_work_since(&earlier, Awaited::Any(&|_| true)))
     }
 
     fn blind_spots(&self) -> Vec<String> {

@@ -34,6 +34,13 @@ func handle(n int) {
 	}
 }
 
+func compactor(ctx context.Context) {
+	select {
+	case <-time.After(time.Hour):
+	case <-ctx.Done():
+	}
+}
+
 func sleepWithJitter() { time.Sleep(time.Hour) }
 
 func registerAgent() {
@@ -66,6 +73,7 @@ func main() {
 	for i := 0; i < workers; i++ {
 		go worker(jobs)
 	}
+	go compactor(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM)
 	switch os.Args[1] {
