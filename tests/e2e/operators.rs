@@ -79,3 +79,28 @@ fn broken_operators_are_ended_with_what_they_lack_and_healthy_ones_outlive_an_ou
         assert!(running.is_running() && !log.contains("unwedge:"), "{log}");
     }
 }
+
+#[test]
+#[ignore = "needs an API server, which tests/run installs"]
+fn a_controller_whose_api_server_freezes_is_said_to_wait_for_it_and_a_healthy_one_for_nothing() {
+    let (cluster, port) = (with_cluster_programs().copy("tests/operators/api-server"), free_port());
+    let server = cluster.start(&format!("./api-server {port} {} {}", free_port(), free_port()));
+    kubectl(&cluster, "get --raw /readyz");
+    let script = format!(
+        "{MANAGER} --leader-elect=false &
+        while sleep 1; do unwedge explain $! | head -n 1 >next; mv next cause; done"
+    );
+    // client-go gives a silent connection up after 45 s unless it is told otherwise.
+    let manager = user(&cluster, "admin")
+        .file("script.sh", script)
+        .env("HTTP2_READ_IDLE_TIMEOUT_SECONDS", "2")
+        .env("HTTP2_PING_TIMEOUT_SECONDS", "2");
+    let _running = manager.start("sh script.sh").wait_for("Caches are synced");
+    let cause_with = |words: &str| eventually(words, || Some(manager.read("cause")).filter(|it| it.contains(words)));
+    cause_with("no goroutine stands out");
+
+    let _server = server.signal_to("kube-apiserver", "STOP");
+    let cause = cause_with("for an HTTP response");
+    assert!(cause.contains("cache.(*Reflector)") && cause.contains(&format!("127.0.0.1:{port}")), "{cause}");
+    assert!(!cause.contains("workqueue"), "{cause}");
+}
