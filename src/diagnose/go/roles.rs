@@ -130,7 +130,7 @@ pub fn is_retrying(goroutine: &Thread) -> bool {
 /// Whether an answer from the network might end its wait. A dependency often has another goroutine read that answer.
 pub fn may_wait_for_a_peer(goroutine: &Thread) -> bool {
     let is_in_dependency = goroutine.own_frame().is_some_and(|frame| frame.is_dependency);
-    let is_polling = goroutine.is_timed || expecting_frame(goroutine).is_some();
+    let is_polling = status(goroutine) == "sleep" || expecting_frame(goroutine).is_some();
     is_in_dependency || is_polling || status(goroutine) == "IO wait" || awaited_result(goroutine).is_some()
 }
 
@@ -162,6 +162,7 @@ pub fn is_in_progress(goroutine: &Thread) -> bool {
         || expecting_frame(goroutine).is_some()
         || is_handler(goroutine)
         || is_reconciling(goroutine)
+        || is_draining(goroutine)
 }
 
 /// Whether it waits where it would for as long as all is well: for a signal, a client, or its next piece of work.
