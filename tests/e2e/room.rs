@@ -40,7 +40,7 @@ fn a_go_program_is_read_from_memory_on_a_verdict_and_then_stops_cleanly() {
         .exits(123)
         .prints("ready\nlease released\n")
         .never_says("SIGABRT");
-    names(&sandbox.json("r.json"), &["chan receive at main.main(release.go:"]);
+    names(&sandbox.json("r.json"), &["waits for a signal at main.main(release.go:"]);
 }
 
 #[test]

@@ -36,6 +36,14 @@ pub fn explain(process: &Process, situation: &Situation) -> Option<Explanation> 
         writer.add(goroutine, "");
         is_answered = true;
     }
+    // A dump does not show who refers to a WaitGroup, but a sole candidate is worth naming all the same.
+    let candidates = Vec::from_iter(others.iter().filter(|it| !it.goroutine.is_idle));
+    if !is_answered
+        && writer.named.iter().any(|named| roles::primitive(named) == Some(Primitive::WaitGroup))
+        && let [only] = candidates[..]
+    {
+        writer.add(only.goroutine, ", with nothing else of the program left,");
+    }
     if writer.named.is_empty() {
         writer.say_that_none_stands_out(process);
     }
