@@ -1,7 +1,7 @@
 - id: unwedge
   name: unwedge check
   description: Checks config files and Kubernetes manifests
-  entry: unwedge check
+  entry: unwedge check --lenient
   language: rust
   files: '\.(ya?ml|json|toml|properties|env|hocon)$|(^|/)(application|reference)\.conf$'
   exclude: '(^|/)templates/'

@@ -102,6 +102,7 @@ fn check(command: Command) -> Command {
         .arg(read_as())
         .arg(env_file.value_parser(value_parser!(PathBuf)))
         .arg(option("format", "FORMAT", "How to print the findings").value_parser(["text", "json", "sarif", "github"]))
+        .arg(switch("lenient", "Pass over a FILE that may be a template or a dialect, as in a directory"))
         .arg(switch("fix", "Print FILE with the faults corrected that have one remedy").requires("file"))
         .arg(switch("write", "With --fix, replace each file").requires("fix"))
         .args(flags::arguments())

@@ -15,6 +15,7 @@ pub struct CheckOptions {
     pub env_file: Option<PathBuf>,
     pub format: report::Format,
     pub fix: Fix,
+    pub is_lenient: bool,
 }
 
 #[derive(PartialEq)]
@@ -171,6 +172,7 @@ fn check(matches: &ArgMatches, settings: &Settings) -> Result<CheckOptions, Usag
         read_as: word(matches, settings, "as")?,
         env_file: matches.get_one("env-file").cloned().or_else(|| settings.option("env-file").map(PathBuf::from)),
         format: word(matches, settings, "format")?.unwrap_or_default(),
+        is_lenient: matches.get_flag("lenient"),
         fix: match (matches.get_flag("fix"), matches.get_flag("write")) {
             (_, true) => Fix::Write,
             (true, _) => Fix::Print,

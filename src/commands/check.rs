@@ -39,7 +39,12 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
         found.extend(signals.interruptible(|| preflight::check_machine(policy, &checker.env, &|_| {})));
     } else {
         found.extend(signals.interruptible(|| {
-            let inputs = files::list(&options.files, options.read_as, policy)?;
+            let mut inputs = files::list(&options.files, options.read_as, policy)?;
+            // A .env file that is merely found is not held against the rules for variables.
+            for input in inputs.iter_mut().filter(|input| options.is_lenient && input.format.family() != Format::Dotenv)
+            {
+                input.origin = Origin::Found;
+            }
             match options.fix {
                 Fix::No => checker.check(&inputs),
                 Fix::Print => fix::print(&checker, &inputs),
@@ -71,24 +76,24 @@ fn checker(
 ) -> Result<(Checker, Vec<Finding>), Usage> {
     let layers = settings.layers()?;
     let own = Environment::from_entries(&invocation.env);
-    let (env, mut found) = match &options.env_file {
-        Some(path) => read_env_file(path, &own)?,
-        None => (own, Vec::new()),
-    };
+    let file = options.env_file.as_ref().map(|path| read_env_file(path, options.read_as, &own)).transpose()?;
+    let env = file.as_ref().map_or_else(|| own.clone(), |file| Environment::from_dotenv(&file.document, &own));
     let policy = layers.resolve(|name| env.value(name).map(str::to_owned))?;
-    if options.files.is_empty() || options.env_file.is_some() {
-        let setting = if options.env_file.is_some() { Setting::default() } else { Setting::here(Vec::new()) };
+    let mut found = Vec::new();
+    if let Some(file) = file {
+        found = file.check_as_environment(&policy, &env);
+    } else if options.files.is_empty() {
         found.extend(preflight::check_environment(&policy, &env));
-        found.extend(suspicions::judge(&policy, &env, &setting));
+        found.extend(suspicions::judge(&policy, &env, &Setting::here(Vec::new())));
     }
     Ok((Checker { layers, policy, env }, found))
 }
 
-fn read_env_file(path: &Path, own: &Environment) -> Result<(Environment, Vec<Finding>), Usage> {
+fn read_env_file<'a>(path: &Path, format: Option<Format>, own: &'a Environment) -> Result<Reading<'a>, Usage> {
     let text = document::read_text(path, MAX_BYTES).map_err(|error| files::cannot_read(path, &error))?;
     let source = Source::new(&path.display().to_string(), None, text);
-    let reading = Reading::new(source, Format::Dotenv, Origin::Given, own, Vec::new());
-    Ok((Environment::from_dotenv(&reading.document, own), reading.problems(false)))
+    let format = format.filter(|format| format.family() == Format::Dotenv).unwrap_or(Format::Dotenv);
+    Ok(Reading::new(source, format, Origin::Given, own, Vec::new()))
 }
 
 impl Checker {

@@ -40,7 +40,7 @@ pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, U
     }
     let body = match (readings.first(), workloads(&readings)) {
         (_, Some(drafted)) => drafted,
-        (Some(first), _) if first.format == Format::Dotenv => {
+        (Some(first), _) if first.format.family() == Format::Dotenv => {
             variables(&[Environment::from_dotenv(&first.document, &env)])
         }
         _ => config(file, &readings),
@@ -113,7 +113,7 @@ fn config(file: &FileOption, readings: &[Reading]) -> String {
     if let [root] = roots[..] {
         leaves(root, "", &mut lines);
     }
-    let format = readings.first().map(|reading| format!("{:?}", reading.format).to_lowercase()).unwrap_or_default();
+    let format = readings.first().map(|reading| reading.format.name()).unwrap_or_default();
     let path = Toml::from(glob::Pattern::escape(&file.path.display().to_string()));
     format!("\n[[file]]\npath = {path}\nformat = \"{format}\"\n{}", lines.concat())
 }

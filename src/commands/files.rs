@@ -95,7 +95,10 @@ fn walk(directory: &Path, only: Option<Format>, policy: &Policy, all: &mut Vec<I
             if !file_name.starts_with('.') && file_name != "node_modules" && !is_unrendered {
                 walk(&path, only, policy, all)?;
             }
-        } else if let Some(format) = format.filter(|format| path.is_file() && only.is_none_or(|only| only == *format)) {
+        } else if let Some(format) =
+            format.filter(|format| path.is_file() && only.is_none_or(|only| only.family() == format.family()))
+        {
+            let format = only.unwrap_or(format);
             all.push(Input { name, path: Some(path), format, origin: Origin::Found, is_nameless: false });
         }
     }

@@ -6,7 +6,7 @@ use super::check::Checker;
 use super::files;
 use crate::cli::Usage;
 use crate::document::edit::{self, Edit};
-use crate::document::{Stream, yaml};
+use crate::document::{self, Stream, yaml};
 use crate::preflight::inputs::Input;
 use crate::preflight::{self, Finding};
 use crate::report::{log, sink};
@@ -75,5 +75,5 @@ fn fix(checker: &Checker, input: &Input) -> Result<Fixed, Usage> {
         count += applied.len();
         new += &text;
     }
-    Ok(Fixed { bytes: new.into_bytes(), count, left })
+    Ok(Fixed { bytes: if count == 0 { old } else { document::encode_like(&old, new) }, count, left })
 }

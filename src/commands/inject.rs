@@ -78,8 +78,11 @@ impl Injection {
 
         if !options.write {
             sink::STDOUT.push(new.as_bytes());
-        } else if new.as_bytes() != old {
-            files::replace(&input, &options.file, new.as_bytes())?;
+            return Ok(());
+        }
+        let new = document::encode_like(&old, new);
+        if new != old {
+            files::replace(&input, &options.file, &new)?;
         }
         Ok(())
     }

@@ -47,9 +47,14 @@ impl Environment {
     pub fn from_dotenv(document: &Document, outer: &Self) -> Self {
         let mut env = Self::default();
         for (name, entry) in document.root.iter().flat_map(Node::entries) {
-            if let Some(value) = entry.node.as_str().or_else(|| outer.value(name)) {
-                let location = Location::new(&document.sources[0], entry.node.span, Some(entry.key));
-                env.set(name.to_owned(), Variable::new(Some(value.to_owned()), location));
+            let value = if entry.node.is_null() { outer.value(name) } else { entry.node.as_str() };
+            if value.is_some() || !entry.node.is_null() {
+                let source = &document.sources[0];
+                let location = Location::new(source, entry.node.span, Some(entry.key));
+                // What a reference was replaced with may have been a secret.
+                let is_secret =
+                    source.text[entry.node.span.range()].contains('$') && !value.is_some_and(|own| own.contains('$'));
+                env.set(name.to_owned(), Variable { is_secret, ..Variable::new(value.map(str::to_owned), location) });
             }
         }
         env

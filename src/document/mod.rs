@@ -32,7 +32,7 @@ pub use read::{open_regular, read_regular, read_text, too_large};
 pub use source::Source;
 pub use stream::Stream;
 pub use tree::{Entry, Map, Node, Span, Value};
-pub use write::{replace_entry, replace_file};
+pub use write::{encode_like, replace_entry, replace_file};
 
 /// The size limit of one document. A YAML stream may hold any number of documents.
 pub const MAX_BYTES: u64 = 64 << 20;

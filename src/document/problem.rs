@@ -6,6 +6,8 @@ use super::{MAX_DEPTH, Span};
 pub enum Flaw {
     /// The program that reads the file fails on it.
     Syntax,
+    /// The document is a manifest that other readers take, and kubectl fails on.
+    NotForKubectl,
     /// A key that is given again. The span is that of its first use.
     Duplicate(Span),
     /// A substitution that nothing here defines.

@@ -34,7 +34,8 @@ fn node(spanned: Spanned<DeValue>, depth: usize) -> Result<Node, Problem> {
         DeValue::Boolean(truth) => Value::Bool(truth),
         DeValue::Datetime(time) => Value::String(time.to_string()),
         DeValue::Integer(whole) => {
-            i128::from_str_radix(whole.as_str(), whole.radix()).map_or(Value::Unknown, Value::Int)
+            let refusal = |_| Problem::new(Flaw::Syntax, span, "not valid TOML: this is not a whole number that fits");
+            Value::Int(i128::from_str_radix(whole.as_str(), whole.radix()).map_err(refusal)?)
         }
         DeValue::Float(real) => real.as_str().parse().map_or(Value::Unknown, Value::Float),
         DeValue::Array(items) => {

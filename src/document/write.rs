@@ -35,3 +35,13 @@ pub fn replace_entry(path: &Path, mut content: impl Read, mode: Option<u32>) -> 
     }
     result
 }
+
+/// Encodes `text` as the file that it came from, whose bytes were `old`.
+pub fn encode_like(old: &[u8], text: String) -> Vec<u8> {
+    let units = || "\u{feff}".encode_utf16().chain(text.trim_start_matches('\u{feff}').encode_utf16());
+    match old {
+        [0xff, 0xfe, ..] => units().flat_map(u16::to_le_bytes).collect(),
+        [0xfe, 0xff, ..] => units().flat_map(u16::to_be_bytes).collect(),
+        _ => text.into_bytes(),
+    }
+}

@@ -34,6 +34,7 @@ rule_ids! {
     EnvCompare = "env-compare",
     EnvDeprecated = "env-deprecated",
     EnvNearMiss = "env-near-miss",
+    EnvReader = "env-reader",
     MarkersHidden = "markers-hidden",
     FileSyntax = "file-syntax",
     FileMissing = "file-missing",

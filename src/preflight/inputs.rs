@@ -1,13 +1,12 @@
 //! Checks the files that `check` is given. They are copies in a repository or a pipe, so nothing on
 //! this machine but the files themselves is looked at.
 
-use std::io::BufRead;
+use std::io::{BufRead, ErrorKind};
 use std::path::PathBuf;
 
 use super::Finding;
 use super::files::{self, Origin, Reading};
 use super::manifests::{Manifests, Versions};
-use super::suspicions::{self, Setting};
 use crate::document::{Environment, Flaw, Format, Stream};
 use crate::kube;
 use crate::policy::{FileRule, Layers, Policy, PolicyError};
@@ -75,6 +74,12 @@ impl<'a> Inputs<'a> {
                         break;
                     }
                 }
+                // A .crt file may just as well be DER, which is no fault unless a rule asks for PEM.
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidData
+                        && input.format == Format::Pem
+                        && input.origin == Origin::Found
+                        && rules.is_empty() => {}
                 Err(error) => self.findings.push(files::unreadable(&input.name, input.format, &error)),
             }
         }
@@ -85,7 +90,8 @@ impl<'a> Inputs<'a> {
     /// The rules for an input: those that match its whole path, or else those that match the most of its
     /// end. If there are none, a nameless input gets the policy's only rule for its format.
     fn rules_for(&self, input: &Input) -> Vec<&'a FileRule> {
-        let of_format = || self.policy.file.iter().filter(|rule| rule.format() == Some(input.format));
+        let of_format =
+            || self.policy.file.iter().filter(|rule| rule.format().map(Format::family) == Some(input.format.family()));
         let by_path = of_format().filter(|rule| rule.path().is_some_and(|glob| glob.matches(&input.name))).collect();
         let named = || of_format().filter(|rule| input.origin == Origin::Given || rule.has_name(&input.name));
         let most = named().map(|rule| rule.likeness(&input.name)).max().filter(|most| *most > 0);
@@ -127,12 +133,10 @@ impl<'a> Inputs<'a> {
             };
             reading.rules = self.policy.file.iter().filter(has_shape).collect();
         }
-        if reading.format == Format::Dotenv && reading.origin == Origin::Given && reading.rules.is_empty() {
+        if reading.format.family() == Format::Dotenv && reading.origin == Origin::Given && reading.rules.is_empty() {
             let env = Environment::from_dotenv(&reading.document, self.env);
             let policy = self.layers.resolve(|name| env.value(name).map(str::to_owned))?;
-            self.findings.extend(reading.problems(false));
-            self.findings.extend(super::check_environment(&policy, &env));
-            self.findings.extend(suspicions::judge(&policy, &env, &Setting::default()));
+            self.findings.extend(reading.check_as_environment(&policy, &env));
             return Ok(true);
         }
         self.findings.extend(reading.check());

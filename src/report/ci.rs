@@ -19,7 +19,13 @@ fn message(finding: &Finding) -> String {
 pub fn sarif(findings: &[Finding]) -> String {
     let rules = RuleId::ALL.iter().filter(|id| findings.iter().any(|finding| finding.rule == **id)).map(|id| {
         let about = id.about();
-        json!({ "id": id.name(), "shortDescription": { "text": about.summary }, "fullDescription": { "text": about.why } })
+        let help = format!("{} To allow it, give --allow {}.", about.why, id.name());
+        json!({
+            "id": id.name(),
+            "shortDescription": { "text": about.summary },
+            "fullDescription": { "text": about.why },
+            "help": { "text": help },
+        })
     });
     let driver = json!({ "name": "unwedge", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) });
     let results = Vec::from_iter(findings.iter().map(result));
@@ -30,16 +36,13 @@ pub fn sarif(findings: &[Finding]) -> String {
 
 fn result(finding: &Finding) -> Value {
     let location = &finding.location;
-    let mut place = json!({ "logicalLocations": [{ "name": finding.subject }] });
-    if let Some(file) = &location.file {
-        let path = utf8_percent_encode(file.trim_start_matches("./"), ESCAPED_IN_PATHS);
-        let uri = format!("{}{path}", if file.starts_with('/') { "file://" } else { "" });
-        place["physicalLocation"] = json!({ "artifactLocation": { "uri": uri } });
-        if let Some(line) = location.line {
-            place["physicalLocation"]["region"] =
-                json!({ "startLine": line, "startColumn": location.column.unwrap_or(1) });
-        }
-    }
+    // GitHub refuses a result that has no file and line, so one about the environment is given a stand-in.
+    let file = location.file.as_deref().unwrap_or("environment");
+    let path = utf8_percent_encode(file.trim_start_matches("./"), ESCAPED_IN_PATHS);
+    let uri = format!("{}{path}", if file.starts_with('/') { "file://" } else { "" });
+    let region = json!({ "startLine": location.line.unwrap_or(1), "startColumn": location.column.unwrap_or(1) });
+    let physical = json!({ "artifactLocation": { "uri": uri }, "region": region });
+    let place = json!({ "logicalLocations": [{ "name": finding.subject }], "physicalLocation": physical });
     // A viewer would take `[a](b)` in a key for a link.
     let text = message(finding).replace("](", "\\](");
     json!({ "ruleId": finding.rule.name(), "level": severity(finding), "message": { "text": text }, "locations": [place] })

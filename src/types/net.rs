@@ -33,10 +33,33 @@ pub fn url(value: &str, schemes: &[String]) -> Result<(), Mismatch> {
         let hint = (!value.contains("://")).then_some("begin it with a scheme, such as https://");
         Mismatch::not(value, "a URL").hinting(hint)
     })?;
+    if let Some((complaint, hint)) = misplaced_host(value, &scheme) {
+        return Err(Mismatch::new(value, complaint).hinting(Some(hint)));
+    }
     if schemes.is_empty() || schemes.iter().any(|allowed| allowed.eq_ignore_ascii_case(&scheme)) {
         return Ok(());
     }
     Err(Mismatch::not(value, &format!("a URL whose scheme is {}", text::list(schemes, "or"))))
+}
+
+/// Finds a URL that is well formed, and from which a driver gets another host than was meant, or none.
+fn misplaced_host(value: &str, scheme: &str) -> Option<(&'static str, &'static str)> {
+    let (_, rest) = value.split_once("://")?;
+    let (authority, after) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
+    let (credentials, endpoint) = authority.rsplit_once('@').map_or((None, authority), |(own, rest)| (Some(own), rest));
+    if credentials.is_some_and(|own| own.trim_matches(':').is_empty())
+        && endpoint.split(':').next() == Some("")
+        && !after.contains("host=")
+    {
+        return Some(("is a URL with no user and no host", "set the values that it is made of"));
+    }
+    // The web has addresses with an @ in their path, and any scheme may have one in the value of a parameter.
+    let (_, later) =
+        after.split_once('@').filter(|(before, _)| !before.contains('=') && !WEB_SCHEMES.contains(&scheme))?;
+    let (host, port) = later.split(['/', '?']).next()?.split_once(':').unwrap_or((later, ""));
+    let is_cut_short = after.starts_with('#') || is_host(host) && port.parse::<u16>().is_ok();
+    (authority.contains(':') && is_cut_short)
+        .then_some(("is a URL whose host is cut off by a #, / or ? in its password", "write them as %23, %2F and %3F"))
 }
 
 /// The scheme of `value`, if it is a URL. The URL standard cannot be the only judge. It accepts too much:

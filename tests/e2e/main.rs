@@ -44,6 +44,7 @@ mod pod_probes;
 mod python_hangs;
 mod python_servers;
 mod python_signs;
+mod readers;
 mod relay;
 mod room;
 mod runtime_options;

@@ -64,6 +64,7 @@ impl Builder {
             }
             events::Kind::List { is_flow } => self.open.push((node(Kind::List, is_flow), anchor)),
             events::Kind::Map { is_flow } => self.open.push((node(Kind::Map, is_flow), anchor)),
+            events::Kind::NotForKubectl(_) => {}
             events::Kind::End => {
                 let Some((mut whole, anchor)) = self.open.pop() else { return };
                 let last = whole.children.iter().rfind(|child| !matches!(child.kind, Kind::Absent));
@@ -91,9 +92,9 @@ impl Syntax {
         children.chunks_exact(2).map(|pair| Pair { key: &pair[0], value: &pair[1] })
     }
 
-    /// Finds a key that is written in this map, and not merged into it. If it is there twice, the later counts.
+    /// Finds a key that is written in this map, and that no later key or merge key overrides.
     pub fn own(&self, key: &str) -> Option<Pair<'_>> {
-        self.pairs().rfind(|pair| matches!(&pair.key.kind, Kind::Scalar(own) if own == key))
+        self.pairs().rfind(|pair| pair.gives(key).is_some()).filter(|pair| pair.has_key(key))
     }
 
     /// Finds where the node at a JSON pointer is written, following aliases and merge keys.
@@ -105,14 +106,7 @@ impl Syntax {
     }
 
     fn get(&self, key: &str) -> Option<&Self> {
-        if let Some(pair) = self.own(key) {
-            return Some(pair.value.target());
-        }
-        let merged = self.own(MERGE_KEY)?.value.target();
-        match merged.kind {
-            Kind::List => merged.children.iter().find_map(|map| map.target().get(key)),
-            _ => merged.get(key),
-        }
+        self.pairs().rev().find_map(|pair| pair.gives(key))
     }
 
     fn target(&self) -> &Self {
@@ -124,7 +118,22 @@ impl Syntax {
     }
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    fn has_key(&self, key: &str) -> bool {
+        matches!(&self.key.kind, Kind::Scalar(own) if own == key)
+    }
+
+    /// The value that this pair gives `key`, by being that key or by merging it in.
+    fn gives(&self, key: &str) -> Option<&'a Syntax> {
+        let value = self.value.target();
+        match value.kind {
+            _ if self.has_key(key) => Some(value),
+            _ if !self.has_key(MERGE_KEY) => None,
+            Kind::List => value.children.iter().find_map(|map| map.target().get(key)),
+            _ => value.get(key),
+        }
+    }
+
     /// The text from after the colon to the end of the value.
     pub fn value_range(&self, text: &str) -> Range<usize> {
         let start = past_colon(text, self.key.end);

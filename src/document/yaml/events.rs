@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use libyaml_safer::{Encoding, EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 
 use super::mask::{BOM, Masked};
-use super::refusal;
+use super::{refusal, scalar};
 use crate::document::{Flaw, Problem, Span, json};
 
 /// libyaml-safer panics where a text ends inside a block scalar or after a backslash, so this line break
@@ -38,6 +38,8 @@ pub enum Kind {
     },
     /// The innermost open list or map ends.
     End,
+    /// kubectl refuses the scalar before this, although YAML allows it.
+    NotForKubectl(Box<Problem>),
 }
 
 /// How a scalar gets its type.
@@ -45,6 +47,8 @@ pub enum Typing {
     /// Its text decides whether it is null, a boolean, a number or a string.
     Inferred,
     String,
+    /// A block scalar that the text ends in, with no line break. kubectl adds one.
+    Unterminated,
     /// It has a tag that only the program that reads the file understands.
     Custom,
 }
@@ -61,13 +65,28 @@ pub fn read(text: &str, mut take: impl FnMut(Event) -> Result<(), Problem>) -> R
     parser.set_encoding(Encoding::Utf8);
     parser.set_input(BufReader::new(masked.text.as_bytes().chain(LAST_BREAK.as_bytes())));
     let mut reader = Reader { text, masked: &masked, anchors: HashMap::new(), anchor_count: 0 };
+    let mut flow_depth = 0_usize;
     loop {
         let parsed = parser.parse().map_err(|error| refusal::explain(&error, text, &masked))?;
         if matches!(parsed.data, EventData::StreamEnd) {
             return Ok(());
         }
-        if let Some(event) = reader.event(parsed)? {
-            take(event)?;
+        let (style, misfit) = match &parsed.data {
+            EventData::Scalar { style, tag, value, .. } => (Some(*style), !scalar::fits_tag(value, tag.as_deref())),
+            _ => (None, false),
+        };
+        let Some(event) = reader.event(parsed)? else { continue };
+        let span = event.span;
+        match event.kind {
+            Kind::List { is_flow: true } | Kind::Map { is_flow: true } => flow_depth += 1,
+            Kind::End => flow_depth = flow_depth.saturating_sub(1),
+            _ => {}
+        }
+        take(event)?;
+        let misfit = misfit.then(|| Problem::new(Flaw::NotForKubectl, span, "the value is not what its tag says"));
+        if let Some(problem) = style.and_then(|style| refusal::of_kubectl(text, span, style, flow_depth > 0)).or(misfit)
+        {
+            take(Event { kind: Kind::NotForKubectl(problem.into()), span, anchor: None })?;
         }
     }
 }
@@ -103,11 +122,18 @@ impl Reader<'_> {
         let (kind, span, anchor) = match parsed.data {
             EventData::Scalar { anchor, tag, mut value, style, .. } => {
                 let has_last_break = parsed.end_mark.index as usize > self.masked.text.len();
-                if has_last_break && value.ends_with(LAST_BREAK) {
+                let is_open = has_last_break && value.ends_with(LAST_BREAK);
+                if is_open {
                     value.pop();
                 }
+                if tag.as_deref() == Some(scalar::BINARY_TAG) {
+                    value = scalar::binary(&value).and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or(value);
+                }
                 let start = past_properties(text, start, anchor.as_deref(), tag.is_some());
-                let typing = typing(tag.as_deref(), style, &text[start..]);
+                let typing = match typing(tag.as_deref(), style, &text[start..]) {
+                    Typing::String if is_open && !self.text.ends_with(BREAKS) => Typing::Unterminated,
+                    typing => typing,
+                };
                 (Kind::Scalar(self.masked.restore(value), typing), scalar_span(text, start, style), anchor)
             }
             EventData::SequenceStart { anchor, tag, style, .. } => {

@@ -24,15 +24,32 @@ const SCALAR_BYTES: usize = 64;
 const COLLECTION_BYTES: usize = 136;
 
 type Take<'a> = &'a mut dyn FnMut(Event) -> Result<(), Problem>;
+type Read = fn(&str, Take) -> Result<(), Problem>;
 
+/// A manifest is read as kubectl reads it. Any other document follows the specification where the two differ.
 pub fn parse(source: Source) -> Document {
-    build(source, |text, take| events::read(text, take))
+    let read: Read = |text, take| events::read(text, take);
+    let (mut document, differences) = build_with(source, read, false);
+    if !document.root.as_ref().is_some_and(|root| root.get("kind").is_some() && root.get("apiVersion").is_some()) {
+        document.problems.retain(|problem| problem.flaw != Flaw::NotForKubectl);
+        document.problems.extend(differences.overridden.into_iter().map(refusal::overridden_key));
+        return document;
+    }
+    if differences.has_others || !differences.overridden.is_empty() {
+        document = build_with(document.sources.remove(0), read, true).0;
+    }
+    document.problems.extend(refusal::crowded_separator(&document.sources[0].text));
+    document
 }
 
 /// Builds the tree from the events that `read` finds in the text. JSON's tree is built here too.
-pub(super) fn build(source: Source, read: fn(&str, Take) -> Result<(), Problem>) -> Document {
+pub(super) fn build(source: Source, read: Read) -> Document {
+    build_with(source, read, false).0
+}
+
+fn build_with(source: Source, read: Read, is_for_kubectl: bool) -> (Document, Differences) {
     let budget = MAX_EXPANSION.min(FREE_EXPANSION + EXPANSION_FACTOR * source.text.len());
-    let mut builder = Builder { budget, ..Builder::default() };
+    let mut builder = Builder { budget, is_for_kubectl, ..Builder::default() };
     let root = match read(&source.text, &mut |event| builder.take(event)) {
         Ok(()) => Some(builder.root.unwrap_or(Node::new(Value::Null, Span::default()))),
         Err(problem) => {
@@ -40,7 +57,15 @@ pub(super) fn build(source: Source, read: fn(&str, Take) -> Result<(), Problem>)
             None
         }
     };
-    Document::new(source, root, builder.problems)
+    (Document::new(source, root, builder.problems), builder.differences)
+}
+
+/// What kubectl reads otherwise than the specification says.
+#[derive(Default)]
+struct Differences {
+    /// The keys that come before a merge key which has them too. To kubectl, the merge key overrides them.
+    overridden: Vec<Span>,
+    has_others: bool,
 }
 
 /// A finished node, with what a copy of it costs.
@@ -57,7 +82,8 @@ struct Open {
     anchor: Option<AnchorId>,
     /// The key whose value comes next.
     key: Option<(String, Span)>,
-    merges: Vec<Node>,
+    /// The maps to merge, each with the place of its `<<`.
+    merges: Vec<(Span, Node)>,
 }
 
 #[derive(Default)]
@@ -66,6 +92,8 @@ struct Builder {
     anchors: HashMap<AnchorId, Built>,
     /// The bytes that copies for anchors and aliases may still take.
     budget: usize,
+    is_for_kubectl: bool,
+    differences: Differences,
     root: Option<Node>,
     problems: Vec<Problem>,
 }
@@ -76,18 +104,41 @@ impl Builder {
             Kind::Scalar(text, typing) => {
                 let bytes = SCALAR_BYTES + text.len();
                 let value = match typing {
+                    Typing::Inferred if self.wants_key() => Value::String(self.key(text, span)),
                     _ if self.wants_key() => Value::String(text),
+                    Typing::Unterminated => {
+                        self.differences.has_others = true;
+                        Value::String(if self.is_for_kubectl { text + "\n" } else { text })
+                    }
                     Typing::Inferred => scalar::resolve(text),
                     Typing::String => Value::String(text),
                     Typing::Custom => Value::Unknown,
                 };
+                if matches!(value, Value::Float(real) if !real.is_finite()) {
+                    self.problems.push(refusal::not_json(span, "a number that is not finite"));
+                }
                 self.add(Built { node: Node::new(value, span), bytes, height: 0 }, anchor)
             }
             Kind::Alias(target) => self.alias(target, span),
             Kind::List { .. } => self.begin(Value::List(Vec::new()), span, anchor),
             Kind::Map { .. } => self.begin(Value::Map(Map::new()), span, anchor),
             Kind::End => self.end(),
+            Kind::NotForKubectl(problem) => {
+                self.problems.push(*problem);
+                Ok(())
+            }
         }
+    }
+
+    /// kubectl gives an unquoted key a type and then prints it again, so that `on` becomes "true".
+    fn key(&mut self, text: String, span: Span) -> String {
+        let Some(value) = scalar::typed(&text) else { return text };
+        let Some(printed) = Node::new(value, span).text().map(String::from) else {
+            self.problems.push(refusal::not_json(span, "a key that is null"));
+            return text;
+        };
+        self.differences.has_others |= printed != text;
+        if self.is_for_kubectl { printed } else { text }
     }
 
     fn wants_key(&self) -> bool {
@@ -110,14 +161,27 @@ impl Builder {
     fn end(&mut self) -> Result<(), Problem> {
         let Some(Open { mut built, anchor, merges, .. }) = self.open.pop() else { return Ok(()) };
         if let Value::Map(map) = &mut built.node.value {
-            for merged in merges {
+            // Where each key was last set. Of the maps in one merge key's list, the first wins.
+            let mut set_at = HashMap::new();
+            for (at, merged) in merges {
                 let Value::Map(inherited) = merged.value else {
                     return Err(Problem::new(Flaw::Syntax, merged.span, "a merge key takes a map or a list of maps"));
                 };
                 for (key, entry) in inherited {
-                    map.entry(key).or_insert(entry);
+                    let own = map.get(&key).map(|own| own.key);
+                    let is_earlier = set_at.get(&key).copied().or(own).is_some_and(|set: Span| set.start < at.start);
+                    self.differences.overridden.extend(own.filter(|_| is_earlier));
+                    if own.is_none() || is_earlier && self.is_for_kubectl {
+                        set_at.insert(key.clone(), at);
+                        map.insert(key, entry);
+                    }
                 }
             }
+        }
+        match &mut built.node.value {
+            Value::Map(map) => map.shrink_to_fit(),
+            Value::List(items) => items.shrink_to_fit(),
+            _ => {}
         }
         self.add(built, anchor)
     }
@@ -161,8 +225,8 @@ impl Builder {
             (_, None) => parent.key = Some(key_of(node)?),
             // In quotes, `<<` is an ordinary key, and its span is longer.
             (_, Some((key, span))) if key == MERGE_KEY && span.range().len() == key.len() => match node.value {
-                Value::List(maps) => parent.merges.extend(maps),
-                _ => parent.merges.push(node),
+                Value::List(maps) => parent.merges.extend(maps.into_iter().map(|map| (span, map))),
+                _ => parent.merges.push((span, node)),
             },
             (Value::Map(map), Some((key, span))) => {
                 if let (index, Some(first)) = map.insert_full(key, Entry { key: span, node }) {

@@ -1,6 +1,6 @@
 //! Rewrites the parser's errors for the person who has to fix the file.
 
-use libyaml_safer::{Error, Mark};
+use libyaml_safer::{Error, Mark, ScalarStyle};
 
 use super::mask::Masked;
 use crate::document::{Flaw, Problem, Span};
@@ -66,6 +66,44 @@ pub fn explain(error: &Error, text: &str, masked: &Masked) -> Problem {
     };
     // An error at the very end is shown on the last line with text, unless a tab on a later line is the cause.
     invalid(if text[at..].starts_with('\t') { at } else { at.min(last) }, cause).fix(fix)
+}
+
+/// kubectl's parser descends from an older libyaml, which took less.
+pub fn of_kubectl(text: &str, span: Span, style: ScalarStyle, is_in_brackets: bool) -> Option<Problem> {
+    let written = text.get(span.range())?;
+    let (at, message, fix) = match style {
+        ScalarStyle::Plain if is_in_brackets => {
+            (written.find('?')?, "kubectl refuses an unquoted `?` in brackets", QUOTE_IT)
+        }
+        ScalarStyle::DoubleQuoted => {
+            let is_escape = |at: &usize| (at - written[..*at].trim_end_matches('\\').len()).is_multiple_of(2);
+            let at = written.match_indices(r"\/").map(|(at, _)| at).find(is_escape)?;
+            (at, r"kubectl refuses the escape `\/`", "remove the backslash")
+        }
+        _ => return None,
+    };
+    let at = span.start as usize + at;
+    Some(Problem::new(Flaw::NotForKubectl, Span::new(at, at), message).fix(fix))
+}
+
+pub fn not_json(span: Span, what: &str) -> Problem {
+    Problem::new(Flaw::NotForKubectl, span, format!("kubectl refuses {what}")).fix("put it in quotes")
+}
+
+pub fn crowded_separator(text: &str) -> Option<Problem> {
+    let (at, _) = text.match_indices("---").find(|(at, _)| *at == 0 || text[..*at].ends_with('\n'))?;
+    let rest = text[at + 3..].split(['\n', '\r']).next()?.trim();
+    let problem = Problem::new(Flaw::NotForKubectl, Span::new(at, at), "kubectl takes only a comment after `---`");
+    (!rest.is_empty() && !rest.starts_with('#')).then(|| problem.fix("begin the document on the next line"))
+}
+
+pub fn overridden_key(key: Span) -> Problem {
+    Problem::new(
+        Flaw::Surprise,
+        key,
+        "a later `<<` has this key too; Helm takes the merged value, and most readers this one",
+    )
+    .fix("move the `<<` above the map's own keys")
 }
 
 pub fn unknown_anchor(alias: Span) -> Problem {

@@ -7,6 +7,7 @@
 #[allow(dead_code)]
 mod admission;
 mod annotations;
+mod batches;
 mod error;
 mod grace;
 mod hazard;

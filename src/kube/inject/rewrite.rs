@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::plan::{self, Mode, Plan, Selector};
 use super::pod::Pod;
 use super::record::Record;
-use super::{Error, Problem, Summary, Workload, annotations, name_of};
+use super::{Error, Problem, Summary, Workload, annotations, batches, name_of};
 use crate::document::edit::lists::{self, Change, Editor, ListPath, Operation};
 use crate::document::{Document, Source, yaml};
 use crate::kube;
@@ -18,6 +18,31 @@ enum Failure {
 
 /// Returns the text of the document with unwedge in its workloads. An earlier injection is replaced.
 pub fn inject(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
+    in_batches(document, |document| inject_or_skip(document, plan, summary))
+}
+
+fn in_batches(
+    document: &Document,
+    mut rewrite: impl FnMut(&Document) -> Result<String, Vec<Problem>>,
+) -> Result<String, Vec<Problem>> {
+    let Some(batches) = batches::of(document) else { return rewrite(document) };
+    let source = &document.sources[0];
+    let mut new = String::new();
+    let mut problems = Vec::new();
+    let mut copied = 0;
+    for batch in batches {
+        new += &source.text[copied..batch.range.start];
+        copied = batch.range.end;
+        match rewrite(&batch.document(source)).as_mut().map(|rewritten| batch.items(rewritten)) {
+            Ok(Some(items)) => new += items,
+            Ok(None) => problems.push(Problem { place: source.name.to_string(), error: Error::SharedNode }),
+            Err(own) => problems.append(own),
+        }
+    }
+    if problems.is_empty() { Ok(new + &source.text[copied..]) } else { Err(problems) }
+}
+
+fn inject_or_skip(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
     let changed = summary.changed;
     match inject_all(document, plan, summary) {
         Err(problems) if plan.mode != Mode::Strict && document.root.is_some() => {
@@ -72,6 +97,10 @@ fn warn_of_misplaced_annotation(editor: &Editor, workload: &Workload, summary: &
 
 /// Returns the text of the document without unwedge. Selectors limit this to the workloads that they name.
 pub fn undo(document: &Document, selectors: &[Selector], summary: &mut Summary) -> Result<String, Vec<Problem>> {
+    in_batches(document, |document| undo_all(document, selectors, summary))
+}
+
+fn undo_all(document: &Document, selectors: &[Selector], summary: &mut Summary) -> Result<String, Vec<Problem>> {
     rewrite(document, summary, |editor, workloads, summary| {
         let mut selected = Vec::new();
         for workload in workloads {

@@ -117,7 +117,13 @@ impl<'a> Judge<'a> {
 
     fn is_public(&self, rule: &Rule, place: &Place) -> bool {
         // A value from a substitution is never shown, since it may have come from a secret.
-        rule.public && !self.reading.is_secret() && !self.reading.written(place.node.span).contains("${")
+        rule.public
+            && !self.reading.is_secret()
+            && !self.reading.written(place.node.span).contains(if self.reading.format == Format::ComposeEnv {
+                "$"
+            } else {
+                "${"
+            })
     }
 
     fn wrong(&self, rule: &Rule, place: &Place, message: impl Into<String>) -> Finding {
@@ -167,6 +173,11 @@ impl<'a> Judge<'a> {
         let written = Some(self.reading.written(place.node.span)).filter(|_| place.node.as_str().is_none());
         let Err(mismatch) = types::check(&rule, &meant) else { return };
         if written.is_some_and(|written| types::check(&rule, written).is_ok()) {
+            return;
+        }
+        // A byte that is not UTF-8 is some letter to Java, and that letter may be the right one.
+        let is_garbled = self.reading.format == Format::Properties && meant.contains(char::REPLACEMENT_CHARACTER);
+        if self.reading.may_be_expanded(&meant) || is_garbled && (rule.kind == Type::Enum || rule.pattern.is_some()) {
             return;
         }
         let is_public = self.is_public(&rule, place);

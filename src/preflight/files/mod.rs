@@ -1,6 +1,7 @@
 //! Checks a document against the `[[file]]` rules that are for it.
 
 mod declared;
+mod env_file;
 pub mod expect;
 pub mod pasted;
 mod schema;
@@ -94,6 +95,12 @@ impl<'a> Reading<'a> {
             findings
                 .extend(rule.set_string.iter().flat_map(|own| set_string::check(self, own, &root, rule.ignore_case)));
         }
+        let expected = || self.rules.iter().flat_map(|rule| rule.expect.keys());
+        if self.format == Format::Dotenv {
+            let declared: BTreeSet<_> =
+                expected().flat_map(|path| path.select(root.clone(), false)).map(|place| place.path).collect();
+            findings.extend(self.disagreements(|name| declared.contains(name)));
+        }
         if self.format == Format::Pem && (self.origin == Origin::Given || !self.rules.is_empty()) {
             findings.extend(host::check_certificates(&self.document));
         }
@@ -142,7 +149,8 @@ impl<'a> Reading<'a> {
     /// The parser's findings. A repeated key in a manifest is by default no error, since kubectl and Helm
     /// take the last.
     pub fn problems(&self, is_manifest: bool) -> Vec<Finding> {
-        let is_sure = !self.rules.is_empty() || self.origin == Origin::Given;
+        let allows_comments = self.format == Format::Json && allows_comments(&self.document.sources[0].name);
+        let is_sure = !self.rules.is_empty() || self.origin == Origin::Given && !allows_comments;
         let problems = self.document.problems.iter();
         let problems = problems
             .filter(|problem| is_sure || problem.flaw != Flaw::Syntax || !self.may_be_another_language(problem));
@@ -153,10 +161,11 @@ impl<'a> Reading<'a> {
     /// the format.
     fn may_be_another_language(&self, problem: &Problem) -> bool {
         let text = &self.document.sources[problem.span.source as usize].text;
-        let marks: &[&str] = match self.format {
+        let marks: &[&str] = match self.format.family() {
             // Fluent Bit's application-log.conf, for one, has INI sections.
             Format::Hocon if text.trim_start().starts_with(['[', '<', '@']) || text.contains("\n[") => return true,
             Format::Hocon => &["{%", "<%"],
+            Format::Json if allows_comments(&self.document.sources[0].name) => return true,
             Format::Json => &["{{", "{%", "<%", "${", "$(", "\n//", " //", "\t//", "/*", "}\n{"],
             Format::Dotenv | Format::Pem => return true,
             _ => &["{{", "{%", "<%", "${", "$("],
@@ -171,6 +180,11 @@ impl<'a> Reading<'a> {
         let new = |rule| Finding::new(rule, self.subject(path), &problem.message).at(self.locate(span, key));
         let finding = match problem.flaw {
             Flaw::Syntax => new(RuleId::FileSyntax),
+            // A config file may have an apiVersion and a kind too, and another reader.
+            Flaw::NotForKubectl if matches!(self.origin, Origin::Live | Origin::Embedded { .. }) => {
+                new(RuleId::FileSyntax).suspicion()
+            }
+            Flaw::NotForKubectl => new(RuleId::FileSyntax),
             Flaw::Limit => new(RuleId::FileLimit),
             Flaw::Surprise => new(RuleId::FileSurprise).suspicion(),
             Flaw::Unresolved if self.rules.iter().any(|rule| rule.complete) => new(RuleId::FileUnresolved),
@@ -178,7 +192,7 @@ impl<'a> Reading<'a> {
                 .suspicion()
                 .cause("the program fails, unless a reference.conf in its jars defines it"),
             Flaw::Duplicate(first) => {
-                let is_legal = matches!(self.format, Format::Properties | Format::Dotenv);
+                let is_legal = matches!(self.format.family(), Format::Properties | Format::Dotenv);
                 let chosen = self.rules.iter().find_map(|rule| rule.duplicates);
                 let is_error = chosen.map_or(is_strict && !is_legal, |severity| severity == Severity::Error);
                 let mut finding =
@@ -191,12 +205,25 @@ impl<'a> Reading<'a> {
     }
 }
 
+/// Whether the tools that read a JSON file of this name take comments and trailing commas.
+fn allows_comments(path: &str) -> bool {
+    const STEMS: [&str; 6] = ["tsconfig", "jsconfig", "devcontainer", "eslintrc", "appsettings", "launchSettings"];
+    let name = path.rsplit('/').next().unwrap_or(path).trim_start_matches('.');
+    path.contains(".vscode/") || STEMS.iter().any(|stem| name.split('.').next() == Some(stem))
+}
+
 /// A file that could not be read as text.
 pub fn unreadable(name: &str, format: Format, error: &std::io::Error) -> Finding {
     let message = format!("cannot be read: {}", crate::text::reason(error));
     let new = |rule| Finding::new(rule, name, &message).at(Location::of_file(name));
     match error.kind() {
-        // Java reads most properties files as Latin-1.
+        std::io::ErrorKind::InvalidData if format == Format::Pem => {
+            let finding = Finding::new(RuleId::FileSyntax, name, "is not PEM text, and may be binary DER");
+            finding
+                .at(Location::of_file(name))
+                .fix("if the program needs PEM, convert it with openssl x509 -inform der")
+        }
+        // A properties file fails only as UTF-16, which a program may have chosen to read.
         std::io::ErrorKind::InvalidData if format == Format::Properties => new(RuleId::FileSyntax).suspicion(),
         std::io::ErrorKind::InvalidData => new(RuleId::FileSyntax),
         std::io::ErrorKind::FileTooLarge => new(RuleId::FileLimit),

@@ -10,13 +10,15 @@ const SHORTEST_WRAPPED_LINE: usize = 20;
 
 pub fn remedy(format: Format) -> &'static str {
     match format {
-        Format::Dotenv => "put a value of several lines in double quotes",
+        Format::DockerEnv => "put the value on one line, since Docker reads no value of several",
+        Format::Dotenv | Format::ComposeEnv => "put a value of several lines in double quotes",
         _ => r"end each line of such a value, except the last, with \n\",
     }
 }
 
 /// The numbers of those lines. The line on which the value begins has a real key, and is not among them.
 pub fn lines(source: &Source, format: Format) -> BTreeSet<usize> {
+    let format = format.family();
     if !matches!(format, Format::Properties | Format::Dotenv) {
         return BTreeSet::new();
     }

@@ -10,6 +10,8 @@ use crate::text;
 const COLLECTIONS: [&str; 5] = ["LIST", "MAP", "CONFIG", "CONF", "YAML"];
 /// Names whose values have quotes as part of their syntax.
 const QUOTING: [&str; 8] = ["ETAG", "MATCH", "CSP", "SRC", "ANCESTORS", "OPTS", "ARGS", "FLAGS"];
+/// Libraries that read each variable with their prefix as JSON or TOML, in which quotes make a string.
+const TYPED_PREFIXES: [&str; 2] = ["APP_CONFIG_", "DYNACONF_"];
 const CSP_KEYWORDS: [&str; 3] = ["'self'", "'none'", "'unsafe-"];
 
 pub fn newline(suspect: &Suspect) -> Option<Finding> {
@@ -62,7 +64,12 @@ pub fn quotes(suspect: &Suspect) -> Option<Finding> {
     let inner = ['"', '\''].iter().find_map(|&mark| value.strip_prefix(mark)?.strip_suffix(mark))?;
     let is_plain = inner.contains(char::is_alphanumeric)
         && inner.chars().all(|c| c.is_alphanumeric() || "._-:/@+=?&%!".contains(c));
-    if !is_plain || suspect.is_named(&QUOTING) || CSP_KEYWORDS.iter().any(|keyword| value.starts_with(keyword)) {
+    let is_typed = TYPED_PREFIXES.iter().any(|prefix| suspect.name.starts_with(prefix));
+    if !is_plain
+        || is_typed
+        || suspect.is_named(&QUOTING)
+        || CSP_KEYWORDS.iter().any(|keyword| value.starts_with(keyword))
+    {
         return None;
     }
     let fix = match suspect.is_public {
