@@ -15,6 +15,7 @@ import init
 import jvm
 import manifests
 import relay
+import scaling
 import servers
 import soak
 import tasks
@@ -29,6 +30,7 @@ USUAL: list[Group] = [
     init.signals,
     relay.relay,
     manifests.manifests,
+    scaling.scaling,
     jvm.jstack,
     tasks.tasks,
     go_and_node.goroutines,

@@ -47,6 +47,7 @@ pub fn run(invocation: Invocation) -> u8 {
         Request::Inject(options) => commands::inject(&invocation, &settings, &options),
         Request::Watch(target) => commands::watch(&invocation, &settings, &target),
         Request::Draft(file) => commands::draft(&invocation, file.as_ref()),
+        Request::DraftFlags(path) => commands::draft_flags(&invocation, &path),
         Request::Manual(topic) => Ok(commands::print(&invocation, &commands::page(&topic)?)),
         Request::Reply(reply) => Ok(commands::reply(&invocation, &reply)),
         Request::Print(text) => Ok(commands::print(&invocation, &text)),

@@ -160,5 +160,7 @@ fn completions(command: Command) -> Command {
 }
 
 fn draft(command: Command) -> Command {
-    command.arg(file("A .env file, a manifest or a config file; with none, the environment")).arg(read_as())
+    let formats = Vec::from_iter(Format::NAMES.into_iter().chain(["help"]));
+    let read_as = read_as().help("Read FILE in this format, or as the --help of a program").value_parser(formats);
+    command.arg(file("A .env file, a manifest, a config file or a help text; with none, the environment")).arg(read_as)
 }

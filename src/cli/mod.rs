@@ -1,6 +1,7 @@
 //! Turns arguments and `UNWEDGE_*` variables into a request, and the settings of its policy.
 
 mod annotations;
+mod contained;
 mod export;
 mod flags;
 mod generated;
@@ -13,6 +14,7 @@ use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
 pub use annotations::annotate;
+pub use contained::contained;
 pub use options::{CheckOptions, FileOption, Fix, InjectOptions, Subject, Target, Topic};
 pub use personality::Reply;
 pub use settings::Settings;
@@ -40,6 +42,8 @@ pub enum Request<'a> {
     Inject(InjectOptions),
     Watch(Target),
     Draft(Option<FileOption>),
+    /// Drafts rules for flags from the help text in this file.
+    DraftFlags(std::path::PathBuf),
     Manual(Topic),
     Print(String),
     Reply(Reply),

@@ -80,6 +80,9 @@ pub fn request<'a>(subcommand: &str, matches: &ArgMatches, settings: &Settings) 
         "completions" => Request::Print(matches.get_one("shell").map(generated::completions).unwrap_or_default()),
         "man" => Request::Print(generated::man_page()),
         "watch" => Request::Watch(target(matches, settings)?),
+        "draft" if word::<String>(matches, settings, "as")?.is_some_and(|format| format == "help") => {
+            Request::DraftFlags(matches.get_one("file").cloned().unwrap_or("-".into()))
+        }
         "draft" => Request::Draft(matches.contains_id("file").then(file).transpose()?),
         "profiles" => Request::Manual(Topic::Profiles(name())),
         "rules" => Request::Manual(Topic::Rules(name())),

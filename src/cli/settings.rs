@@ -113,10 +113,15 @@ impl Settings {
     }
 
     pub fn layers(&self) -> Result<Layers, Usage> {
+        Ok(Layers::new(self.own_layers()?)?)
+    }
+
+    /// The layers without the profiles that they name.
+    pub(super) fn own_layers(&self) -> Result<Vec<Layer>, Usage> {
         let files = self.policy_files().iter().map(|path| Layer::from_file(path.as_ref()));
         let inline = self.inline_policies.values().map(|(name, text)| Layer::from_toml(name, text.clone()));
         let keys = self.given.iter().filter(|setting| !setting.flag.key.is_empty()).map(Setting::layer);
-        Ok(Layers::new(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)?)
+        Ok(files.chain(inline).chain(keys).collect::<Result<_, _>>()?)
     }
 
     /// Resolves `layers`, with the flags and defaults of tini or dumb-init if we were called as one.

@@ -44,7 +44,8 @@ pub fn apply(policy: Policy, offered: &Offered, command: Vec<String>, env: Envir
     }
     let check = move || {
         let of = |Picked { policy, .. }: &Picked| {
-            let found = [preflight::check_environment(policy, &env), preflight::check_machine(policy, &env, &|_| {})];
+            let found =
+                [preflight::check_environment(policy, &env), preflight::check_machine(policy, &env, None, &|_| {})];
             preflight::settle(policy, found.concat())
         };
         picked.iter().flat_map(of).map(Finding::suspicion).collect()

@@ -36,7 +36,7 @@ pub fn check(invocation: &Invocation, settings: &Settings, options: &CheckOption
         if !has_error && let Err(report) = supervise::wait_for(policy, &Surroundings::of(invocation, policy)) {
             return Ok(fail(&mut reporter, &report));
         }
-        found.extend(signals.interruptible(|| preflight::check_machine(policy, &checker.env, &|_| {})));
+        found.extend(signals.interruptible(|| preflight::check_machine(policy, &checker.env, None, &|_| {})));
     } else {
         found.extend(signals.interruptible(|| {
             let mut inputs = files::list(&options.files, options.read_as, policy)?;
@@ -98,7 +98,7 @@ fn read_env_file<'a>(path: &Path, format: Option<Format>, own: &'a Environment) 
 
 impl Checker {
     pub fn inputs(&self) -> Inputs<'_> {
-        Inputs::new(&self.layers, &self.policy, &self.env)
+        Inputs::new(&self.layers, &self.policy, &self.env).with_settings_of_containers(crate::cli::contained)
     }
 
     pub fn check(&self, given: &[Input]) -> Result<Vec<Finding>, Usage> {

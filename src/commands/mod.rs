@@ -14,7 +14,7 @@ mod show;
 mod watch;
 
 pub use check::check;
-pub use draft::draft;
+pub use draft::{draft, draft_flags};
 pub use explain::explain;
 pub use inject::inject;
 pub use install::install;

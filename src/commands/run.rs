@@ -157,6 +157,7 @@ fn prepare(
     let mut found = Vec::new();
     if preflight::has_rules(policy) {
         found = preflight::check_environment(policy, env);
+        found.extend(preflight::check_command(policy, env, launch.words()));
     }
     found.extend_from_slice(suspected);
     // Without --strict, suspicions are looked for only after the child has failed.
@@ -170,7 +171,8 @@ fn prepare(
         supervise::wait_for(policy, surroundings).map_err(|report| Report { findings: earlier.clone(), ..*report })?;
     }
     if !policy.host.is_empty() || !policy.file.is_empty() {
-        found.extend(guard(policy, launch).around(|visiting| preflight::check_machine(policy, env, visiting)));
+        let command = Some(launch.words());
+        found.extend(guard(policy, launch).around(|visiting| preflight::check_machine(policy, env, command, visiting)));
     }
     judge(policy, launch, earlier, found)
 }

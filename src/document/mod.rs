@@ -23,12 +23,12 @@ pub mod yaml;
 #[cfg(test)]
 mod tests;
 
-pub use environment::{Environment, Variable};
+pub use environment::{Environment, Narrower, Variable, Variables};
 pub use format::Format;
 pub use keypath::{KeyPath, Place, Reach};
 pub use location::Location;
 pub use problem::{Flaw, Problem};
-pub use read::{open_regular, read_regular, read_text, too_large};
+pub use read::{open_regular, read_all, read_regular, read_text, too_large};
 pub use source::Source;
 pub use stream::Stream;
 pub use tree::{Entry, Map, Node, Span, Value};

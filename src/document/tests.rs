@@ -54,7 +54,7 @@ fn yaml_scalars_mean_what_kubernetes_reads() {
 
 #[test]
 fn own_keys_win_over_merged_ones_and_the_first_merge_over_the_second() {
-    let text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc:\n  x: 3\n  <<: [*a, *b]\n";
+    let text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc:\n  <<: [*a, *b]\n  x: 3\n";
     assert_eq!(value(Format::Yaml, text)["c"], json!({"x": 3, "y": 1, "z": 2}));
 }
 

@@ -1,6 +1,7 @@
 //! A container's environment, worked out as the kubelet does. What cannot be known stays unknown.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
@@ -10,6 +11,8 @@ use crate::document::{Environment, Location, Lookup, Variable};
 
 /// Linux refuses to execute a program with a longer variable.
 const MAX_VALUE_BYTES: usize = 128 << 10;
+/// The variables of a store with more keys than this are made once, and shared by the containers that take them.
+const MAX_COPIED_KEYS: usize = 16;
 /// The runtime or the kubelet gives every container these.
 const ALWAYS_SET: [&str; 6] =
     ["PATH", "HOME", "HOSTNAME", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_PORT"];
@@ -85,13 +88,19 @@ impl Container {
         let mut env = Environment::default();
         for (prefix, from) in &self.env_from {
             // An empty ConfigMap or Secret is a placeholder, which something in the cluster fills.
-            match from.as_ref().and_then(store).filter(|store| !store.items.is_empty()) {
-                Some(store) => {
-                    for (key, item) in &store.items {
-                        env.set(format!("{prefix}{key}"), stored(store, item));
-                    }
-                }
-                None => env.open(prefix),
+            let index = from.as_ref().and_then(|from| self.store(from, stores));
+            let Some((index, store)) =
+                index.map(|index| (index, &stores.all[index])).filter(|(_, store)| !store.items.is_empty())
+            else {
+                env.open(prefix);
+                continue;
+            };
+            let variables = store.items.iter().map(|(key, item)| (format!("{prefix}{key}"), stored(store, item)));
+            if store.items.len() > MAX_COPIED_KEYS {
+                let mut made = stores.variables.borrow_mut();
+                env.share(made.entry((index, prefix.clone())).or_insert_with(|| Arc::new(variables.collect())).clone());
+            } else {
+                variables.for_each(|(name, variable)| env.set(name, variable));
             }
         }
         for (name, setting, location) in &self.env {

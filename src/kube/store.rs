@@ -1,12 +1,14 @@
 //! The ConfigMaps and Secrets of the input, for the containers that refer to them.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use smol_str::SmolStr;
 
 use super::workload::Reference;
 use super::{Object, decode_secret};
-use crate::document::{Entry, Location, Map};
+use crate::document::{Entry, Location, Map, Variables};
 use crate::policy::HolderKind;
 
 /// An anchor and a tag may come before a block's `|`. Only this many bytes are searched for it.
@@ -127,6 +129,8 @@ type SameName = Map<Map<usize>>;
 #[derive(Default)]
 pub struct Stores {
     pub all: Vec<Store>,
+    /// The variables that a large store gives, by its index and their prefix.
+    pub(super) variables: RefCell<HashMap<(usize, SmolStr), Arc<Variables>>>,
     named: HashMap<(HolderKind, SmolStr), SameName>,
 }
 

@@ -17,6 +17,8 @@ pub struct Container {
     pub location: Location,
     pub namespace: Option<SmolStr>,
     pub has_service_links: bool,
+    /// Without a `command`, the image's entrypoint gets the `args`.
+    pub has_command: bool,
     /// The words of `command` and `args`, each with its line.
     pub command: Box<[(SmolStr, usize)]>,
     /// The lower of its own limit and its pod's, in bytes.
@@ -57,6 +59,11 @@ pub struct Mount {
 }
 
 impl Mount {
+    /// Tells apart the mounts that put the keys of a store at different paths.
+    pub fn layout(&self) -> String {
+        format!("{:?}", (&self.directory, &self.sub_path, &self.items))
+    }
+
     pub fn paths_of(&self, key: &str) -> Vec<String> {
         let listed = self.items.get(key).into_iter().flatten().map(String::as_str);
         listed.chain(self.items.is_empty().then_some(key)).filter_map(|inner| self.path_in_container(inner)).collect()
@@ -133,6 +140,7 @@ fn container(object: &Object, pod: &Node, volumes: &HashMap<&str, &Node>, node: 
         location: location.public(true),
         namespace: object.namespace.map(Into::into),
         has_service_links: pod.get("enableServiceLinks").is_none_or(|links| links.value != Value::Bool(false)),
+        has_command: !node.items_at(&["command"]).is_empty(),
         command,
         memory_limit: [node, pod].into_iter().filter_map(limit).min(),
         env_from: env_from.collect(),

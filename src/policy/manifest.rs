@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Label, List, Pattern, Rule, Severity};
+use super::{Glob, Label, List, Pattern, Rule, Severity};
 use crate::document::KeyPath;
 
 /// Containers that a policy is for. Each pattern that is given must be found in its field.
@@ -54,16 +54,33 @@ pub struct ObjectRule {
     /// API groups, with "" for the core one. With none, every group.
     pub groups: List<String>,
     pub label: Option<Label>,
+    /// May have wildcards.
+    pub name: Option<Glob>,
+    /// The input must have such an object.
+    pub required: bool,
+    /// What such roles in the input must grant, between them.
+    pub grants: Option<Grants>,
     /// Where the paths below begin. By default, at the object's root.
     pub under: List<KeyPath>,
     /// A rule for each key path.
     pub expect: IndexMap<KeyPath, Rule>,
     /// Paths with no null at any step. A missing key is fine.
     pub no_null: List<KeyPath>,
-    /// Of a null.
+    /// Of a null, or of an object that the input lacks.
     pub severity: Severity,
-    /// Why a null is bad.
+    /// Why that is bad.
     pub cause: Option<String>,
+}
+
+/// Each verb on each resource.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Grants {
+    /// By default, the core API group.
+    #[serde(default)]
+    pub group: String,
+    pub resources: List<String>,
+    pub verbs: List<String>,
 }
 
 /// The places in one file that name a product's release, which must agree.

@@ -3,6 +3,7 @@
 
 mod auto;
 mod behaviour;
+mod command;
 mod decode;
 mod end_on;
 mod error;
@@ -15,6 +16,7 @@ mod probe;
 mod profile;
 mod rule_id;
 mod schema;
+mod settings;
 mod validate;
 mod vars;
 
@@ -31,17 +33,18 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Type};
+pub use crate::types::rule::{Comparison, Condition, Dialect, Empty, Rule, Severity, Takes, Type};
 pub use crate::types::stop_signal::StopSignal;
 pub use crate::types::values::{Address, Count, ExitCode, Glob, Interval, List, Pattern, Scalar, SignalName, Timeout};
 pub use auto::{NamedSignal, Picked, Recognise, Traits};
 pub use behaviour::{ExecCodes, InitBehaviour, Leftovers, Placement};
+pub use command::{Command, Parser, UnknownFlags, is_flag_name};
 pub use decode::from_table;
 pub use end_on::EndOn;
 pub use error::{Fault, Mistake, PolicyError};
 pub use file::{FileRule, Holder, HolderKind, Label, SetString};
 pub use layers::{Layer, Layers, Offered, Selection};
-pub use manifest::{Identity, Match, ObjectRule, VersionRule};
+pub use manifest::{Grants, Identity, Match, ObjectRule, VersionRule};
 pub use marker::{Marker, Part, parts};
 pub use probe::{Header, Probe};
 pub use profile::{BUILT_IN, built_in, is_built_in};
@@ -90,6 +93,8 @@ impl Policy {
 #[serde(default, deny_unknown_fields)]
 pub struct Tables {
     pub env: IndexMap<String, Rule>,
+    pub flag: IndexMap<String, Rule>,
+    pub command: Command,
     pub compare: Vec<Comparison>,
     pub file: Vec<FileRule>,
     pub object: Vec<ObjectRule>,
@@ -111,6 +116,9 @@ pub struct Tables {
     /// The variables that a layer with a `match` declares, for this container.
     #[serde(skip)]
     pub matched: Vec<String>,
+    /// A layer with a `match` declares flags, for this container.
+    #[serde(skip)]
+    pub has_matched_flags: bool,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

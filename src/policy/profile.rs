@@ -191,6 +191,7 @@ fn for_each_rule(table: &mut Table, mut visit: impl FnMut(&mut Table) -> Result<
         Ok::<_, Fault>(())
     };
     visit_all(table.get_mut("env"), &["env"])?;
+    visit_all(table.get_mut("flag"), &["flag"])?;
     for key in ["file", "object"] {
         for (index, one) in table.get_mut(key).and_then(Value::as_array_mut).into_iter().flatten().enumerate() {
             visit_all(one.get_mut("expect"), &[key, &index.to_string(), "expect"])?;

@@ -25,15 +25,35 @@ pub fn policy(policy: &Tables, is_own: impl Fn(&str) -> bool) -> Result<(), Faul
     for (name, own) in policy.env.iter().filter(|(name, _)| is_own(name)) {
         rule(own).map_err(|fault| fault.under(&["env", name]))?;
     }
+    for (name, own) in &policy.flag {
+        flag(name, own).map_err(|fault| fault.under(&["flag", name]))?;
+    }
     for (index, comparison) in policy.compare.iter().enumerate() {
         let fault = |key, message| Err(Fault::new(&["compare", &index.to_string(), key], message));
-        let ordered = |name: &str| policy.env.get(name).filter(|rule| rule.kind.is_ordered());
+        let ordered = |name: &str| policy.rule_for(name).filter(|rule| rule.kind.is_ordered());
         let Some(left) = ordered(&comparison.var) else {
-            return fault("var", format!("{} needs an [env] rule with a numeric type", comparison.var));
+            return fault(
+                "var",
+                format!(
+                    "{} needs an [env] rule with a numeric type, or a [flag] or `expect` rule with one",
+                    comparison.var
+                ),
+            );
         };
         let above = &comparison.above.0;
         if ordered(above).is_none() && types::bound(left, above).is_none() {
-            return fault("above", format!("{above} is neither a number nor a variable with a numeric type"));
+            return fault(
+                "above",
+                format!("{above} is neither a number nor a variable, flag or key with a numeric type"),
+            );
+        }
+        for (key, name) in [("var", &comparison.var), ("above", above)] {
+            if !policy.is_variable(name) && policy.keys(name).nth(1).is_some() {
+                return fault(key, format!("several [[file]] rules have {name}; write PATH:{name}"));
+            }
+            if !policy.is_variable(name) && policy.keys(name).any(|key| key.path.to_string().contains('*')) {
+                return fault(key, format!("{name} has a wildcard, and a comparison needs one value"));
+            }
         }
     }
     Ok(())
@@ -154,7 +174,27 @@ fn whole_pattern(pattern: &Pattern, key: &str) -> Result<(), Fault> {
     pattern.anywhere().and(pattern.whole()).map(drop).map_err(|error| Fault::new(&[key], regex_problem(error)))
 }
 
+fn flag(name: &str, own: &Rule) -> Result<(), Fault> {
+    let not_a_flag = |name: &str| format!("{} is not a flag's name, such as \"--port\" or \"-p\"", text::quote(name));
+    if !super::is_flag_name(name) {
+        return Err(Fault::new(&[], not_a_flag(name)));
+    }
+    match own.aliases.iter().find(|alias| !super::is_flag_name(alias)) {
+        Some(alias) => Err(Fault::new(&["aliases"], not_a_flag(alias))),
+        None => value_rule(own),
+    }
+}
+
 pub fn rule(own: &Rule) -> Result<(), Fault> {
+    let keys =
+        [("aliases", !own.aliases.is_empty()), ("takes", own.takes.is_some()), ("repeats", own.repeats.is_some())];
+    match keys.into_iter().find(|(_, is_set)| *is_set) {
+        Some((key, _)) => Err(Fault::new(&[key], format!("only the rule of a flag takes `{key}`"))),
+        None => value_rule(own),
+    }
+}
+
+fn value_rule(own: &Rule) -> Result<(), Fault> {
     keys_fit_type(own)?;
     bounds(own)?;
     if own.kind == Type::Enum && own.values.is_empty() {

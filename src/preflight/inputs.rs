@@ -4,9 +4,10 @@
 use std::io::{BufRead, ErrorKind};
 use std::path::PathBuf;
 
-use super::Finding;
 use super::files::{self, Origin, Reading};
-use super::manifests::{Manifests, Versions};
+use super::manifests::{Manifests, ReadSettings, Versions};
+use super::values::Values;
+use super::{Finding, compare};
 use crate::document::{Environment, Flaw, Format, Stream};
 use crate::kube;
 use crate::policy::{FileRule, Layers, Policy, PolicyError};
@@ -52,6 +53,12 @@ impl<'a> Inputs<'a> {
     pub fn new(layers: &'a Layers, policy: &'a Policy, env: &'a Environment) -> Self {
         let manifests = Manifests::new(layers, policy);
         Self { layers, policy, env, manifests, findings: Vec::new(), names: indexmap::IndexSet::new() }
+    }
+
+    /// Also applies the settings that each container gives the unwedge inside it.
+    pub fn with_settings_of_containers(mut self, read: ReadSettings) -> Self {
+        self.manifests.read_settings_with(read);
+        self
     }
 
     /// Checks one file. Returns whether more than its syntax was checked.
@@ -140,6 +147,9 @@ impl<'a> Inputs<'a> {
             return Ok(true);
         }
         self.findings.extend(reading.check());
+        let unknown = Environment::unknown();
+        self.findings
+            .extend(compare::with_keys(&mut Values::new(self.policy, &unknown), &reading.compared(self.policy)));
         Ok(!reading.rules.is_empty())
     }
 

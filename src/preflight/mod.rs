@@ -4,6 +4,7 @@ mod arguments;
 mod compare;
 pub mod files;
 mod finding;
+mod flags;
 pub mod host;
 pub mod inputs;
 mod manifests;
@@ -11,6 +12,7 @@ mod near_miss;
 mod repair;
 mod runtimes;
 pub mod suspicions;
+mod values;
 mod variables;
 mod wiring;
 
@@ -26,31 +28,50 @@ use std::path::Path;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
+use self::values::Values;
 use crate::document::{Environment, Location};
+use crate::kube::Word;
 use crate::policy::{Policy, RuleId, Severity};
 use crate::text;
 
 /// Whether the policy asks for any check at all.
 pub fn has_rules(policy: &Policy) -> bool {
-    !policy.check.skip && (!policy.env.is_empty() || policy.startup.log_level.is_some())
+    !policy.check.skip && (!policy.env.is_empty() || !policy.flag.is_empty() || policy.startup.log_level.is_some())
 }
 
 /// Everything that is wrong with `env`, before `--allow` and `--strict`.
 pub fn check_environment(policy: &Policy, env: &Environment) -> Vec<Finding> {
     let mut findings = variables::check(policy, env);
-    findings.extend(policy.compare.iter().flat_map(|comparison| compare::check(comparison, policy, env)));
+    findings.extend(compare::of_variables(&Values::new(policy, env)));
     findings.extend(hidden_markers(policy, env));
     findings
 }
 
+/// Everything that is wrong with the command line that we are to run.
+pub fn check_command(policy: &Policy, env: &Environment, command: Vec<String>) -> Vec<Finding> {
+    let mut values = Values::new(policy, env);
+    let findings =
+        flags::check(policy, &Vec::from_iter(command.into_iter().map(Word::from)), true, &mut values).findings;
+    [findings, compare::of_others(&values)].concat()
+}
+
 /// What the policy asks of this machine: its host rules, and its files where they lie. Any path
 /// may be on a mount that hangs, so `visiting` is told of each before it is touched.
-pub fn check_machine(policy: &Policy, env: &Environment, visiting: &dyn Fn(&Path)) -> Vec<Finding> {
+/// The keys of the files may be compared with the flags of `command`.
+pub fn check_machine(
+    policy: &Policy,
+    env: &Environment,
+    command: Option<Vec<String>>,
+    visiting: &dyn Fn(&Path),
+) -> Vec<Finding> {
     if policy.check.skip {
-        Vec::new()
-    } else {
-        [host::check(&policy.host, env, visiting), files::check_declared(policy, env, visiting)].concat()
+        return Vec::new();
     }
+    let mut values = Values::new(policy, env);
+    if let Some(command) = command {
+        flags::check(policy, &Vec::from_iter(command.into_iter().map(Word::from)), true, &mut values);
+    }
+    [host::check(&policy.host, env, visiting), files::check_declared(&mut values, visiting)].concat()
 }
 
 /// Applies `--no-check`, `--allow` and `--strict`, and removes duplicates. Two containers that share a
@@ -69,7 +90,10 @@ pub fn settle(policy: &Policy, findings: Vec<Finding>) -> Vec<Finding> {
             }
         }
     }
-    let mut findings: Vec<Finding> = distinct.into_values().map(reword).collect();
+    apply_settings(policy, distinct.into_values().map(reword).collect())
+}
+
+fn apply_settings(policy: &Policy, mut findings: Vec<Finding>) -> Vec<Finding> {
     let check = &policy.check;
     findings.retain(|found| !check.skip && !check.allow.iter().any(|allow| allow.covers(found.rule, &found.subject)));
     if check.strict {

@@ -10,7 +10,7 @@ pub fn find<'a>(declared: &str, policy: &Policy, env: &'a Environment) -> Option
     env.iter().find(|(name, _)| is_near(declared, name) && !policy.env.contains_key(*name) && !is_link(name, env))
 }
 
-fn is_near(declared: &str, given: &str) -> bool {
+pub fn is_near(declared: &str, given: &str) -> bool {
     if declared.len().abs_diff(given.len()) > 1 || differ_widely(declared.as_bytes(), given.as_bytes()) {
         return false;
     }

@@ -103,6 +103,11 @@ fn of_type(rule: &Rule, value: &str) -> Checked {
             let is_token = !value.is_empty() && !value.contains(|c: char| c.is_whitespace() || c.is_control());
             fits(is_token, "a token, which has no space or line break")
         }
+        Type::Int if dialect == Some(Dialect::Go) => {
+            number::go_int(value).map_or_else(|| number::int(value, None), |whole| Ok(Some(whole)))
+        }
+        Type::Float if dialect.is_some() => number::go_float(value).map(Some),
+        Type::Quantity if dialect.is_some() => number::jvm_size(value).map(Some),
         Type::Int => number::int(value, dialect),
         Type::Float => number::float(value).map(Some),
         Type::Port => number::port(value).map(Some),

@@ -56,6 +56,34 @@ pub fn int(value: &str, dialect: Option<Dialect>) -> Checked {
     whole.map(|whole| Some(Number::Int(whole))).ok_or_else(|| Mismatch::new(value, "does not fit in 64 bits"))
 }
 
+/// Reads the spellings that Go's flags take besides plain digits, such as 0x1F, 0o17 and 1_000.
+pub fn go_int(value: &str) -> Option<Number> {
+    let digits = value.strip_prefix(['+', '-']).unwrap_or(value).to_ascii_lowercase();
+    let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
+    let (rest, radix) = prefixes.iter().find_map(|(prefix, radix)| Some((digits.strip_prefix(prefix)?, *radix)))?;
+    if digits.split('_').any(str::is_empty) || rest.contains(['+', '-']) {
+        return None;
+    }
+    let whole = i128::from(u64::from_str_radix(&rest.replace('_', ""), radix).ok()?);
+    Some(Number::Int(if value.starts_with('-') { -whole } else { whole }))
+}
+
+pub fn go_float(value: &str) -> Result<Number, Mismatch> {
+    value.parse().ok().map(Number::Float).or_else(|| go_int(value)).ok_or_else(|| Mismatch::not(value, "a number"))
+}
+
+/// Reads a size as the JVM reads that of -Xmx.
+pub fn jvm_size(value: &str) -> Result<Number, Mismatch> {
+    let lower = value.to_ascii_lowercase();
+    let units = [("k", 10), ("m", 20), ("g", 30), ("t", 40), ("", 0)];
+    let bytes = units.iter().find_map(|(unit, shift)| {
+        let digits = lower.strip_suffix(unit).filter(|digits| !digits.contains('+'))?;
+        let count = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
+        Some(i128::from(count.ok()?) << shift)
+    });
+    bytes.map(Number::Int).ok_or_else(|| Mismatch::not(value, "a JVM size: a whole number, with k, m, g, t or no unit"))
+}
+
 /// The integer that a float such as 1e+06 or 30.0 spells exactly.
 pub fn whole_float(value: &str) -> Option<i64> {
     let real: f64 = value.parse().ok()?;

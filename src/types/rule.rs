@@ -41,6 +41,13 @@ pub struct Rule {
     /// In a document: a string that only spells the type, such as "true", will not do.
     pub native: bool,
 
+    /// For a flag: its other names, such as "-p".
+    pub aliases: List<String>,
+    /// For a flag: how it gets its value. By default, its type decides.
+    pub takes: Option<Takes>,
+    /// For a flag: false if it may be given only once.
+    pub repeats: Option<bool>,
+
     pub required: bool,
     pub required_if: Option<Condition>,
     pub conflicts_with: List<String>,
@@ -55,6 +62,19 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn takes(&self) -> Takes {
+        self.takes.unwrap_or(match self.kind {
+            Type::Bool => Takes::Attached,
+            Type::Any if self.pattern.is_none() => Takes::Optional,
+            _ => Takes::Value,
+        })
+    }
+
+    /// Whether this is the rule of a flag that never takes the next argument.
+    pub fn is_switch(&self) -> bool {
+        matches!(self.takes(), Takes::Nothing | Takes::Attached)
+    }
+
     /// What to say of a deprecated setting that is in use.
     pub fn deprecation(&self) -> Option<String> {
         match self.deprecated.as_ref()?.0.as_str() {
@@ -95,6 +115,20 @@ pub enum Type {
     Map,
 }
 
+/// How a flag gets its value.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Takes {
+    Value,
+    /// It may have one, after `=` or as the next argument.
+    Optional,
+    /// It may have one, but only after `=`.
+    Attached,
+    Nothing,
+    /// All the arguments after it may be its values.
+    Rest,
+}
+
 /// Whose spelling of a type counts. With none, every common spelling does.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -124,7 +158,9 @@ impl Type {
         match self {
             Self::Bool => &[Go, Java, Python, Rust, Json, Yaml],
             Self::Duration => &[Go, Humantime, Iso8601, Millis, Hocon],
-            Self::Int | Self::Regex => &[Java],
+            Self::Int => &[Go, Java],
+            Self::Float => &[Go],
+            Self::Regex | Self::Quantity => &[Java],
             Self::Date => &[Rfc3339],
             Self::Name => &[Label],
             Self::Base64 => &[Standard, Url],
@@ -211,7 +247,8 @@ impl std::fmt::Display for Condition {
     }
 }
 
-/// `var` must be greater than `factor` times `above`, which is a variable or a number.
+/// `var` must be greater than `factor` times `above`, which may also be a number.
+/// Each names a variable, a flag or a key of a file.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Comparison {
@@ -220,4 +257,11 @@ pub struct Comparison {
     pub factor: Option<f64>,
     pub when: Option<Condition>,
     pub cause: Option<String>,
+}
+
+impl Comparison {
+    /// The settings that it reads. `above` is among them even if it is a number.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [&self.var, &self.above.0].into_iter().chain(self.when.iter().map(|when| &when.var)).map(String::as_str)
+    }
 }

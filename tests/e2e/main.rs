@@ -19,6 +19,7 @@ mod exit_signs;
 mod faults;
 mod field;
 mod field_hangs;
+mod flags;
 mod go_hangs;
 mod hangs;
 mod healing;

@@ -3,16 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::harness::{Sandbox, run};
+use crate::pod_probes::with_cluster_programs;
 
 /// Each text is the value of the key `x` in a manifest. `␄` marks a text that ends the file with no line break.
 const TEXTS: &str = include_str!("../cases/yaml-texts.txt");
 const HEAD: &str = "apiVersion: example.com/v1\nkind: Thing\nmetadata: {name: a}\n";
 const POD: &str = r#"{"apiVersion":"v1","kind":"Pod","metadata":{"name":"p"},"spec":{"containers":[{"name":"a","image":"x","command":["a"]}]}}"#;
-
-pub fn with_cluster_tools() -> Sandbox {
-    let directory = std::env::var("UNWEDGE_TEST_CLUSTER").unwrap_or("/var/tmp/unwedge-cluster".to_owned());
-    Sandbox::new().first_on_path(&format!("{directory}/bin"))
-}
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
@@ -50,7 +46,7 @@ fn kubectl_takes_the_same_manifests_and_reads_the_same_values() {
         [format!("{POD}\n{POD}\n"), format!("{POD}{POD}"), format!("{POD}\n---\n{POD}"), format!("{POD}\n{POD}\n{{")];
     files.extend(streams.map(String::into_bytes));
 
-    let mut sandbox = with_cluster_tools();
+    let mut sandbox = with_cluster_programs();
     for (index, bytes) in files.iter().enumerate() {
         sandbox = sandbox.file(&format!("{index}.yaml"), bytes);
     }
@@ -76,7 +72,7 @@ fn kubectl_takes_the_same_manifests_and_reads_the_same_values() {
 }
 
 #[test]
-#[ignore = "needs docker-compose, which tests/run installs"]
+#[ignore = "needs docker-compose, or micromamba to install it"]
 fn compose_reads_the_same_values_from_an_env_file() {
     let text = r#"BASE=80
 EMPTY=

@@ -29,6 +29,34 @@ fn each_reported_case_that_needs_no_policy_is_found_and_its_twin_is_clean() {
     }
 }
 
+/// Plain rules, in place of the policies that these cases lack or that have a hand-made pattern.
+const PLAIN_POLICIES: [(&str, &str); 5] = [
+    ("C03", "command.unknown_flags = 'refuse'\nflag = { --leader-elect.type = 'bool', --verbosity = {} }"),
+    ("C06", "env.SERVER_HEAP = { type = 'quantity', dialect = 'java' }"),
+    ("C07", ""),
+    ("C12", "object = [{ kinds = 'CustomResourceDefinition', name = 'gadgets.parts.example', required = true }]"),
+    ("C17", "flag.--settings-file.type = 'string'"),
+];
+
+#[test]
+fn each_reported_case_that_needs_a_policy_is_found_and_its_twin_is_clean() {
+    let text = std::fs::read_to_string(source("tests/cases/wiring/cases.jsonl")).unwrap();
+    let cases = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let cases: Vec<_> = cases.filter(|case| case["needs_policy"] == true).collect();
+    assert_eq!(cases.len(), 10);
+    for mut case in cases {
+        if let Some((_, policy)) = PLAIN_POLICIES.iter().find(|(id, _)| case["id"] == *id) {
+            case["args"].as_array_mut().unwrap().extend(["--policy".into(), "policy.toml".into()]);
+            for (_, files) in case.as_object_mut().unwrap().iter_mut().filter(|(key, _)| key.ends_with("files")) {
+                files["policy.toml"] = (*policy).into();
+            }
+        }
+        let names = case["names"].as_array().unwrap().iter();
+        names.fold(check(&case, ""), |done, name| done.says(name.as_str().unwrap()));
+        check(&case, "fixed_").exits(0).quietly();
+    }
+}
+
 #[test]
 fn a_refused_option_never_keeps_a_program_from_starting_and_is_told_when_it_fails() {
     let sandbox = Sandbox::new().env("GOMEMLIMIT", "2G").env("NODE_OPTIONS", "-e").env("JAVA_TOOL_OPTIONS", "-Xmx1Gi");

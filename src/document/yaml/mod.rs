@@ -8,7 +8,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Document, Entry, Flaw, MAX_DEPTH, MAX_EXPANSION, Map, Node, Problem, Source, Span, Value, keypath};
 use events::{AnchorId, Event, Kind, Typing};
@@ -36,10 +36,25 @@ pub fn parse(source: Source) -> Document {
         return document;
     }
     if differences.has_others || !differences.overridden.is_empty() {
-        document = build_with(document.sources.remove(0), read, true).0;
+        let source = &document.sources[0];
+        let mut theirs = build_with(Source::new("", None, source.text.clone()), read, true).0;
+        // The API server would refuse what kubectl makes of it, so it is meant for a tool such as Kustomize.
+        if !differences.overridden.is_empty() && theirs.root.as_ref().is_some_and(repeats_a_container) {
+            document.problems.extend(differences.overridden.into_iter().map(refusal::overridden_key));
+        } else {
+            theirs.sources = document.sources;
+            document = theirs;
+        }
     }
     document.problems.extend(refusal::crowded_separator(&document.sources[0].text));
     document
+}
+
+fn repeats_a_container(node: &Node) -> bool {
+    let containers = ["containers", "initContainers"].into_iter().flat_map(|key| node.items_at(&[key]));
+    let mut names = HashSet::new();
+    containers.filter_map(|container| container.str_at(&["name"])).any(|name| !names.insert(name))
+        || node.items().iter().chain(node.entries().map(|(_, entry)| &entry.node)).any(repeats_a_container)
 }
 
 /// Builds the tree from the events that `read` finds in the text. JSON's tree is built here too.

@@ -101,7 +101,7 @@ pub fn overridden_key(key: Span) -> Problem {
     Problem::new(
         Flaw::Surprise,
         key,
-        "a later `<<` has this key too; Helm takes the merged value, and most readers this one",
+        "a later `<<` has this key too; kubectl and Helm take the merged value, and most readers this one",
     )
     .fix("move the `<<` above the map's own keys")
 }

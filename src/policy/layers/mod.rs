@@ -82,6 +82,18 @@ impl Layer {
         Ok(self)
     }
 
+    /// Whether it names a profile's file or a schema.
+    pub fn needs_files(&self) -> bool {
+        let rules = self.table.get("file").and_then(Value::as_array);
+        self.extras.profile.iter().any(|given| given.contains('/') || given.contains(".toml"))
+            || rules.into_iter().flatten().any(|rule| rule.get("schema").is_some())
+            || self
+                .extras
+                .auto_profile
+                .iter()
+                .any(|given| given.as_table().is_none_or(|own| own.contains_key("profile")))
+    }
+
     fn vars(&self) -> impl Iterator<Item = &str> {
         vars::used(self.text.as_deref().unwrap_or_default())
     }
@@ -243,10 +255,12 @@ impl Layers {
     pub fn resolve_for(&self, Selection(selection): &Selection) -> Result<Policy, PolicyError> {
         let mut merged = Table::new();
         let mut matched = Vec::new();
+        let mut has_matched_flags = false;
         let layers = || self.all.iter().zip(selection);
         let others: Vec<_> = layers().filter(|(_, chosen)| chosen.is_none()).map(|(layer, _)| layer).collect();
         for (layer, running) in layers().filter_map(|(layer, chosen)| Some((layer, chosen.as_ref()?))) {
             let mut table = layer.settings(running.as_deref())?;
+            has_matched_flags |= !layer.extras.matches.is_empty() && table.contains_key("flag");
             match table.get_mut("env").and_then(Value::as_table_mut) {
                 // A layer with no `match` may amend a profile's rule for a variable. If that profile is for
                 // other containers, the amendment is dropped with it.
@@ -259,7 +273,7 @@ impl Layers {
             }
             merge_layer(&mut merged, table);
         }
-        Ok(Policy(Tables { matched, ..from_table(merged).map_err(|fault| self.blame(&fault))? }))
+        Ok(Policy(Tables { matched, has_matched_flags, ..from_table(merged).map_err(|fault| self.blame(&fault))? }))
     }
 
     fn blame(&self, fault: &Fault) -> PolicyError {

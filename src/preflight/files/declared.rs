@@ -4,12 +4,14 @@ use std::io::{BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Origin, Reading, unreadable};
-use crate::document::{self, Environment, Format, Location, Stream};
-use crate::policy::{FileRule, Policy, RuleId};
-use crate::preflight::Finding;
+use crate::document::{self, Format, Location, Stream};
+use crate::policy::{FileRule, RuleId};
+use crate::preflight::values::Values;
+use crate::preflight::{Finding, compare};
 
-pub fn check_declared(policy: &Policy, env: &Environment, visiting: &dyn Fn(&Path)) -> Vec<Finding> {
+pub fn check_declared(values: &mut Values, visiting: &dyn Fn(&Path)) -> Vec<Finding> {
     let mut findings = Vec::new();
+    let policy = values.policy;
     for rule in &policy.file {
         let (Some(glob), Some(format)) = (rule.path(), rule.format()) else { continue };
         visiting(Path::new(glob.as_str()));
@@ -29,12 +31,12 @@ pub fn check_declared(policy: &Policy, env: &Environment, visiting: &dyn Fn(&Pat
             let finding = Finding::new(RuleId::FileMissing, glob.as_str(), "no file matches");
             findings.push(finding.at(Location::of_file(glob.as_str())));
         }
-        findings.extend(paths.iter().flat_map(|path| check_file(path, format, rule, env)));
+        findings.extend(paths.iter().flat_map(|path| check_file(path, format, rule, values)));
     }
     findings
 }
 
-fn check_file(path: &Path, format: Format, rule: &FileRule, env: &Environment) -> Vec<Finding> {
+fn check_file(path: &Path, format: Format, rule: &FileRule, values: &mut Values) -> Vec<Finding> {
     let name = path.display().to_string();
     let file = match document::open_regular(path) {
         Ok(file) => file,
@@ -42,7 +44,11 @@ fn check_file(path: &Path, format: Format, rule: &FileRule, env: &Environment) -
         Err(error) => return vec![unreadable(&name, format, &error)],
     };
     let each = Stream::new(BufReader::new(file), &name, Some(path.to_owned()), format).map(|source| match source {
-        Ok(source) => Reading::new(source, format, Origin::Live, env, vec![rule]).check(),
+        Ok(source) => {
+            let reading = Reading::new(source, format, Origin::Live, values.env(), vec![rule]);
+            let keys = reading.compared(values.policy);
+            [reading.check(), compare::with_keys(values, &keys)].concat()
+        }
         Err(error) => vec![unreadable(&name, format, &error)],
     });
     each.flatten().collect()

@@ -1,5 +1,6 @@
 //! Checks a document against the `[[file]]` rules that are for it.
 
+mod compared;
 mod declared;
 mod env_file;
 pub mod expect;
@@ -7,7 +8,8 @@ pub mod pasted;
 mod schema;
 mod set_string;
 
-pub use declared::check_declared;
+pub use compared::Compared;
+pub(super) use declared::check_declared;
 
 use std::collections::BTreeSet;
 

@@ -1,12 +1,14 @@
 //! The documents inside ConfigMaps and Secrets, with their findings placed in the user's file.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use crate::document::{Environment, Format, Location, Stream};
 use crate::kube::{Container, Item, Store, Stores};
 use crate::policy::{FileRule, Holder, Policy, RuleId};
-use crate::preflight::files::{self, Origin, Reading};
-use crate::preflight::{Finding, host};
+use crate::preflight::files::{self, Compared, Origin, Reading};
+use crate::preflight::values::Values;
+use crate::preflight::{Finding, compare, host};
 
 /// The ConfigMaps and Secrets that the containers of the input mount, each by its index in [`Stores`].
 #[derive(Default)]
@@ -14,16 +16,48 @@ pub struct Mounted {
     stores: HashSet<usize>,
     /// The keys that a rule has checked, by their index in the store.
     claimed: HashSet<(usize, usize)>,
+    /// The keys that a mount puts at a rule's path, by the rule's address, the store and the mount's layout.
+    matches: HashMap<(usize, usize, String), Rc<[usize]>>,
+    /// By the rule's address, the store and the key. Many pods may mount one file, which is checked once.
+    checked: HashMap<(usize, usize, usize), Checked>,
+}
+
+struct Checked {
+    /// The variables that the file may refer to.
+    names: Vec<String>,
+    /// For each set of their values, the keys that comparisons need.
+    keys: HashMap<String, Vec<Compared>>,
+}
+
+impl Mounted {
+    pub fn forget_checks(&mut self) {
+        self.matches.clear();
+        self.checked.clear();
+    }
+}
+
+impl Checked {
+    fn new(text: &str) -> Self {
+        let name = |after: &str| {
+            let name = after
+                .trim_start_matches(['{', '?', ' ', '"'])
+                .split(|c: char| !c.is_alphanumeric() && !"_.-".contains(c));
+            let whole = { name }.next().unwrap_or_default();
+            [whole, whole.split(['.', '-']).next().unwrap_or_default()].map(str::to_owned)
+        };
+        let names: indexmap::IndexSet<_> = text.split('$').skip(1).flat_map(name).collect();
+        Self { names: names.into_iter().collect(), keys: HashMap::new() }
+    }
 }
 
 /// Checks the files that the container will find at the paths which its policy names.
 pub fn check_mounts(
-    policy: &Policy,
     container: &Container,
-    env: &Environment,
+    values: &mut Values,
     stores: &Stores,
     mounted: &mut Mounted,
 ) -> Vec<Finding> {
+    let (policy, env) = (values.policy, values.env());
     let mounts: Vec<_> = container.mounts.iter().map(|mount| (mount, container.store(&mount.from, stores))).collect();
     mounted.stores.extend(mounts.iter().filter_map(|(_, index)| *index));
     let mut findings = Vec::new();
@@ -36,12 +70,25 @@ pub fn check_mounts(
             let is_closed = source.is_some_and(|(_, store)| !store.may_be_filled);
             is_found |= glob.as_str() == mount.directory && !(is_promised && is_closed);
             let Some((index, store)) = source else { continue };
-            for (at, (key, item)) in store.items.iter().enumerate() {
-                if mount.paths_of(key).iter().any(|path| glob.matches(path)) {
-                    is_found = true;
-                    mounted.claimed.insert((index, at));
-                    findings.extend(check_item(store, key, item, vec![rule], env));
-                }
+            let address = std::ptr::from_ref(rule).addr();
+            let matching = mounted.matches.entry((address, index, mount.layout())).or_insert_with(|| {
+                let is_at_path = |key: &str| mount.paths_of(key).iter().any(|path| glob.matches(path));
+                store.items.keys().enumerate().filter(|(_, key)| is_at_path(key)).map(|(at, _)| at).collect()
+            });
+            for &at in Rc::clone(matching).iter() {
+                is_found = true;
+                mounted.claimed.insert((index, at));
+                let Some((key, item)) = store.items.get_index(at) else { continue };
+                let new = || Checked::new(item.text.as_deref().unwrap_or_default());
+                let checked = mounted.checked.entry((address, index, at)).or_insert_with(new);
+                let state = checked.names.iter().map(|name| format!("{:?}", env.lookup(name))).collect();
+                let keys = checked.keys.entry(state).or_insert_with(|| {
+                    let (found, keys) = check_item(policy, store, key, item, vec![rule], env);
+                    findings.extend(found);
+                    keys
+                });
+                findings
+                    .extend(compare::with_keys(values, keys).into_iter().map(|found| found.within(&container.title)));
             }
             let is_here = glob.is_literal()
                 && glob.as_str().rsplit_once('/').is_some_and(|(directory, _)| directory == mount.directory);
@@ -61,8 +108,7 @@ pub fn check_mounts(
 
 /// Checks every other key that a rule names, or whose name tells its format.
 pub fn check_unclaimed(policy: &Policy, index: usize, store: &Store, mounted: &Mounted) -> Vec<Finding> {
-    let mut unknown = Environment::default();
-    unknown.open("");
+    let unknown = Environment::unknown();
     let mut findings = Vec::new();
     for (at, (key, item)) in store.items.iter().enumerate() {
         // If no container in the input mounts the store, a rule can be matched only by the key's name.
@@ -71,7 +117,11 @@ pub fn check_unclaimed(policy: &Policy, index: usize, store: &Store, mounted: &M
             false => rule.inside.iter().any(|holder| holds(holder, store, key)),
         };
         if !mounted.claimed.contains(&(index, at)) {
-            findings.extend(check_item(store, key, item, policy.file.iter().filter(is_for).collect(), &unknown));
+            let (found, keys) =
+                check_item(policy, store, key, item, policy.file.iter().filter(is_for).collect(), &unknown);
+            findings.extend(found);
+            let compared = compare::with_keys(&mut Values::new(policy, &unknown), &keys);
+            findings.extend(compared.into_iter().map(|found| found.within(&store.title)));
         }
     }
     findings.extend(mismatched_key(store));
@@ -96,12 +146,25 @@ fn mismatched_key(store: &Store) -> Option<Finding> {
     (!host::key_matches(certificate.text.as_ref()?, key.text.as_ref()?)?).then(|| finding.within(&store.title))
 }
 
-fn check_item(store: &Store, key: &str, item: &Item, rules: Vec<&FileRule>, env: &Environment) -> Vec<Finding> {
+/// Also returns the keys that comparisons need.
+fn check_item(
+    policy: &Policy,
+    store: &Store,
+    key: &str,
+    item: &Item,
+    rules: Vec<&FileRule>,
+    env: &Environment,
+) -> (Vec<Finding>, Vec<Compared>) {
     let format = rules.iter().find_map(|rule| rule.format()).or_else(|| Format::of_name(key));
-    let (Some(text), Some(format)) = (&item.text, format) else { return Vec::new() };
+    let (Some(text), Some(format)) = (&item.text, format) else { return Default::default() };
+    let mut keys = Vec::new();
     let origin = Origin::Embedded { is_secret: store.is_secret() };
     let each = Stream::new(text.as_bytes(), key, None, format).map(|source| match source {
-        Ok(source) => Reading::new(source, format, origin, env, rules.clone()).check(),
+        Ok(source) => {
+            let reading = Reading::new(source, format, origin, env, rules.clone());
+            keys.extend(reading.compared(policy));
+            reading.check()
+        }
         Err(error) => vec![files::unreadable(key, format, &error)],
     });
     let may_be_lenient = rules.is_empty() && format == Format::Json;
@@ -111,7 +174,11 @@ fn check_item(store: &Store, key: &str, item: &Item, rules: Vec<&FileRule>, env:
         }
         _ => finding,
     };
-    each.flatten().map(|finding| place(soften(finding), store, key, item)).collect()
+    let findings = each.flatten().map(|finding| place(soften(finding), store, key, item)).collect();
+    for variable in keys.iter_mut().filter_map(|(_, variable)| variable.as_mut()) {
+        variable.location = outer_location(&variable.location, item);
+    }
+    (findings, keys)
 }
 
 fn has_trailing_comma(json: &str) -> bool {
@@ -120,20 +187,22 @@ fn has_trailing_comma(json: &str) -> bool {
 
 /// Moves a finding from its line in the embedded document to the matching line of the manifest.
 fn place(finding: Finding, store: &Store, key: &str, item: &Item) -> Finding {
-    let inner = finding.location.clone();
+    let location = outer_location(&finding.location, item);
+    let line = finding.location.line.filter(|_| item.block.is_none()).map(|line| format!("line {line} of "));
+    let earlier_line = finding.earlier_line.zip(item.block).map(|(line, (first, _))| first + line - 1);
+    let within = format!("{}{key} of {}", line.unwrap_or_default(), store.title);
+    Finding { earlier_line, ..finding.at(location) }.within(&within)
+}
+
+fn outer_location(inner: &Location, item: &Item) -> Location {
+    let inner = inner.clone();
     let Some((first, indentation)) = item.block else {
-        let line = inner.line.map(|line| format!("line {line} of ")).unwrap_or_default();
-        let location = Location { excerpt: inner.excerpt, is_public: inner.is_public, ..item.location.clone() };
-        return Finding { earlier_line: None, ..finding.at(location) }
-            .within(&format!("{line}{key} of {}", store.title));
+        return Location { excerpt: inner.excerpt, is_public: inner.is_public, ..item.location.clone() };
     };
-    let outer = |line: usize| first + line - 1;
-    let location = Location {
+    Location {
         file: item.location.file.clone(),
-        line: inner.line.map(outer).or(item.location.line),
+        line: inner.line.map(|line| first + line - 1).or(item.location.line),
         column: inner.column.map(|column| column + indentation),
         ..inner
-    };
-    Finding { earlier_line: finding.earlier_line.map(outer), ..finding.at(location) }
-        .within(&format!("{key} of {}", store.title))
+    }
 }

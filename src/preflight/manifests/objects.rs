@@ -36,10 +36,11 @@ pub fn check(policy: &Policy, reading: &Reading, object: &Object) -> Vec<Finding
     findings.into_iter().map(|finding| finding.within(&title)).collect()
 }
 
-fn is_for(rule: &ObjectRule, object: &Object) -> bool {
+pub fn is_for(rule: &ObjectRule, object: &Object) -> bool {
     let lists = |list: &[String], word: &str| list.is_empty() || list.iter().any(|listed| listed == word);
     lists(&rule.kinds, object.kind)
         && lists(&rule.groups, object.group)
+        && rule.name.as_ref().is_none_or(|name| name.matches(object.name))
         && rule.label.as_ref().is_none_or(|label| object.has_label(label))
 }
 

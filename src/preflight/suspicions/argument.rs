@@ -22,14 +22,18 @@ pub fn check(env: &Environment, setting: &Setting) -> Vec<Finding> {
             is_secret: word.is_secret,
             is_escaped: word.is_escaped,
         };
-        let found = template::check(&suspect)
-            .or_else(|| unexpanded(&suspect, env, setting))
-            .or_else(|| Some(value::exponent(&suspect)?.fix("quote the number in the chart's values")))
-            .or_else(|| Some(value::quotes(&suspect)?.fix("remove them; no shell reads this argument")))
-            .or_else(|| url::check(&suspect));
+        let found = damage(&suspect).or_else(|| unexpanded(&suspect, env, setting));
         findings.extend(found.filter(|_| !suspect.is_free_text()).map(|finding| finding.at(word.location.clone())));
     }
     findings
+}
+
+pub fn damage(suspect: &Suspect) -> Option<Finding> {
+    template::check(suspect)
+        .or_else(|| Some(value::exponent(suspect)?.fix("quote the number in the chart's values")))
+        .or_else(|| Some(value::quotes(suspect)?.fix("remove them; no shell reads this argument")))
+        .or_else(|| url::check(suspect))
+        .or_else(|| value::newline(suspect))
 }
 
 /// In arguments, the kubelet expands every variable that the manifest sets, whatever their order.

@@ -136,6 +136,21 @@ pub(super) fn explain(name: &str, policy: &Policy, env: &Environment) -> Option<
     link::check(&suspect, env).or_else(|| suspect.damage(env, false))
 }
 
+/// The likely reason why the value of a flag fails its rule.
+pub(super) fn explain_argument(name: &str, value: &str, word: &crate::kube::Word) -> Option<Finding> {
+    argument::damage(&Suspect { name, value, is_public: false, is_secret: word.is_secret, is_escaped: word.is_escaped })
+}
+
+/// Whether what is found of a variable may depend on the rest of its container.
+pub fn depends_on_container(name: &str, variable: &Variable) -> bool {
+    const NAMES: [&str; 7] = ["JAVA", "JVM", "HEAP", "CATALINA", "LEASE", "RENEW", "RETRY"];
+    let upper = name.to_uppercase();
+    let value = variable.value.as_deref().unwrap_or_default();
+    NAMES.iter().any(|word| upper.contains(word))
+        || ["$(", "-X"].iter().any(|mark| value.contains(mark))
+        || name.ends_with("_PORT") && value.contains("://")
+}
+
 fn of_variable(
     name: &str,
     variable: &Variable,

@@ -1,12 +1,17 @@
 //! `unwedge draft`: prints a starter policy for a file or the environment. The input always passes its own
 //! draft. A draft holds names and types, and never a value.
 
+mod help;
+
+use std::collections::HashMap;
+use std::path::Path;
+
 use indexmap::IndexMap;
 use toml::Value as Toml;
 
-use super::{deliver, print, show};
+use super::{deliver, files, print, show};
 use crate::cli::{FileOption, Usage};
-use crate::document::{Environment, Flaw, Format, Node, Span, Value};
+use crate::document::{self, Environment, Flaw, Format, Narrower, Node, Span, Value};
 use crate::kube::{self, Store, Stores};
 use crate::policy::{Policy, Rule, Type};
 use crate::preflight::files::{Reading, pasted};
@@ -20,6 +25,8 @@ const PREAMBLE: &str = "# A starter policy. Keep what the program reads, and che
 /// A shell, a runtime or the kubelet sets these variables, so they get no rules.
 const AMBIENT: &str = "PATH HOME HOSTNAME PWD OLDPWD SHELL SHLVL TERM USER LOGNAME LANG TMPDIR LS_COLORS _";
 const AMBIENT_PREFIXES: [&str; 6] = ["UNWEDGE_", "KUBERNETES_", "LC_", "XDG_", "SSH_", "BASH_FUNC_"];
+
+const MAX_HELP_BYTES: u64 = 4 << 20;
 
 pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, Usage> {
     let env = Environment::from_entries(&invocation.env);
@@ -46,6 +53,16 @@ pub fn draft(invocation: &Invocation, file: Option<&FileOption>) -> Result<u8, U
         _ => config(file, &readings),
     };
     Ok(print(invocation, &(PREAMBLE.to_owned() + &body)))
+}
+
+pub fn draft_flags(invocation: &Invocation, path: &Path) -> Result<u8, Usage> {
+    let read = || match path == "-" {
+        true => document::read_all(std::io::stdin(), MAX_HELP_BYTES),
+        false => document::read_text(path, MAX_HELP_BYTES),
+    };
+    let text = invocation.signals.interruptible(read).map_err(|error| files::cannot_read(path, &error))?;
+    let advice = "found no flag in the help text; many programs print theirs on stderr, so try PROGRAM --help 2>&1";
+    Ok(print(invocation, &help::draft(&text).ok_or(Usage(advice.to_owned()))?))
 }
 
 /// The lines of a pasted value are read as keys, and a draft would print them as names.
@@ -79,7 +96,11 @@ fn workloads(readings: &[Reading]) -> Option<String> {
     let names: indexmap::IndexSet<String> =
         containers.iter().map(|container| regex::escape(&container.identity.name)).collect();
     let pattern = Toml::from(format!("^({})$", Vec::from_iter(names).join("|")));
-    let envs: Vec<_> = containers.iter().map(|container| container.environment(&stores)).collect();
+    let mut envs: Vec<_> = containers.iter().map(|container| container.environment(&stores)).collect();
+    let mut narrower = Narrower::default();
+    for env in &mut envs {
+        narrower.narrow(env, 0, |_, _| false);
+    }
     (!envs.is_empty()).then(|| format!("\n[[match]]\nname = {pattern}\n{}", variables(&envs)))
 }
 
@@ -98,9 +119,15 @@ fn variables(envs: &[Environment]) -> String {
         }
     }
     values.sort_keys();
+    let mut alike = HashMap::<_, Vec<_>>::new();
+    for env in envs {
+        alike.entry(env.shared_sets()).or_default().push(env);
+    }
+    let is_in_all =
+        |name| alike.values().all(|group| group[0].is_shared(name) || group.iter().all(|env| env.get(name).is_some()));
     let rules = values.iter().map(|(name, values)| {
         let kind = guess(name, &values.iter().flatten().copied().collect::<Vec<_>>());
-        format!("\n[env.{}]\n{}\n", key(name), settings(name, kind, values.len() == envs.len()).join("\n"))
+        format!("\n[env.{}]\n{}\n", key(name), settings(name, kind, is_in_all(name)).join("\n"))
     });
     rules.collect()
 }
