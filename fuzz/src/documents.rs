@@ -79,8 +79,8 @@ pub fn inject(input: &[u8]) {
     plan.entrypoints.push(Entrypoint::parse("/app serve").unwrap());
     plan.uses_image_volume = input.len() % 2 == 1;
     let parse = |text: &str| yaml::parse(Source::new("input", None, text.to_owned()));
-    let injected = |text: &str| inject::inject(&parse(text), &plan, &mut Summary::default()).ok();
-    let undone = |text: &str| inject::undo(&parse(text), &[], &mut Summary::default()).ok();
+    let injected = |text: &str| inject::inject(parse(text), &plan, &mut Summary::default()).ok();
+    let undone = |text: &str| inject::undo(parse(text), &[], &mut Summary::default()).ok();
     // The input may hold an injection already.
     let Some(clean) = undone(original) else { return };
     let Some(once) = injected(&clean) else { return };

@@ -139,10 +139,11 @@ fn rewrite(job: &Job, name: &str, old: &[u8]) -> Result<(String, Summary), Usage
         }
         let document = yaml::parse(source);
         let rewritten = match job {
-            Job::Inject(plan) => inject::inject(&document, plan, &mut summary),
-            Job::Undo(selectors) => inject::undo(&document, selectors, &mut summary),
+            Job::Inject(plan) => inject::inject(document, plan, &mut summary),
+            Job::Undo(selectors) => inject::undo(document, selectors, &mut summary),
         };
         match rewritten {
+            Ok(text) if new.is_empty() => new = text,
             Ok(text) => new += &text,
             Err(own) => problems.extend(own.iter().map(ToString::to_string)),
         }

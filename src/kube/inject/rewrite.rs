@@ -17,15 +17,17 @@ enum Failure {
 }
 
 /// Returns the text of the document with unwedge in its workloads. An earlier injection is replaced.
-pub fn inject(document: &Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
+pub fn inject(document: Document, plan: &Plan, summary: &mut Summary) -> Result<String, Vec<Problem>> {
     in_batches(document, |document| inject_or_skip(document, plan, summary))
 }
 
 fn in_batches(
-    document: &Document,
+    mut document: Document,
     mut rewrite: impl FnMut(&Document) -> Result<String, Vec<Problem>>,
 ) -> Result<String, Vec<Problem>> {
-    let Some(batches) = batches::of(document) else { return rewrite(document) };
+    let Some(batches) = batches::of(&document) else { return rewrite(&document) };
+    // The tree of a long List takes twenty times the memory of its text.
+    document.root = None;
     let source = &document.sources[0];
     let mut new = String::new();
     let mut problems = Vec::new();
@@ -96,7 +98,7 @@ fn warn_of_misplaced_annotation(editor: &Editor, workload: &Workload, summary: &
 }
 
 /// Returns the text of the document without unwedge. Selectors limit this to the workloads that they name.
-pub fn undo(document: &Document, selectors: &[Selector], summary: &mut Summary) -> Result<String, Vec<Problem>> {
+pub fn undo(document: Document, selectors: &[Selector], summary: &mut Summary) -> Result<String, Vec<Problem>> {
     in_batches(document, |document| undo_all(document, selectors, summary))
 }
 
