@@ -1,8 +1,6 @@
 //! What accounts for a hang although no thread waits for it: a worker that has died, a command that a
 //! script keeps retrying, or the clients of a server that is stopping.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -12,13 +10,14 @@ use crate::sys::signal;
 use crate::text;
 
 const MAX_LISTED: usize = 3;
+const MAX_LINES_BETWEEN: usize = 4;
 
 /// How Python, the JVM and Rust print an exception that ended a thread or a child. Output may hold
 /// secrets, so each group takes no more than a name.
 static DEATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let name = r"(?<name>[A-Za-z0-9_.#() -]{1,60})";
     let forms = [
-        format!(r"^(?:Exception in thread|Process) {name}:$"),
+        format!(r"(?:Exception in thread|^Process) {name}:$"),
         format!(r#"^Exception in thread "{}" (?<type>[A-Za-z0-9_.$]{{1,120}})"#, name.replace("name", "quoted")),
         format!(r"^thread '{}'(?: \([0-9]+\))? panicked at", name.replace("name", "panicked")),
     ];
@@ -27,8 +26,7 @@ static DEATH: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// The last thread that the output shows to have died, unless a live one has taken its place.
 pub fn dead_thread(processes: &[Process], output: &[String]) -> Option<String> {
-    let may_tell =
-        |line: &&String| ["Exception in thread ", "Process ", "thread '"].iter().any(|it| line.starts_with(it));
+    let may_tell = |line: &&String| ["Exception in thread ", "Process ", "thread '"].iter().any(|it| line.contains(it));
     output.iter().enumerate().rev().filter(|(_, line)| may_tell(line)).find_map(|(index, line)| {
         let found = DEATH.as_ref()?.captures(line.trim_end())?;
         let name = found.name("name").or(found.name("quoted")).or(found.name("panicked"))?.as_str();
@@ -44,23 +42,25 @@ pub fn dead_thread(processes: &[Process], output: &[String]) -> Option<String> {
     })
 }
 
-/// The type on the first line after the frames of a Python traceback.
+/// The type on the line that ends a Python traceback. Lines of other threads may come in between.
 fn raised_in(lines: &[String]) -> Option<&str> {
-    let (first, frames) = lines.split_first()?;
-    let end = frames.iter().find(|line| !line.starts_with(' ')).filter(|_| first.starts_with("Traceback"))?;
-    let name = end.split(':').next()?.trim_end();
-    (name.len() <= 120 && !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c)))
-        .then_some(name)
+    let start = lines.iter().take(MAX_LINES_BETWEEN).position(|line| line.contains("Traceback (most recent call"))?;
+    let is_a_type = |name: &&str| {
+        let is_identifier = name.len() <= 120 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+        let last = name.rsplit('.').next().unwrap_or_default();
+        is_identifier && last.starts_with(char::is_uppercase) && last.contains(char::is_lowercase)
+    };
+    let unindented = lines[start + 1..].iter().filter(|line| !line.starts_with(' ')).take(MAX_LINES_BETWEEN);
+    unindented.filter_map(|line| line.trim_end().split(':').next()).find(is_a_type)
 }
 
 /// The children of `parent` that have failed, and that it has not reaped.
 pub fn dead_children(parent: &Process, processes: &[Process]) -> Option<String> {
     let failed = |child: &Process| {
-        let status =
-            ExitStatus::from_raw(child.wait_status.filter(|&status| child.parent == parent.pid && status != 0)?);
-        Some(match status.signal() {
-            Some(number) => format!("{child} was ended by {}", signal::name(number)),
-            None => format!("{child} exited with code {}", status.code()?),
+        let status = child.wait_status.filter(|&status| child.parent == parent.pid && status != 0)?;
+        Some(match libc::WIFSIGNALED(status) {
+            true => format!("{child} was ended by {}", signal::name(libc::WTERMSIG(status))),
+            false => format!("{child} exited with code {}", libc::WEXITSTATUS(status)),
         })
     };
     Some(format!("its child {}", wording::list_distinct(processes.iter().filter_map(failed), MAX_LISTED)?))

@@ -66,9 +66,6 @@ pub trait Runtime: Sized {
 
 /// Watches one running process, with no signal and no pause. A call may block, so it belongs on a worker.
 pub trait Watch: Send {
-    #[allow(dead_code)]
-    fn pid(&self) -> Pid;
-
     fn exit_state(&mut self) -> ExitState;
 
     /// Whether the threads that its exit waits for have worked since the last call. None at the first call.

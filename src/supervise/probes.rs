@@ -30,7 +30,7 @@ pub struct Probes {
 impl Probes {
     pub fn new(policy: &Policy, surroundings: &Surroundings) -> Self {
         let live = policy.live.probe.iter().filter(|probe| **probe != Probe::Notify);
-        let repeated = |probe| (Prober::of_liveness(probe, &policy.live, surroundings), String::new());
+        let mirror = |probe| (Prober::mirroring(probe, &policy.live, surroundings), String::new());
         Self {
             ready: policy
                 .startup
@@ -38,8 +38,8 @@ impl Probes {
                 .iter()
                 .map(|probe| Prober::awaiting(probe, &policy.live, surroundings))
                 .collect(),
-            live: live.map(repeated).collect(),
-            mirrors: policy.live.diagnose_on.iter().map(repeated).collect(),
+            live: live.map(|probe| (Prober::of_liveness(probe, &policy.live, surroundings), String::new())).collect(),
+            mirrors: policy.live.diagnose_on.iter().map(mirror).collect(),
             mirror_tasks: JoinSet::new(),
             not_ready: None,
             running: Kind::Neither,

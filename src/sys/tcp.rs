@@ -1,5 +1,6 @@
 //! The TCP sockets of our network namespace with their traffic, which only sock_diag(7) gives.
 
+use std::net::IpAddr;
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
@@ -48,6 +49,19 @@ pub fn sockets(is_wanted: impl Fn(u64) -> bool) -> Vec<TcpSocket> {
 pub fn listeners() -> Vec<TcpSocket> {
     let mut found = Vec::new();
     each(1 << LISTEN, |message| found.extend(parse(message)));
+    found
+}
+
+/// The addresses on which something listens on this port.
+pub fn listening_addresses(port: u16) -> Vec<IpAddr> {
+    let address = |message: &[u8]| match i32::from(*message.first()?) {
+        libc::AF_INET => bytes_at::<4>(message, 8).map(IpAddr::from),
+        _ => bytes_at::<16>(message, 8).map(IpAddr::from),
+    };
+    let mut found = Vec::new();
+    each(1 << LISTEN, |message| {
+        found.extend(address(message).filter(|_| parse(message).is_some_and(|socket| socket.local_port == port)));
+    });
     found
 }
 

@@ -10,7 +10,11 @@ const STALLED: &str = "unwedge --fatal-log '^ready' --fatal-timeout 1s --kill-af
 #[track_caller]
 fn cause(sandbox: Sandbox, command: &str) -> String {
     sandbox.run(&format!("{STALLED} {command}")).exits(123);
-    sandbox.json("r.json")["cause"].as_str().unwrap().to_owned()
+    sandbox.json("r.json")["cause"]
+        .as_str()
+        .unwrap()
+        .trim_end_matches("; a line matched the marker '^ready'")
+        .to_owned()
 }
 
 fn reported(name: &str) -> Sandbox {

@@ -182,8 +182,8 @@ fn a_stop_that_comes_while_a_mirrored_probe_fails_gets_a_cause_before_it_ends_th
 }
 
 #[test]
-fn a_stop_while_a_mirrored_probe_passes_leaves_no_message() {
-    let (sandbox, port) = (Sandbox::new().file("server.py", SERVER), free_port());
+fn a_stop_while_a_mirrored_probe_passes_leaves_no_message_whichever_address_the_program_listens_on() {
+    let (sandbox, port) = (Sandbox::new().file("server.py", SERVER.replace("127.0.0.1", "127.0.0.2")), free_port());
     let running = sandbox.start(&mirroring(port, 2)).wait_for("served\nserved\n");
     running.signal("TERM").finish().exits(143).never_says("failing probe");
     assert_eq!(sandbox.read("message"), "");

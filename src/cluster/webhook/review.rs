@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 use tokio::time::Instant;
 
 use super::images::Images;
@@ -22,6 +23,8 @@ use crate::text;
 /// The API server cuts each warning to this, if the warnings of a request have more than 4 KiB in all.
 const MAX_WARNING_BYTES: usize = 256;
 const MAX_WARNINGS: usize = 12;
+/// How long the patch may take once the time for registries is over.
+const TIME_TO_PATCH: Duration = Duration::from_millis(400);
 const SYSTEM_NAMESPACE: &str = "kube-system";
 
 pub struct Reviewer {
@@ -85,9 +88,12 @@ pub async fn answer(State(reviewer): State<Arc<Reviewer>>, RawQuery(query): RawQ
     if request.is_for_us() {
         // On a task of its own, a panic loses only the patch.
         let work = tokio::spawn(Arc::clone(&reviewer).mutate(request, deadline));
-        let failed =
-            || Mutation { warnings: vec!["unwedge: left alone after an internal error".into()], ..Mutation::default() };
-        let Mutation { patch, warnings, .. } = work.await.unwrap_or_else(|_| failed());
+        let mutation = match tokio::time::timeout_at(deadline + TIME_TO_PATCH, work).await {
+            Ok(done) => done.map_err(|_| "after an internal error"),
+            Err(_) => Err("as the webhook is out of time"),
+        };
+        let left_alone = |why| Mutation { warnings: vec![format!("unwedge: left alone {why}")], ..Mutation::default() };
+        let Mutation { patch, warnings, .. } = mutation.unwrap_or_else(left_alone);
         if !patch.is_empty() {
             response["patchType"] = "JSONPatch".into();
             response["patch"] = BASE64_STANDARD.encode(Value::from(patch).to_string()).into();
@@ -110,9 +116,10 @@ fn callers_limit(query: &str) -> Option<Duration> {
 
 impl Reviewer {
     async fn mutate(self: Arc<Self>, request: Request, deadline: Instant) -> Mutation {
-        let needed = self.injector.needed_images(&request.object);
+        // A pod's annotations may have patterns that are slow to compile, which must not hold up other pods.
+        let needed = block_in_place(|| self.injector.needed_images(&request.object));
         let lock = self.images.look_up(request.namespace(), &request.object["spec"], needed, deadline).await;
-        let mutation = self.injector.mutate(&request.object, &lock);
+        let mutation = block_in_place(|| self.injector.mutate(&request.object, &lock));
         if request.dry_run == Some(true) {
             return mutation;
         }

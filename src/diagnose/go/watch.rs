@@ -20,10 +20,6 @@ impl GoWatch {
 }
 
 impl Watch for GoWatch {
-    fn pid(&self) -> Pid {
-        self.pid
-    }
-
     fn exit_state(&mut self) -> ExitState {
         if self.memory.word(self.program).is_some() { ExitState::Running } else { ExitState::Gone }
     }

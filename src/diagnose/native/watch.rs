@@ -33,10 +33,6 @@ impl NativeWatch {
 }
 
 impl Watch for NativeWatch {
-    fn pid(&self) -> Pid {
-        self.task.pid
-    }
-
     fn exit_state(&mut self) -> ExitState {
         if self.memory.word(self.program).is_some() { ExitState::Running } else { ExitState::Gone }
     }

@@ -108,10 +108,6 @@ impl NodeWatch {
 }
 
 impl Watch for NodeWatch {
-    fn pid(&self) -> Pid {
-        self.task.pid
-    }
-
     fn exit_state(&mut self) -> ExitState {
         match self.has_begun() {
             Some(true) => {}

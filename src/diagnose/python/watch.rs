@@ -47,10 +47,6 @@ struct Ending {
 }
 
 impl Watch for PythonWatch {
-    fn pid(&self) -> Pid {
-        self.task.pid
-    }
-
     fn exit_state(&mut self) -> ExitState {
         let finalizing = self.layout.map_or(0, |layout| layout.finalizing);
         match self.memory.field(self.interpreter.runtime, finalizing) {

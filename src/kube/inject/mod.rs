@@ -3,8 +3,7 @@
 //! `pod` and `record` read a pod's spec as plain JSON, and yield the changes that inject or undo.
 //! `rewrite` applies those changes to the text of a manifest, and `admission` turns them into a JSON Patch.
 
-#[cfg(any(test, feature = "cluster"))]
-#[allow(dead_code)]
+#[cfg(feature = "cluster")]
 mod admission;
 mod annotations;
 mod batches;
@@ -27,7 +26,6 @@ mod settings;
 mod wrap;
 
 #[cfg(feature = "cluster")]
-#[allow(unused_imports)]
 pub use admission::{Injector, Mutation, Needed};
 pub use annotations::Annotation;
 pub use plan::{Config, Entrypoint, Mode, Plan, Selector, first_unmatched};

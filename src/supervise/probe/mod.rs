@@ -57,6 +57,8 @@ pub struct Prober {
     /// Between two tries, at the most.
     pause: Duration,
     pub worker: Worker,
+    /// It stands for a probe of the kubelet's, which asks the pod's own address where ours says loopback.
+    is_mirror: bool,
 }
 
 impl Prober {
@@ -68,6 +70,7 @@ impl Prober {
             timeout: settings.timeout.map_or(TIMEOUT, |timeout| timeout.0),
             pause: settings.interval.map_or(LONGEST_PAUSE, |interval| interval.0),
             worker: Worker::new("probe"),
+            is_mirror: false,
         }
     }
 
@@ -77,6 +80,10 @@ impl Prober {
             pause: settings.interval(),
             ..Self::awaiting(probe, settings, surroundings)
         }
+    }
+
+    pub fn mirroring(probe: &Probe, settings: &Live, surroundings: &Surroundings) -> Self {
+        Self { is_mirror: true, ..Self::of_liveness(probe, settings, surroundings) }
     }
 
     /// Whether a try runs on the worker.

@@ -19,6 +19,7 @@ use url::{Position, Url};
 
 use super::{Miss, Prober};
 use crate::policy::Header;
+use crate::sys::tcp;
 
 const MAX_HEAD: usize = 16 * 1024;
 /// As much of an answer as the kubelet reads.
@@ -42,8 +43,14 @@ pub async fn connect(prober: &Prober, address: String) -> Result<TcpStream, Miss
         Some(known) => known,
         None => prober.look(move || Ok(address.to_socket_addrs()?.collect())).await?,
     };
+    let port_of_pod =
+        addresses.first().filter(|first| prober.is_mirror && first.ip().is_loopback()).map(SocketAddr::port);
+    // A program may listen only on its pod's address. That is looked for only once loopback has refused.
+    let elsewhere = port_of_pod
+        .into_iter()
+        .flat_map(|port| tcp::listening_addresses(port).into_iter().map(move |ip| (ip, port).into()));
     let mut first = None;
-    for address in addresses {
+    for address in addresses.into_iter().chain(elsewhere) {
         match TcpStream::connect(address).await {
             Ok(stream) => return Ok(stream),
             Err(error) => _ = first.get_or_insert(error),

@@ -134,10 +134,6 @@ impl State {
 }
 
 impl Watch for JvmWatch {
-    fn pid(&self) -> Pid {
-        self.pid
-    }
-
     fn exit_state(&mut self) -> ExitState {
         if let Some(jvm) = self.jvm() {
             return jvm.exit_state();
