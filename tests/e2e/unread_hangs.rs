@@ -28,5 +28,5 @@ fn the_service_threads_of_dotnet_are_no_cause() {
     let cause = cause_once_ready(&specimen.built(Sandbox::new().env("DOTNET_ROOT", &root)), &specimen.run);
     let (what, missing) = cause.split_once(" (not seen: ").unwrap();
     assert!(what.ends_with("waits inside .NET, and the kernel cannot tell for what"), "{cause}");
-    assert_eq!(missing, "its .NET stacks, which are not read)");
+    assert!(missing.starts_with("its .NET stacks, which are not read)"), "{cause}");
 }

@@ -2,11 +2,9 @@
 
 use crate::diagnose::runtime::{ExitState, Watch};
 use crate::diagnose::target::Target;
-use crate::sys::Pid;
 use crate::sys::memory::Memory;
 
 pub struct GoWatch {
-    pid: Pid,
     memory: Memory,
     /// An address that can be read until the process ends, or executes something else as gosu does.
     program: u64,
@@ -15,7 +13,7 @@ pub struct GoWatch {
 impl GoWatch {
     pub fn open(target: &Target) -> Option<Self> {
         let program = target.images.executable()?.range.start;
-        Some(Self { pid: target.task.pid, memory: Memory::open(target.task)?, program })
+        Some(Self { memory: Memory::open(target.task)?, program })
     }
 }
 

@@ -6,7 +6,6 @@ use crate::diagnose::elf::Images;
 use crate::diagnose::runtime::{ExitState, Sighting, Watch};
 use crate::diagnose::target::Target;
 use crate::lifecycle::Sign;
-use crate::sys::Pid;
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 use crate::text;

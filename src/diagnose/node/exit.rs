@@ -9,7 +9,7 @@ use crate::diagnose::activity::{Activity, Awaited};
 use crate::diagnose::runtime::{ExitState, Watch};
 use crate::diagnose::target::Target;
 use crate::sys::proc::Task;
-use crate::sys::{Pid, syscall};
+use crate::sys::syscall;
 
 const READ_LIMIT: Duration = Duration::from_secs(1);
 /// A loop that still turns may be busy at any one moment, so an exit counts only after this many readings.

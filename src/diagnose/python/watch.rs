@@ -14,7 +14,6 @@ use crate::diagnose::native::pending;
 use crate::diagnose::runtime::{ExitState, Sighting, Watch};
 use crate::diagnose::target::Target;
 use crate::lifecycle::Sign;
-use crate::sys::Pid;
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 
