@@ -99,7 +99,9 @@ fn few_descriptors() {
             .exits(121)
             .says("cause: ");
     }
-    promises_hold(Sandbox::new(), "prlimit --nofile=16 {}", "");
+    // The Kubernetes client turns on tokio's signals, which take three descriptors. The release is built without it.
+    let few = if cfg!(feature = "cluster") { 19 } else { 16 };
+    promises_hold(Sandbox::new(), &format!("prlimit --nofile={few} {{}}"), "");
     for limit in 4..12 {
         run(&format!("prlimit --nofile={limit} unwedge sh -c 'ulimit -n; exit 7'"))
             .exits(7)
