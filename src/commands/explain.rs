@@ -19,6 +19,8 @@ use crate::text;
 
 /// With fewer pids to spare we start no thread, since the program may share them and be about to need one.
 const PIDS_FOR_A_THREAD: u64 = 8;
+/// With less memory to spare, all of it goes to the diagnosis.
+const MEMORY_FOR_SIGNS: u64 = 16 << 20;
 
 pub fn explain(invocation: &Invocation, subject: &Subject, format: Format) -> Result<u8, Usage> {
     if !proc::is_usable() {
@@ -43,11 +45,11 @@ pub fn explain(invocation: &Invocation, subject: &Subject, format: Format) -> Re
     let examine = move || {
         let mut pids = proc::family_of(vec![root], usize::MAX);
         pids.retain(|&pid| pid != Pid::this());
-        let glance = Glance::begin(&pids);
+        let glance = (Room::own().memory >= MEMORY_FOR_SIGNS).then(|| Glance::begin(&pids));
         diagnose::examine(&pids, &scope, &Situation { root: root.as_raw(), ..Situation::default() }, &|result| {
             *best_so_far.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
         });
-        glance.finish()
+        glance?.finish()
     };
     // A read of /proc may hang, and we can give up on it only if it runs on another thread.
     let finished = if Room::own().pids >= PIDS_FOR_A_THREAD {
