@@ -16,6 +16,7 @@ pub mod proc;
 pub mod reactor;
 pub mod room;
 pub mod signal;
+mod sock_diag;
 pub mod spawn;
 mod stack;
 pub mod status;

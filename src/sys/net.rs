@@ -1,11 +1,9 @@
 //! The sockets of a network namespace, and who is at their other end.
 
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsRawFd;
-
-use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
 
 use super::proc::Task;
+use super::sock_diag::{self, Sockets, attribute, bytes_at};
 use super::status::lines;
 
 pub const ESTABLISHED: u8 = 1;
@@ -83,40 +81,29 @@ pub fn parse_unix(line: &str) -> Option<UnixSocket> {
 /// The inode at the other end of a Unix socket in our own network namespace. /proc does not show it, so this asks
 /// sock_diag(7).
 pub fn unix_peer(inode: u64) -> Option<u64> {
-    const BY_FAMILY: u32 = 20;
     const SHOW_PEER: u32 = 4;
-    const PEER: u32 = 2;
-    // A netlink header and a unix_diag_req, as little-endian words. The last two say "any cookie".
-    let request = [
-        40,
-        BY_FAMILY | (libc::NLM_F_REQUEST as u32) << 16,
-        0,
-        0,
-        libc::AF_UNIX as u32,
-        !0,
-        inode.try_into().ok()?,
-        SHOW_PEER,
-        !0,
-        !0,
-    ];
-    let kernel = socket::socket(
-        AddressFamily::Netlink,
-        SockType::Datagram,
-        SockFlag::SOCK_CLOEXEC,
-        SockProtocol::NetlinkSockDiag,
-    )
-    .ok()?;
-    socket::send(kernel.as_raw_fd(), request.map(u32::to_le_bytes).as_flattened(), MsgFlags::empty()).ok()?;
-    let mut answer = [0; 256];
-    socket::recv(kernel.as_raw_fd(), &mut answer, MsgFlags::MSG_DONTWAIT).ok()?;
-    let word = |index: usize| u32::from_le_bytes(answer.as_chunks().0[index]);
-    // The header and a unix_diag_msg take eight words, and then come the attributes.
-    (word(1) & 0xffff == BY_FAMILY && word(8) >> 16 == PEER).then(|| word(9).into())
+    const PEER: u16 = 2;
+    /// The size of a `unix_diag_msg`, after which come the attributes.
+    const MESSAGE_BYTES: usize = 16;
+    // A `unix_diag_req`, as little-endian words. The last two say "any cookie".
+    let request = [libc::AF_UNIX as u32, !0, inode.try_into().ok()?, SHOW_PEER, !0, !0];
+    let mut peer = None;
+    sock_diag::ask(Sockets::One, request.map(u32::to_le_bytes).as_flattened(), |message| {
+        peer = message.get(MESSAGE_BYTES..).and_then(|attributes| bytes_at(attribute(attributes, PEER)?, 0));
+    });
+    Some(u32::from_le_bytes(peer?).into())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn each_end_of_a_real_unix_socket_names_the_other() {
+        let (left, right) = std::os::unix::net::UnixStream::pair().unwrap();
+        let [left, right] = [&left, &right].map(|end| nix::sys::stat::fstat(end).unwrap().st_ino);
+        assert_eq!([unix_peer(left), unix_peer(right)], [Some(right), Some(left)]);
+    }
 
     #[test]
     fn addresses_of_both_families_are_read() {

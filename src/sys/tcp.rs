@@ -1,21 +1,17 @@
 //! The TCP sockets of our network namespace with their traffic, which only sock_diag(7) gives.
 
 use std::net::IpAddr;
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use nix::sys::socket::{self, AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType};
-
 use super::net::{ESTABLISHED, LISTEN};
+use super::sock_diag::{self, Sockets, attribute, bytes_at};
 
-const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const INET_DIAG_INFO: u16 = 2;
 const TCP_TIME_WAIT: u8 = 6;
 const TCP_CLOSE_WAIT: u8 = 8;
 /// How long the kernel keeps a closed connection in TIME_WAIT.
 const TIME_WAIT: Duration = Duration::from_secs(60);
 const MAX_CONNECTIONS: usize = 8192;
-const HEADER_BYTES: usize = 16;
 /// The size of an `inet_diag_msg`, after which come the attributes.
 const MESSAGE_BYTES: usize = 72;
 /// Where `tcp_info` has `tcpi_bytes_acked`. `tcpi_bytes_received` follows.
@@ -83,39 +79,17 @@ pub fn connections(port: u16) -> Vec<TcpSocket> {
 /// Hands over the kernel's message on each socket that is in one of the `states`, which has a bit for each.
 fn each(states: u32, mut take: impl FnMut(&[u8])) {
     for family in [libc::AF_INET, libc::AF_INET6] {
-        dump(family as u8, states, &mut take);
-    }
-}
-
-fn dump(family: u8, states: u32, mut take: impl FnMut(&[u8])) -> Option<()> {
-    // A netlink header, and an `inet_diag_req_v2` that names no socket.
-    let mut request = [0; HEADER_BYTES + 56];
-    request[0] = request.len() as u8;
-    request[4..6].copy_from_slice(&SOCK_DIAG_BY_FAMILY.to_le_bytes());
-    request[6..8].copy_from_slice(&((libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16).to_le_bytes());
-    request[16..19].copy_from_slice(&[family, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1)]);
-    request[20..24].copy_from_slice(&states.to_le_bytes());
-    let protocol = SockProtocol::NetlinkSockDiag;
-    let kernel = socket::socket(AddressFamily::Netlink, SockType::Datagram, SockFlag::SOCK_CLOEXEC, protocol).ok()?;
-    socket::send(kernel.as_raw_fd(), &request, MsgFlags::empty()).ok()?;
-    let mut answer = vec![0; 32 * 1024];
-    loop {
-        let length = socket::recv(kernel.as_raw_fd(), &mut answer, MsgFlags::MSG_DONTWAIT).ok()?;
-        let mut rest = answer.get(..length).filter(|rest| !rest.is_empty())?;
-        while !rest.is_empty() {
-            let length = u32::from_le_bytes(bytes_at(rest, 0)?) as usize;
-            if u16::from_le_bytes(bytes_at(rest, 4)?) != SOCK_DIAG_BY_FAMILY {
-                return Some(());
-            }
-            take(rest.get(HEADER_BYTES..length)?);
-            rest = rest.get(length.next_multiple_of(4)..)?;
-        }
+        // An `inet_diag_req_v2` that names no socket.
+        let mut request = [0; 56];
+        request[..3].copy_from_slice(&[family as u8, libc::IPPROTO_TCP as u8, 1 << (INET_DIAG_INFO - 1)]);
+        request[4..8].copy_from_slice(&states.to_le_bytes());
+        sock_diag::ask(Sockets::All, &request, &mut take);
     }
 }
 
 fn parse(message: &[u8]) -> Option<TcpSocket> {
-    let count =
-        |at| attribute(message, INET_DIAG_INFO).and_then(|info| bytes_at(info, at)).map_or(0, u64::from_le_bytes);
+    let info = message.get(MESSAGE_BYTES..).and_then(|attributes| attribute(attributes, INET_DIAG_INFO));
+    let count = |at| info.and_then(|info| bytes_at(info, at)).map_or(0, u64::from_le_bytes);
     let number = |at| bytes_at(message, at).map(u32::from_le_bytes);
     let state = *message.get(1)?;
     let expires = Duration::from_millis(number(52)?.into());
@@ -129,22 +103,6 @@ fn parse(message: &[u8]) -> Option<TcpSocket> {
         is_listening: state == LISTEN,
         bytes: count(BYTES_ACKED).wrapping_add(count(BYTES_ACKED + 8)),
     })
-}
-
-fn attribute(message: &[u8], wanted: u16) -> Option<&[u8]> {
-    let mut rest = message.get(MESSAGE_BYTES..)?;
-    loop {
-        let length = usize::from(u16::from_le_bytes(bytes_at(rest, 0)?));
-        let value = rest.get(4..length)?;
-        if u16::from_le_bytes(bytes_at(rest, 2)?) == wanted {
-            return Some(value);
-        }
-        rest = rest.get(length.next_multiple_of(4)..)?;
-    }
-}
-
-fn bytes_at<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
 }
 
 #[cfg(test)]
