@@ -67,8 +67,11 @@ fn confirm_waits(process: &mut Process, context: &Context, sleep_counts: &SleepC
         let task = live.sibling(thread.tid);
         let call = BlockedCall::read(context, task, memory.as_ref(), thread.state, is_only_thread);
         let is_same = call.is_some_and(|call| call.wait() == thread.wait);
-        thread.is_timed |= !is_same || earlier_count != task.sleep_count();
+        let has_run = earlier_count != task.sleep_count();
+        thread.is_timed |= !is_same || has_run;
         match thread.wait {
+            // The thread got the mutex between our reading of its call and of the owner, both times.
+            Some(Wait::Mutex { owner, .. }) if owner == thread.tid && has_run => thread.wait = Some(Wait::Futex),
             _ if is_same => {}
             Some(Wait::Mutex { .. } | Wait::Lock { .. }) => thread.wait = Some(Wait::Futex),
             // The path may have been read from a buffer that held something else by then.
