@@ -149,7 +149,8 @@ impl Sandbox {
         let output = |name| {
             let file = File::create(self.path(name)).unwrap();
             file.set_permissions(fs::Permissions::from_mode(0o666)).unwrap();
-            file
+            // A server that opens /dev/stderr anew has an offset of its own, and we must not write over its lines.
+            File::options().append(true).open(self.path(name)).unwrap()
         };
         // A session of its own keeps the terminal of whoever runs the tests out of them.
         let inner = self.command(line);
