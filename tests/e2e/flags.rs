@@ -57,6 +57,14 @@ fn a_policy_drafted_from_a_real_help_takes_a_right_line_and_refuses_a_wrong_one(
 }
 
 #[test]
+fn a_help_with_no_break_spaces_gives_the_same_policy() {
+    let drafted = |help: &str| Sandbox::new().file("help", help).run("unwedge draft --as help help").exits(0).stdout;
+    let help = "Flags:\n      --port int      where to listen\n  -n, --name string   what it is called\n";
+    assert!(drafted(help).contains("[flag.\"--name\"]"));
+    assert_eq!(drafted(&help.replace(' ', "\u{a0}")), drafted(help));
+}
+
+#[test]
 fn a_text_with_no_flags_is_no_help() {
     Sandbox::new().file("a", "no such option").run("unwedge draft --as help a").exits(125).says("2>&1");
 }

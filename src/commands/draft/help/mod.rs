@@ -24,7 +24,8 @@ fn regex(pattern: &str) -> Regex {
 /// Returns None if the text lists no flag.
 pub fn draft(help: &str) -> Option<String> {
     static COLOURS: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*m|.\x08"));
-    let help = COLOURS.replace_all(help, "");
+    // A help text that was copied from a web page has no-break spaces.
+    let help = COLOURS.replace_all(help, "").replace('\u{a0}', " ");
     let usage = Usage::of(&help);
     let entries = entries::read(&help, usage.style);
     if entries.is_empty() {
