@@ -34,7 +34,7 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
     });
     let mut parts: Vec<String> =
         held_back.into_iter().chain(writer.unhandled_signal()).chain(writer.describe_with_leads(processes)).collect();
-    let side_notes = writer.side_notes();
+    let side_notes = writer.side_notes(processes);
     if let ([only], [], true) = (&mut parts[..], &side_notes[..], writer.is_at_ease()) {
         only.insert_str(0, "nothing stands out: ");
     }
@@ -62,12 +62,16 @@ pub fn of(processes: &[Process], situation: &Situation) -> (String, Vec<Step>) {
     (cause + &missing, chain.nodes.iter().map(step).collect())
 }
 
-/// The threads of one pool have the same name, but for a number at its end.
-fn is_pool_exhausted(Node { process, thread }: Node) -> bool {
+fn is_in_a_task(Node { process, thread }: Node) -> bool {
     let pool_workers = runtime::find(process.runtime.as_ref()).pool_workers;
+    thread.stack.iter().any(|frame| pool_workers.contains(&frame.function.as_str()))
+}
+
+/// The threads of one pool have the same name, but for a number at its end.
+fn is_pool_exhausted(node @ Node { process, thread }: Node) -> bool {
     let stem = thread.name.trim_end_matches(|c: char| c.is_ascii_digit());
     let mut pool = process.threads.iter().filter(|other| other.name.starts_with(stem));
-    thread.stack.iter().any(|frame| pool_workers.contains(&frame.function.as_str())) && pool.all(|other| !other.is_idle)
+    is_in_a_task(node) && pool.all(|other| !other.is_idle)
 }
 
 /// A thread's name. Its process is named too, unless that is `named_pid`, which the text has just named.
@@ -144,6 +148,7 @@ impl ChainWriter<'_> {
         if names_nobody {
             parts.extend(leads::dead_thread(processes, &self.situation.output));
             parts.extend(leads::dead_children(process, processes));
+            parts.extend(leads::orphans_with_a_pipe(process, processes));
         }
         // A runtime that lists its handles has named the connections.
         if let Some(clients) = leads::clients(processes).filter(|_| names_nobody && process.handles.is_empty()) {
@@ -208,11 +213,12 @@ impl ChainWriter<'_> {
     }
 
     /// Where the chain ends in a wait that names nobody, other threads, children or connections may show why.
-    fn side_notes(&self) -> Vec<String> {
+    fn side_notes(&self, processes: &[Process]) -> Vec<String> {
         let Some(last) = self.chain.nodes.last().filter(|_| !self.chain.is_deadlock) else { return Vec::new() };
         let is_ownerless = last.thread.waits_for_ownerless_lock();
         let is_explained = !is_ownerless && self.chain.explanation.is_some_and(|(_, it)| !it.continues);
-        let names_a_blocker = last.thread.weight() >= Weight::NOTABLE && !is_ownerless;
+        let names_a_blocker = last.thread.weight() >= Weight::NOTABLE && !is_ownerless
+            || leads::orphans_with_a_pipe(last.process, processes).is_some();
         if names_a_blocker || is_explained && !self.chain.ends_in_event_loop() {
             return Vec::new();
         }
@@ -238,13 +244,17 @@ impl ChainWriter<'_> {
             if is_explained { thread.tid > 0 && thread.weight() > Weight::NOTABLE } else { thread.is_worth_reporting() }
         };
         let mut candidates: Vec<Node> = Node::all_of(process).filter(is_candidate).collect();
-        candidates.sort_by_key(|&node| Reverse((node.thread.weight(), self.graph.identical_count(node))));
+        // A pool's task is meant to end, while a thread of its own may be meant to wait for ever.
+        let rank = |node: Node| (node.thread.weight(), is_in_a_task(node), self.graph.identical_count(node));
+        candidates.sort_by_key(|&node| Reverse(rank(node)));
         let mut chains = Vec::from_iter(self.graph.chain_of_children(self.chain));
         for node in candidates {
             let is_alike =
                 |other: &Node| other.thread.stack == node.thread.stack && other.thread.wait == node.thread.wait;
             let is_covered = chains.iter().chain([self.chain]).any(|chain| chain.nodes.iter().any(is_alike));
-            if !is_covered && chains.len() < MAX_SIDE_CHAINS {
+            let is_bystander =
+                node.thread.is_serving() && (!chains.is_empty() || self.chain.weight() > Weight::Ordinary);
+            if !is_covered && !is_bystander && chains.len() < MAX_SIDE_CHAINS {
                 chains.push(self.graph.side_chain(self.chain, node));
             }
         }

@@ -1,11 +1,11 @@
 //! What accounts for a hang although no thread waits for it: a worker that has died, a command that a
-//! script keeps retrying, or the clients of a server that is stopping.
+//! script keeps retrying, an orphan that holds a pipe open, or the clients of a server that is stopping.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Process, wording};
+use super::{NamedProcess, Process, Socket, Wait, wording};
 use crate::sys::signal;
 use crate::text;
 
@@ -74,8 +74,28 @@ pub fn retry(shell: &Process) -> Option<String> {
 }
 
 pub fn ended_jobs(shell: &Process) -> Option<String> {
-    let jobs = wording::list_distinct(shell.script.as_ref()?.ended_jobs.iter().cloned(), MAX_LISTED)?;
-    Some(format!("{jobs} has ended, but {}, which started it in the background, goes on", shell.with_script()))
+    let ended = &shell.script.as_ref()?.ended_jobs;
+    let jobs = wording::list_distinct(ended.iter().cloned(), MAX_LISTED)?;
+    let (has, it) = if ended.len() == 1 { ("has", "it") } else { ("have", "them") };
+    Some(format!("{jobs} {has} ended, but {}, which started {it} in the background, goes on", shell.with_script()))
+}
+
+/// What a child that has ended has left behind, and that still has the output which an event loop reads to its end.
+pub fn orphans_with_a_pipe(reader: &Process, processes: &[Process]) -> Option<String> {
+    let polled = reader.threads.iter().flat_map(|thread| match &thread.wait {
+        Some(Wait::Events { sockets }) => &sockets[..],
+        _ => &[],
+    });
+    let peers = polled.filter(|it| it.address == Socket::UNNAMED && !it.is_stdin).filter_map(|it| it.peer.as_ref());
+    let parent_of = |&pid: &i32| processes.iter().find(|it| it.pid == pid).map(|it| it.parent);
+    // The workers of one server share pipes, and have one name.
+    let is_orphan = |writer: &&NamedProcess| {
+        let mut line = std::iter::successors(Some(writer.pid), parent_of).take(processes.len() + 1);
+        writer.pid > reader.pid && writer.name != reader.name && line.all(|pid| pid != reader.pid)
+    };
+    let orphans = reader.pipe_writers.iter().chain(peers).filter(is_orphan).map(NamedProcess::to_string);
+    let orphans = wording::list_distinct(orphans, MAX_LISTED)?;
+    Some(format!("the output of a child that has ended is still held open by {orphans}"))
 }
 
 /// The connections that keep a stopping server from ending.

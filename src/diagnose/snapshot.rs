@@ -58,6 +58,9 @@ pub struct Process {
     pub clients: Vec<Socket>,
     #[serde(skip_serializing_if = "is_zero")]
     pub client_count: usize,
+    /// The other processes that could write to a pipe which its event loop reads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pipe_writers: Vec<NamedProcess>,
     /// What could not be seen, and why: "no thread dump, as /tmp is read-only".
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub missing: Vec<String>,
@@ -262,6 +265,9 @@ pub struct Socket {
     /// The peer is a client of one of our listeners.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inbound: bool,
+    /// Node gives its children sockets in place of pipes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_stdin: bool,
 }
 
 impl Socket {

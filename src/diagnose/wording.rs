@@ -199,12 +199,13 @@ fn on_socket(call: &str, socket: &Socket) -> Phrase {
     let address = &socket.address;
     let direction = if socket.is_inbound { "from" } else { "to" };
     let connection = match socket.protocol {
-        _ if address == Socket::UNNAMED => "Unix socket".to_owned(),
-        Protocol::Unix => format!("Unix connection to {address}"),
-        Protocol::Tcp => format!("TCP connection {direction} {address}"),
-        Protocol::Udp => format!("UDP connection {direction} {address}"),
+        _ if address == Socket::UNNAMED && socket.is_stdin => "its stdin".to_owned(),
+        _ if address == Socket::UNNAMED => "a Unix socket".to_owned(),
+        Protocol::Unix => format!("a Unix connection to {address}"),
+        Protocol::Tcp => format!("a TCP connection {direction} {address}"),
+        Protocol::Udp => format!("a UDP connection {direction} {address}"),
     };
-    let waits = Phrase::of(format!("waits in {call} on a {connection}"));
+    let waits = Phrase::of(format!("waits in {call} on {connection}"));
     match socket.state {
         SocketState::Listening => Phrase::of(format!("waits in {call} for a client on {address}")),
         SocketState::Connecting => Phrase::of(format!("waits to connect to {address}"))

@@ -97,3 +97,68 @@ fn postgresql_in_a_smart_shutdown_is_waiting_for_its_client() {
     let start = format!("it still has 1 client: {}", client.local_addr().unwrap());
     begins(sandbox.json("r.json")["cause"].as_str().unwrap(), &start, &["postgres"]);
 }
+
+#[test]
+fn a_subshell_is_not_said_to_have_lost_the_jobs_of_its_script() {
+    let script = "tail -f /dev/null &\necho ready\n(sleep 600; true)\ntrue";
+    let cause = cause(Sandbox::new().file("entry.sh", script), "bash entry.sh");
+    assert!(cause.contains("sleep") && !cause.contains("ended"), "{cause}");
+}
+
+#[test]
+fn an_orphan_that_holds_a_commands_output_open_is_named_and_no_other_child() {
+    let go = r#"package main
+        import ("fmt"; "os/exec")
+        func main() {
+            helper := exec.Command("cat"); helper.StdinPipe(); helper.Start()
+            fmt.Println("ready"); exec.Command("sh", "-c", "sleep 600 &").Output()
+        }"#;
+    let of_go = cause(Sandbox::new().file("app.go", go).prepare("go build -o app app.go"), "./app");
+    begins(&of_go, "the main goroutine waits for the output of a command that has exited", &["held open by sleep"]);
+    assert!(!of_go.contains("cat (pid"), "{of_go}");
+    let node = "require('child_process').exec('sleep 600 &', () => {}); console.log('ready')";
+    begins(&cause(Sandbox::new().file("app.js", node), "node app.js"), "the event loop", &["held open by sleep"]);
+}
+
+#[test]
+fn the_child_of_node_that_waits_for_the_end_of_its_input_is_named_first() {
+    let node = "const { spawn } = require('child_process'); setInterval(() => {}, 1000);
+        spawn('sleep', ['600'], { stdio: 'ignore' }); spawn('sort').stdin.write('a', () => console.log('ready'))";
+    let cause = cause(Sandbox::new().file("app.js", node), "node app.js");
+    begins(&cause, "the event loop", &["kept alive by a child process, sort", "waits in read on its stdin"]);
+}
+
+#[test]
+fn a_descriptor_that_was_closed_under_a_thread_is_named() {
+    let program = "import os, threading, time\nr, w = os.pipe()\nt = threading.Thread(target=lambda: os.read(r, 1))\nt.start()\n\
+        while 'pipe' not in open(f'/proc/self/task/{t.native_id}/wchan').read(): time.sleep(0.05)\n\
+        os.close(r)\nprint('ready', flush=True)\nt.join()";
+    begins(&cause(Sandbox::new().file("p.py", program), "python3 p.py"), "", &["that has since been closed"]);
+}
+
+#[test]
+fn an_event_loop_that_is_blocked_on_another_thread_comes_before_a_main_that_sleeps() {
+    let program = "import asyncio, threading, time\nloop = asyncio.new_event_loop()\n\
+        threading.Thread(target=loop.run_forever, name='io').start()\n\
+        async def publish(): print('ready', flush=True); asyncio.run_coroutine_threadsafe(asyncio.sleep(0), loop).result()\n\
+        asyncio.run_coroutine_threadsafe(publish(), loop)\ntime.sleep(600)";
+    let cause = cause(Sandbox::new().file("p.py", program), "python3 p.py");
+    begins(&cause, "the asyncio event loop of \"io\" is blocked", &["publish"]);
+}
+
+#[test]
+fn a_java_main_that_joins_itself_is_no_deadlock() {
+    let program = r#"public class Upgrade {
+        static final java.util.concurrent.locks.ReadWriteLock LOCK = new java.util.concurrent.locks.ReentrantReadWriteLock();
+        static void refresh() { LOCK.readLock().lock(); System.out.println("ready"); LOCK.writeLock().lock(); }
+        public static void main(String[] arguments) throws Exception {
+            new Thread(Upgrade::refresh, "refresher").start();
+            Thread.currentThread().join();
+        }
+    }"#;
+    for options in ["", "-XX:+DisableAttachMechanism"] {
+        let sandbox = Sandbox::new().file("Upgrade.java", program).prepare("javac Upgrade.java");
+        let cause = cause(sandbox, &format!("java {options} Upgrade"));
+        assert!(cause.contains("Upgrade.refresh") && !cause.contains("itself to end"), "{cause}");
+    }
+}

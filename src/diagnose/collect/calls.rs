@@ -7,7 +7,7 @@ use super::descriptors::Descriptors;
 use super::futex;
 use super::sockets::{SOME_SOCKETS, Sockets};
 use crate::diagnose::budget::Budget;
-use crate::diagnose::{Process, State, Wait, clip_name};
+use crate::diagnose::{NamedProcess, Process, Socket, State, Wait, clip_name};
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
 use crate::sys::{descriptors, net, syscall};
@@ -140,10 +140,25 @@ impl<'a> BlockedCall<'a> {
                 Some(watched) => self.events(&watched),
                 None => Some(Wait::Events { sockets: Vec::new() }),
             },
+            // Closing a descriptor does not wake a thread that waits on it.
+            _ if is_one_of(&READING_CALLS) && self.memory.is_some() && self.task.descriptor(fd).is_none() => {
+                Some(Wait::File { path: "a descriptor that has since been closed".to_owned() })
+            }
             _ if is_one_of(&WRITING_CALLS) => self.descriptor(fd, true),
             _ if is_one_of(&READING_CALLS) => self.descriptor(fd, false),
             _ => None,
         }
+    }
+
+    /// The other processes that could write to the pipes which this call polls.
+    pub fn pipe_writers(&self) -> Vec<NamedProcess> {
+        let polled = self.name.starts_with("epoll").then(|| self.epoll_set(self.args[0] as i32)).flatten();
+        let is_read =
+            |it: &Watched| it.fd != libc::STDIN_FILENO && self.task.access_mode(it.fd) == Some(libc::O_RDONLY);
+        let links = polled.into_iter().flatten().filter(is_read).filter_map(|it| self.task.descriptor(it.fd));
+        let pipes = links.filter(|link| descriptors::is_pipe(link));
+        let writers = pipes.flat_map(|pipe| self.context.descriptors.other_ends(&pipe, false));
+        writers.filter(|writer| writer.pid != self.task.pid.as_raw()).take(MAX_WATCHED).collect()
     }
 
     fn futex(&self) -> Wait {
@@ -202,7 +217,8 @@ impl<'a> BlockedCall<'a> {
     fn descriptor(&self, fd: i32, is_writing: bool) -> Option<Wait> {
         let link = self.task.descriptor(fd)?;
         if let Some(inode) = net::socket_inode(&link) {
-            return self.context.sockets.describe(inode, self.task, &self.context.descriptors).map(Wait::Socket);
+            let socket = self.context.sockets.describe(inode, self.task, &self.context.descriptors)?;
+            return Some(Wait::Socket(Socket { is_stdin: fd == libc::STDIN_FILENO, ..socket }));
         }
         let path = link.starts_with('/').then(|| clip_name(&link));
         if descriptors::is_pipe(&link) || path.is_some() && self.is_fifo(&format!("fd/{fd}")) {

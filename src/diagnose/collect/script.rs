@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use crate::diagnose::{Process, Script, State, clip_name};
 use crate::document;
 use crate::document::shell::{self, Operator, Step, file_name};
+use crate::sys::Pid;
 use crate::sys::proc::{SHELLS, Task};
 
 const MAX_SCRIPT_BYTES: u64 = 64 << 10;
@@ -38,10 +39,12 @@ pub fn read(shell: &Process, all: &[Process]) -> Option<Script> {
     let is_live_child = |other: &&Process| other.parent == shell.pid && !other.has_thread_in(State::Exited);
     let child = |other: &Process| (other.name.clone(), other.live_task().and_then(Task::arguments).unwrap_or_default());
     let children = Vec::from_iter(all.iter().filter(is_live_child).map(child));
+    // The script's jobs are not children of a subshell, which has the same arguments as its parent.
+    let is_subshell = Task::main(Pid::from_raw(shell.parent)).arguments().is_some_and(|parents| parents == words);
     Some(Script {
         name,
         retried: retried(steps, &children, read_so_far.is_some()),
-        ended_jobs: ended_jobs(steps, &children),
+        ended_jobs: if is_subshell { Vec::new() } else { ended_jobs(steps, &children) },
     })
 }
 

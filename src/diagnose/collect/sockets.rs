@@ -84,7 +84,14 @@ impl<'a> Sockets<'a> {
         let path = peer.and_then(|peer| all.get(&peer)?.path.as_deref()).or(own.path.as_deref());
         let address = clip_name(path.unwrap_or(Socket::UNNAMED));
         let is_inbound = own.path.is_some() && !own.is_listening;
-        Some(Socket { protocol: Protocol::Unix, state, address, peer: peer.and_then(owner), is_inbound })
+        Some(Socket {
+            protocol: Protocol::Unix,
+            state,
+            address,
+            peer: peer.and_then(owner),
+            is_inbound,
+            is_stdin: false,
+        })
     }
 }
 
@@ -93,7 +100,14 @@ fn describe_inet(own: &InetSocket, all: &[InetSocket], owner: impl Fn(u64) -> Op
     let is_listening = |socket: &&InetSocket| socket.remote.port() == 0;
     if is_listening(&own) {
         let address = own.local.to_string();
-        return Socket { protocol, state: SocketState::Listening, address, peer: None, is_inbound: false };
+        return Socket {
+            protocol,
+            state: SocketState::Listening,
+            address,
+            peer: None,
+            is_inbound: false,
+            is_stdin: false,
+        };
     }
     let same_protocol = || all.iter().filter(|other| other.is_tcp == own.is_tcp);
     let other_end = same_protocol().find(|other| other.local == own.remote && other.remote == own.local);
@@ -117,5 +131,6 @@ fn describe_inet(own: &InetSocket, all: &[InetSocket], owner: impl Fn(u64) -> Op
         address: own.remote.to_string(),
         peer: peer.and_then(|peer| owner(peer.inode)),
         is_inbound,
+        is_stdin: false,
     }
 }

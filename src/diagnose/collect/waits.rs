@@ -42,6 +42,7 @@ fn read_waits(process: &mut Process, context: &Context, sleep_counts: &mut Sleep
         process.missing.push(UNTRACEABLE.to_owned());
     }
     let is_only_thread = process.threads.len() == 1;
+    let mut has_read_pipes = false;
     for thread in process.threads.iter_mut().take_while(|_| Instant::now() < deadline) {
         let task = live.sibling(thread.tid);
         thread.wchan = task.wchan();
@@ -49,6 +50,9 @@ fn read_waits(process: &mut Process, context: &Context, sleep_counts: &mut Sleep
             thread.syscall = Some(call.name.to_owned());
             thread.wait = call.wait();
             thread.is_timed = call.is_timed();
+            if thread.is_in_epoll() && !std::mem::replace(&mut has_read_pipes, true) {
+                process.pipe_writers = call.pipe_writers();
+            }
         }
         if !matches!(thread.wait, None | Some(Wait::Futex | Wait::Sleep | Wait::Signal | Wait::Events { .. })) {
             sleep_counts.insert(thread.tid, task.sleep_count());

@@ -103,6 +103,8 @@ impl<'a> Writer<'a> {
         }
         let (noun, most) = match roles::primitive(waiter) {
             Some(Primitive::WaitGroup) => ("WaitGroup", MAX_AWAITED),
+            // That channel is the library's own affair.
+            Some(Primitive::Channel) if roles::awaited_result(waiter).is_some() => return (Vec::new(), String::new()),
             Some(Primitive::Channel) => ("channel", 1),
             Some(_) => ("mutex", 1),
             None => return (Vec::new(), String::new()),

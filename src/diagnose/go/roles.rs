@@ -3,10 +3,11 @@
 use crate::diagnose::{Frame, State, Thread, Wait};
 
 /// Calls that should return, each by how its name begins and with what it waits for. The first that fits counts.
-const CALLS: [(&str, &str); 25] = [
+const CALLS: [(&str, &str); 26] = [
     ("net.(*Resolver).lookup", "a DNS answer"),
     ("net.(*Dialer).DialContext", "a connection"),
     ("tls.(*Conn).clientHandshake", "a TLS handshake"),
+    ("http.(*Transport).getConn", "a connection for an HTTP request"),
     ("http.(*Transport).roundTrip", "an HTTP response"),
     ("http2.(*Transport).RoundTrip", "an HTTP response"),
     ("grpc.(*ClientConn).Invoke", "a gRPC response"),
@@ -110,6 +111,10 @@ pub fn awaited_result(goroutine: &Thread) -> Option<&'static str> {
     // A closure may be a goroutine that the call has left behind.
     let is_called =
         |start: &str| callees.iter().any(|it| it.function.starts_with(start) && !it.is_own() && !it.is_closure());
+    // The wait for the command itself is a system call.
+    if is_called("exec.(*Cmd).Wait") && matches!(status(goroutine), "chan receive" | "select") {
+        return Some("the output of a command that has exited");
+    }
     CALLS.iter().find(|(start, _)| is_called(start)).map(|(_, what)| *what)
 }
 

@@ -128,7 +128,8 @@ impl<'a> Reader<'a> {
         let first = look();
         let lasting = look().into_iter().filter(|(thread, blocker)| first.get(thread) == Some(blocker));
         let wait = |(thread, blocker)| Some((*self.tids.get(&thread)?, (self.wait(&blocker)?, blocker.is_timed)));
-        lasting.filter_map(wait).collect()
+        // A thread that joins itself only keeps the JVM alive.
+        lasting.filter_map(wait).filter(|(tid, (wait, _))| *wait != Wait::Join { thread: *tid }).collect()
     }
 
     /// The length of the queue of each thread's pool, by tid.

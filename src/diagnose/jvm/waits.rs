@@ -74,7 +74,9 @@ impl<'a> Owners<'a> {
             Some(WaitsFor::Monitor(object)) => lock(monitor_name(&object.class), object),
             Some(WaitsFor::Parked(object)) if is_lock(&object.class) => lock(lock_name(&object.class), object),
             Some(WaitsFor::Notification(Some(object))) if java.is_joining() => {
-                self.tid(self.objects.get(&object.address).copied()).map_or(Wait::Futex, |thread| Wait::Join { thread })
+                // A thread that joins itself only keeps the JVM alive.
+                let joined = self.objects.get(&object.address).copied().filter(|&nid| nid != java.nid);
+                self.tid(joined).map_or(Wait::Futex, |thread| Wait::Join { thread })
             }
             Some(WaitsFor::Initialisation(class)) => self.initialisation(java.nid, class.as_deref()),
             _ if java.status == Status::Sleeping => Wait::Sleep,

@@ -58,7 +58,16 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
         None => String::new(),
     };
     let mut counts = IndexMap::<(&str, String), usize>::new();
-    for handle in &event_loop.holding {
+    // The first few are all that a cause shows. Helpers that run for as long as the program does are started early.
+    let mut holding = Vec::from_iter(&event_loop.holding);
+    holding.sort_by_key(|handle| match **handle {
+        Handle::Tcp { fd, is_listening: false } if ends.get(&fd).is_some_and(is_inbound) => (0, 0),
+        Handle::Tcp { is_listening: false, .. } => (1, 0),
+        Handle::Child(pid) => (2, -i64::from(pid)),
+        Handle::Timer => (4, 0),
+        _ => (3, 0),
+    });
+    for handle in holding {
         let kind = match *handle {
             Handle::Timer => ("timer", String::new()),
             Handle::Immediate => ("setImmediate callback", String::new()),
@@ -76,8 +85,6 @@ pub fn describe(event_loop: &Loop, task: Task, watched: &[Socket], children: &[C
         };
         *counts.entry(kind).or_default() += 1;
     }
-    // A timer is nearly always there, and the first few are all that a cause shows.
-    counts.sort_by_key(|(noun, _), _| *noun != "TCP connection");
     let mut requests = event_loop.requests;
     for socket in watched.iter().filter(|socket| socket.state == SocketState::Connecting).take(event_loop.requests) {
         *counts.entry(("pending connection", format!(" to {}", socket.address))).or_default() += 1;

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use super::super::roles::{is_call, is_in, is_programs};
 use super::MAIN_TASK;
 use super::interest::{Interest, waits_for_a_lock};
+use crate::diagnose::weight::Weight;
 use crate::diagnose::{Explanation, Process, State, Thread, Wait, wording};
 use crate::text;
 
@@ -21,6 +22,13 @@ pub fn explain(process: &Process) -> Option<Explanation> {
     }
     if process.has_thread_in(State::Spinning) {
         return None;
+    }
+    // A main thread that waits for nothing in particular has left the program's work to the loop.
+    let is_blocked = |thread: &&Thread| thread.tid > 0 && is_blocked_loop(thread);
+    if let Some(runner) = process.threads.iter().find(is_blocked).filter(|_| main.weight() < Weight::NOTABLE) {
+        let text =
+            format!("the asyncio event loop of {} is blocked by code that does not await", runner.title(process));
+        return Some(Explanation::continued(text, vec![runner.tid]));
     }
     let idle = process.threads.iter().find(|thread| is_idle_loop(thread, has_tasks))?;
     let leads = leads(process, idle)?;
