@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::messages::Messages;
 use crate::sys::counters::{self, Scheduling};
 use crate::sys::proc::{self, Task};
 use crate::sys::tcp::{self, TcpSocket};
@@ -24,6 +25,7 @@ pub struct Activity {
     /// The whole process's bytes, read before and after those of its threads.
     io_bytes: [Option<u64>; 2],
     sockets: Vec<TcpSocket>,
+    messages: Messages,
     /// The bytes and the CPU ticks of each descendant.
     descendants: HashMap<Pid, (Option<u64>, u64)>,
 }
@@ -52,12 +54,16 @@ pub enum Awaited<'a> {
 impl Activity {
     pub fn of(pid: Pid) -> Self {
         let inode = |fd| net::socket_inode(&Task::main(pid).descriptor(fd)?);
-        let descriptors: HashMap<u64, i32> =
+        let mut descriptors: HashMap<u64, i32> =
             Task::main(pid).descriptors().filter_map(|fd| Some((inode(fd)?, fd))).collect();
         let sockets =
             if descriptors.is_empty() { Vec::new() } else { tcp::sockets(|inode| descriptors.contains_key(&inode)) };
         let listeners = sockets.iter().filter(|socket| socket.is_listening);
         let listeners: Vec<i32> = listeners.filter_map(|socket| descriptors.get(&socket.inode).copied()).collect();
+        for socket in &sockets {
+            descriptors.remove(&socket.inode);
+        }
+        let messages = Messages::of(pid, descriptors.into_keys().collect());
 
         let bytes_before = counters::process_io_bytes(pid);
         let threads =
@@ -72,7 +78,7 @@ impl Activity {
         };
         let descendants =
             proc::family_of(vec![pid], MAX_DESCENDANTS).into_iter().skip(1).filter_map(descendant).collect();
-        Self { at: Instant::now(), threads, io_bytes, sockets, descendants }
+        Self { at: Instant::now(), threads, io_bytes, sockets, messages, descendants }
     }
 
     pub fn shows_work_since(&self, earlier: &Self, awaited: Awaited) -> bool {
@@ -82,9 +88,12 @@ impl Activity {
             Awaited::Only(tids) => tids.iter().any(|tid| self.threads.get(tid).is_none_or(|now| has_worked(tid, now))),
             Awaited::Any(counts) => {
                 let was_listening = |tid| earlier.threads.get(tid).is_some_and(|then| then.is_listening);
-                let mut threads =
-                    self.threads.iter().filter(|(tid, now)| counts(now) && !now.is_listening && !was_listening(tid));
-                threads.any(|(tid, now)| has_worked(tid, now))
+                let threads =
+                    || self.threads.iter().filter(|(tid, now)| counts(now) && !now.is_listening && !was_listening(tid));
+                let turns = |thread: &ThreadActivity| thread.scheduling.map(|counts| counts.turns);
+                let has_any_run = threads().any(|(tid, now)| earlier.threads.get(tid).and_then(turns) != turns(now));
+                threads().any(|(tid, now)| has_worked(tid, now))
+                    || has_any_run && self.messages.may_have_passed_since(&earlier.messages)
                     || self.has_io_of_ended_threads(earlier)
                     || self.has_traffic_since(earlier)
                     || self.descendants != earlier.descendants

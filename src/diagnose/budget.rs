@@ -18,6 +18,15 @@ pub const FRAME_BYTES: u64 = 1 << 10;
 pub const BYTES_PER_DUMP_BYTE: u64 = 16;
 /// What is said to be left out when the budget refuses a stack.
 pub const SOME_STACKS: &str = "some stacks";
+/// With less memory to spare, even the smallest look is a risk. Only a verdict takes it, since it must have a cause.
+pub const LEAST_SPARE_BYTES: u64 = 512 << 10;
+/// Merely listing a thread in /proc makes the kernel allocate about half of this, which it charges to our cgroup.
+const LISTED_THREAD_BYTES: u64 = 2 << 10;
+
+/// What must be spare for a look at a healthy program that has this many threads.
+pub fn least_spare(threads: u64) -> u64 {
+    LEAST_SPARE_BYTES + threads * LISTED_THREAD_BYTES
+}
 
 /// One handle on the budget of a diagnosis. Each handle remembers what it was refused.
 pub struct Budget {

@@ -14,6 +14,7 @@ mod graph;
 mod inspect;
 mod jvm;
 mod leads;
+mod messages;
 mod native;
 mod node;
 mod ownerless;
@@ -35,7 +36,7 @@ mod tests;
 
 use std::time::Duration;
 
-use budget::Budget;
+use budget::{Budget, LEAST_SPARE_BYTES};
 pub use cause::{MAX_BYTES as MAX_CAUSE_BYTES, Step};
 pub use exec::{ExecFailure, has_crlf_shebang, is_script_without_shebang};
 use inspect::Inspector;
@@ -54,14 +55,13 @@ pub use {
 };
 
 use crate::sys::Pid;
+use crate::sys::proc::Task;
 use crate::sys::room::Room;
 
 /// The time limit on a whole diagnosis.
 pub const LIMIT: Duration = Duration::from_secs(2);
 /// This much of the time is kept for the runtimes to hand in their results, and as much again for reasoning.
 const MARGIN: Duration = Duration::from_millis(150);
-/// With less memory to spare, even the smallest look is a risk. Only a verdict takes it, since it must have a cause.
-const LEAST_SPARE_BYTES: u64 = 512 << 10;
 
 pub struct Diagnosis {
     pub cause: String,
@@ -98,7 +98,9 @@ impl Diagnosis {
 pub fn examine(pids: &[Pid], scope: &Scope, situation: &Situation, publish: &dyn Fn(Diagnosis)) {
     let scope = &Scope { deadline: timing::before(scope.deadline, 2 * MARGIN), ..scope.clone() };
     let room = Room::own();
-    if room.memory < LEAST_SPARE_BYTES && scope.permission < Permission::UnderVerdict {
+    let threads = || pids.iter().filter_map(|&pid| Task::main(pid).stat()).map(|stat| stat.threads).sum::<u64>();
+    let is_too_tight = room.memory != u64::MAX && room.memory < budget::least_spare(threads());
+    if is_too_tight && scope.permission < Permission::UnderVerdict {
         let why = format!("it was not looked at, as {}", budget::memory_is_short(room.memory));
         return publish(Diagnosis::unknown(&why));
     }

@@ -29,9 +29,27 @@ pub struct UnixSocket {
 
 /// The tables are read lazily, since those of a busy server are tens of megabytes long.
 pub fn inet_sockets(task: Task) -> impl Iterator<Item = InetSocket> {
-    ["tcp", "tcp6", "udp", "udp6"].into_iter().flat_map(move |table| {
-        lines(&task.path(&format!("net/{table}"))).filter_map(|line| parse_inet(&line, table.starts_with("tcp")))
-    })
+    tables(task, ["tcp", "tcp6"], true).chain(udp_sockets(task))
+}
+
+pub fn udp_sockets(task: Task) -> impl Iterator<Item = InetSocket> {
+    tables(task, ["udp", "udp6"], false)
+}
+
+fn tables(task: Task, names: [&'static str; 2], is_tcp: bool) -> impl Iterator<Item = InetSocket> {
+    let rows = names.into_iter().flat_map(move |name| lines(&task.path(&format!("net/{name}"))));
+    rows.filter_map(move |row| parse_inet(&row, is_tcp))
+}
+
+/// How many UDP datagrams the network namespace of `task` has sent and received.
+pub fn datagram_count(task: Task) -> Option<u64> {
+    let counts_in = |line: String| match Vec::from_iter(line.split_whitespace())[..] {
+        ["Udp:", received, _, _, sent, ..] => received.parse::<u64>().ok()?.checked_add(sent.parse().ok()?),
+        ["Udp6InDatagrams" | "Udp6OutDatagrams", count] => count.parse().ok(),
+        _ => None,
+    };
+    let rows = lines(&task.path("net/snmp")).chain(lines(&task.path("net/snmp6")));
+    rows.filter_map(counts_in).reduce(u64::wrapping_add)
 }
 
 /// The state of each TCP socket on a local port of our own network namespace.
@@ -78,20 +96,31 @@ pub fn parse_unix(line: &str) -> Option<UnixSocket> {
     Some(UnixSocket { is_listening: flags == "00010000", inode: inode.parse().ok()?, path })
 }
 
-/// The inode at the other end of a Unix socket in our own network namespace. /proc does not show it, so this asks
-/// sock_diag(7).
+/// The inode at the other end of a Unix socket in our own network namespace.
 pub fn unix_peer(inode: u64) -> Option<u64> {
     const SHOW_PEER: u32 = 4;
     const PEER: u16 = 2;
+    Some(u32::from_le_bytes(unix_attribute(inode, SHOW_PEER, PEER)?).into())
+}
+
+/// The bytes that have come to such a socket, and have not been read.
+pub fn unix_queued_bytes(inode: u64) -> Option<u64> {
+    const SHOW_QUEUES: u32 = 16;
+    const QUEUES: u16 = 4;
+    Some(u32::from_le_bytes(unix_attribute(inode, SHOW_QUEUES, QUEUES)?).into())
+}
+
+/// The first word of an attribute that /proc does not show.
+fn unix_attribute(inode: u64, show: u32, wanted: u16) -> Option<[u8; 4]> {
     /// The size of a `unix_diag_msg`, after which come the attributes.
     const MESSAGE_BYTES: usize = 16;
     // A `unix_diag_req`, as little-endian words. The last two say "any cookie".
-    let request = [libc::AF_UNIX as u32, !0, inode.try_into().ok()?, SHOW_PEER, !0, !0];
-    let mut peer = None;
+    let request = [libc::AF_UNIX as u32, !0, inode.try_into().ok()?, show, !0, !0];
+    let mut word = None;
     sock_diag::ask(Sockets::One, request.map(u32::to_le_bytes).as_flattened(), |message| {
-        peer = message.get(MESSAGE_BYTES..).and_then(|attributes| bytes_at(attribute(attributes, PEER)?, 0));
+        word = message.get(MESSAGE_BYTES..).and_then(|attributes| bytes_at(attribute(attributes, wanted)?, 0));
     });
-    Some(u32::from_le_bytes(peer?).into())
+    word
 }
 
 #[cfg(test)]

@@ -21,13 +21,13 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
-fn numbered_entries(directory: &str) -> Vec<Pid> {
+fn numbered_entries(directory: &str) -> impl Iterator<Item = Pid> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw)
 }
 
 pub fn processes() -> Vec<Pid> {
-    numbered_entries("/proc")
+    numbered_entries("/proc").collect()
 }
 
 /// The value of a `Name: value` line.
@@ -37,7 +37,11 @@ pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 
 /// The threads of a process, the main one first.
 pub fn threads(pid: Pid) -> Vec<Task> {
-    numbered_entries(&format!("/proc/{pid}/task")).into_iter().map(|tid| Task { pid, tid }).collect()
+    oldest_threads(pid, usize::MAX)
+}
+
+pub fn oldest_threads(pid: Pid, count: usize) -> Vec<Task> {
+    numbered_entries(&format!("/proc/{pid}/task")).take(count).map(|tid| Task { pid, tid }).collect()
 }
 
 /// Looks up the children of processes, for one walk of the tree.
@@ -45,6 +49,8 @@ pub struct Family {
     /// Every (parent, child) pair, sorted, on kernels built without the `children` file.
     scanned: Option<Vec<(Pid, Pid)>>,
 }
+
+const MANY_THREADS: u64 = 64;
 
 impl Family {
     pub fn now() -> Self {
@@ -79,6 +85,11 @@ impl Family {
         if let Some(pairs) = &self.scanned {
             let from = &pairs[pairs.partition_point(|pair| pair.0 < pid)..];
             return from.iter().take_while(|pair| pair.0 == pid).map(|pair| pair.1).collect();
+        }
+        // Each file of /proc that we open costs our cgroup a kilobyte, so the shorter of the two lists is read.
+        let count = Task::main(pid).stat().map_or(0, |stat| stat.threads);
+        if count > MANY_THREADS && (processes().len() as u64) < count {
+            return Self::scan().children(pid);
         }
         threads(pid).into_iter().flat_map(Task::children).collect()
     }

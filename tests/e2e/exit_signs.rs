@@ -152,3 +152,26 @@ fn a_program_that_may_have_vforked_still_gives_the_sign_where_its_stack_unwinds_
     let sandbox = Sandbox::new().copy("tests/specimens/signs/c_exit.c").prepare(&rows("c_exit.c")[0].build);
     sandbox.run(&format!("{ENDING} sh -c '/bin/true; exec ./c_exit exit'")).exits(122).says("sign stuck-exit");
 }
+
+#[test]
+fn an_exit_that_sends_on_a_unix_socket_is_left() {
+    let program = "import os, socket, sys, time
+class Flusher:
+    def __init__(self, fd): self.fd = fd
+    def __del__(self, open=socket.socket, sleep=time.sleep):
+        connection = open(fileno=self.fd)
+        for _ in range(60): connection.sendall(b'.'); sleep(0.1)
+if sys.argv[1] == 'pair':
+    own, other = (end.detach() for end in socket.socketpair())
+else:
+    connection = socket.socket(socket.AF_UNIX); connection.connect(sys.argv[1]); own = connection.detach()
+flusher = Flusher(own)";
+    let sandbox = Sandbox::new().file("app.py", program);
+    let listener = std::os::unix::net::UnixListener::bind(sandbox.path("server")).unwrap();
+    let sandbox = sandbox.prepare("chmod 777 server");
+    let reader = std::thread::spawn(move || std::io::copy(&mut listener.accept().unwrap().0, &mut std::io::sink()));
+    for peer in ["pair", "server"] {
+        sandbox.run(&format!("unwedge --wedge-timeout 2s python3 app.py {peer}")).exits(0).says("stuck-exit");
+    }
+    assert_eq!(reader.join().unwrap().unwrap(), 60);
+}

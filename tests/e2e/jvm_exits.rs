@@ -40,6 +40,8 @@ fn an_exit_that_computes_or_waits_for_a_thread_a_peer_or_a_child_at_work_is_left
         r#"ServerSocket server = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
             Socket peer = new Socket(server.getInetAddress(), server.getLocalPort());
             while (goesOn()) { peer.getOutputStream().write(1); Thread.sleep(500); }"#,
+        r#"DatagramSocket peer = new DatagramSocket(0, InetAddress.getLoopbackAddress()), own = new DatagramSocket();
+            while (goesOn()) { own.send(new DatagramPacket(new byte[1], 1, peer.getLocalSocketAddress())); Thread.sleep(500); }"#,
         r#"new ProcessBuilder("sh", "-c", "for n in $(seq 20); do echo >>upload; sleep 0.5; done").start().waitFor();"#,
     ];
     let sandboxes = hooks.map(with_hook);
