@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use tracing::Level;
 use tracing_subscriber::fmt::format::debug_fn;
 
-use super::{Report, findings, sink};
+use super::{Report, findings, names, sink};
 use crate::lifecycle::{Event, Observation, Stage, Stop};
 use crate::policy::{LogFormat, Output};
 use crate::preflight::Finding;
@@ -72,9 +72,10 @@ pub fn has_colour(stream: impl IsTerminal) -> bool {
     stream.is_terminal() && !is_refused && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
 }
 
-/// Escapes a message, and in the text format puts our name before it.
+/// Masks and escapes a message, and in the text format puts our name before it.
 pub fn line(message: &str) -> String {
-    if is_json() { escape(message) } else { format!("unwedge: {}", escape(message)) }
+    let message = escape(&names::mask(message));
+    if is_json() { message } else { format!("unwedge: {message}") }
 }
 
 pub fn warn(message: &str) {

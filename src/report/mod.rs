@@ -5,6 +5,7 @@ mod file;
 pub mod findings;
 pub mod log;
 pub mod marker;
+mod names;
 mod origin;
 mod outcome;
 mod passwords;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use super::findings;
+use super::{findings, names};
 use crate::diagnose::{Diagnosis, ExecFailure, Process, Step};
 use crate::lifecycle::{Ending, Limits, Sign, Stop, Symptom, Verdict};
 use crate::preflight::Finding;
@@ -90,7 +90,7 @@ impl Report {
             outcome,
             exit_code,
             sign: None,
-            summary: escape(summary),
+            summary: escape(&names::mask(summary)),
             cause: String::new(),
             findings: Vec::new(),
             chain: Vec::new(),
@@ -101,10 +101,14 @@ impl Report {
     }
 
     pub fn because(self, cause: &str) -> Self {
-        Self { cause: clip(&escape(cause), crate::diagnose::MAX_CAUSE_BYTES), ..self }
+        Self { cause: clip(&escape(&names::mask(cause)), crate::diagnose::MAX_CAUSE_BYTES), ..self }
     }
 
-    pub fn with(self, Diagnosis { cause, chain, processes, .. }: Diagnosis) -> Self {
+    pub fn with(self, Diagnosis { cause, mut chain, mut processes, .. }: Diagnosis) -> Self {
+        for step in &mut chain {
+            step.text = names::mask(&step.text);
+        }
+        processes.iter_mut().for_each(names::mask_process);
         Self { chain, processes, ..self.because(&cause) }
     }
 

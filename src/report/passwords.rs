@@ -60,6 +60,11 @@ pub fn in_text(text: &str) -> Vec<String> {
     found
 }
 
+/// Only the passwords of URLs.
+pub fn in_logins(text: &str) -> Vec<String> {
+    text.split_whitespace().flat_map(|word| word.split("://").skip(1)).flat_map(before_at_sign).collect()
+}
+
 fn in_json(name: &str, json: &Value) -> Vec<String> {
     match json {
         Value::Object(map) => map.iter().flat_map(|(key, value)| in_json(key, value)).collect(),

@@ -48,6 +48,31 @@ impl Secrets {
         secrets
     }
 
+    /// The secrets among these variables that cannot be taken for a word or a path. If the password `postgres` were
+    /// masked in a cause, that would spoil the cause and give the password away.
+    pub(super) fn unlike_names(variables: impl Iterator<Item = (String, String)>) -> Self {
+        let mut secrets = Self { masks: IndexMap::new() };
+        for (name, value) in variables {
+            let whole = is_secret_name(&name).then(|| value.clone());
+            for secret in whole.into_iter().chain(passwords::in_logins(&value)) {
+                if !secret.starts_with('/') && !secret.bytes().all(|byte| byte.is_ascii_lowercase()) {
+                    secrets.add(&secret, SHORTEST, MASK);
+                }
+            }
+        }
+        secrets
+    }
+
+    /// Also masks the password of any URL in `text`.
+    pub(super) fn mask_with_logins(&self, text: &str) -> String {
+        let mut logins = passwords::in_logins(text);
+        logins.retain(|password| password.len() >= SHORTEST_SECRET);
+        if logins.is_empty() && self.masks.is_empty() {
+            return text.to_owned();
+        }
+        self.mask_within(text, 0..text.len(), &logins)
+    }
+
     /// A program may log a secret as it was given, or after it has taken it out of a URL or put it into a form.
     fn add(&mut self, secret: &str, shortest: usize, mask: &str) {
         for line in secret.lines().map(str::trim) {

@@ -266,3 +266,17 @@ fn in_a_value_that_was_pasted_with_its_line_breaks() {
     let plain = Sandbox::new().file("a.properties", "a=1\nserver.port 80\nempty=\nb=it's\nc=[1]\nd=it's\n");
     assert_eq!(plain.run("unwedge draft a.properties").exits(0).quietly().stdout.matches("expect.").count(), 6);
 }
+
+#[test]
+fn in_the_name_of_a_thread_or_a_process_or_the_path_of_a_probe() {
+    let program = "import os, sys, threading\nopen('/proc/self/comm', 'w').write(os.environ['DB_PASSWORD'])\n\
+        for name in ['poll redis://u:hunter2-of-a-file@db', 'as ' + os.environ['DB_PASSWORD']]:\n  \
+        threading.Thread(target=threading.Event().wait, name=name).start()\nprint('ready', flush=True)";
+    let sandbox = Sandbox::new().env("DB_PASSWORD", SECRET).env("OTHER_PASSWORD", "threading").file("app.py", program);
+    let flags = "--fatal-log ready --fatal-timeout 500ms --kill-after 100ms";
+    assert_eq!(leaks_nothing(&sandbox, &format!("unwedge {OUTPUTS} {flags} python3 app.py")), 123);
+    let report = sandbox.read("r.json");
+    assert!(report.contains("poll redis://u:***@db") && report.contains("threading.py"), "{report}");
+    let waiting = format!("unwedge {OUTPUTS} --wait-timeout 200ms --wait-for http://127.0.0.1:1/bot@/me true");
+    assert_eq!(leaks_nothing(&sandbox, &waiting), 69);
+}
