@@ -112,6 +112,11 @@ impl Worker {
 
 /// The thread takes no signal, whatever the caller's mask is.
 fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let work = || {
+        // When musl starts its first thread, it unblocks the signal that a glibc program calls SIGRTMIN.
+        signal::block_again();
+        work();
+    };
     signal::with_all_blocked(|| std::thread::Builder::new().name(name.to_owned()).spawn(work)).map(drop)
 }
 

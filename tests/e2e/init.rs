@@ -102,3 +102,26 @@ fn exec_and_disable_leave_no_supervisor() {
     run("env UNWEDGE_DISABLE=1 UNWEDGE_POLICY=/absent unwedge --no-such-flag -- sh -c 'echo $$'").prints("1\n");
     run("unwedge --exec --require ABSENT echo ran").exits(78).prints("");
 }
+
+#[test]
+fn the_first_real_time_signal_is_forwarded_beside_our_own_threads() {
+    let program = "import os, signal\nsignal.pthread_sigmask(signal.SIG_BLOCK, [34])\n\
+        for _ in range(50): os.kill(os.getppid(), 34); assert signal.sigtimedwait([34], 30)";
+    let sandbox = Sandbox::new().file("app.py", program);
+    sandbox.run("unwedge --capture --stop-timeout 1m python3 app.py").exits(0).quietly();
+}
+
+#[test]
+fn a_job_control_signal_that_the_child_has_handled_does_not_stop_us_at_its_exit() {
+    let child = "import os, signal, sys\nnumber = int(sys.argv[1])\nsignal.pthread_sigmask(signal.SIG_BLOCK, [number])\n\
+        os.kill(os.getppid(), number)\nsignal.sigwait([number])\nsys.exit(7)";
+    let parent = "import os, signal\nfor number in signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU:\n  \
+        pid = os.posix_spawnp('unwedge', ['unwedge', 'python3', 'child.py', str(+number)], os.environ, setpgroup=0)\n  \
+        print(os.waitpid(pid, os.WUNTRACED)[1] >> 8)";
+    Sandbox::new()
+        .file("child.py", child)
+        .file("parent.py", parent)
+        .run("python3 parent.py")
+        .exits(0)
+        .prints("7\n7\n7\n");
+}

@@ -1,6 +1,7 @@
 //! Job control: stopping when the child does, and lending it the terminal.
 
 use std::ffi::c_int;
+use std::time::{Duration, Instant};
 
 use nix::unistd::getpgrp;
 
@@ -8,19 +9,30 @@ use super::Child;
 use crate::policy::Placement;
 use crate::sys::{signal, terminal};
 
+/// A child that has not stopped by this time has taken the signal to mean something else, as gunicorn takes SIGTTIN.
+const TIME_TO_STOP: Duration = Duration::from_secs(5);
+
 /// We stop only when asked to and once the child has, so that a shell's prompt returns on Ctrl-Z
 /// but a child that declines to stop keeps its supervisor.
 #[derive(Default)]
 pub struct JobControl {
-    pub asked: Option<c_int>,
+    /// The signal that asked us to, and when it came.
+    pub asked: Option<(c_int, Instant)>,
     pub is_child_stopped: bool,
+}
+
+impl JobControl {
+    fn request(&self) -> Option<(c_int, Instant)> {
+        self.asked.filter(|(_, at)| at.elapsed() < TIME_TO_STOP)
+    }
 }
 
 impl Child<'_> {
     pub(super) fn follow_child_into_suspense(&mut self) {
         let at_once = self.settings.behaviour.suspends_at_once;
         let is_due = at_once || self.job.is_child_stopped || !self.tree.is_child_alive();
-        if let Some(number) = self.job.asked.take_if(|_| is_due) {
+        if let Some((number, _)) = self.job.request().filter(|_| is_due) {
+            self.job.asked = None;
             signal::take_default_action(if at_once { libc::SIGSTOP } else { number });
             self.job.is_child_stopped = false;
         }
@@ -28,7 +40,7 @@ impl Child<'_> {
 
     /// Ctrl-Z passes us by while the child's group has the terminal, so its stop is all that we hear.
     pub(super) fn follow_child_at_terminal(&mut self, stopped_by: c_int) {
-        if !self.lends_terminal() || self.job.asked.is_some() || terminal::foreground().is_none() {
+        if !self.lends_terminal() || self.job.request().is_some() || terminal::foreground().is_none() {
             return;
         }
         let wants_terminal = matches!(stopped_by, libc::SIGTTIN | libc::SIGTTOU);

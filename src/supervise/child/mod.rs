@@ -228,6 +228,8 @@ impl Program for Child<'_> {
     }
 
     fn note_verdict(&mut self) {
+        // A diagnosis may pause the child, and we must not follow it.
+        self.job.asked = None;
         self.tree.reach_everyone();
     }
 

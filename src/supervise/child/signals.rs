@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::Instant;
 
 use nix::sys::signalfd::siginfo;
 
@@ -87,7 +88,7 @@ impl Child<'_> {
         }
         match number {
             _ if JOB_CONTROL.contains(&number) && (sent.is_some() || behaviour.suspends_at_once) => {
-                self.job.asked = Some(number);
+                self.job.asked = Some((number, Instant::now()));
             }
             libc::SIGCONT => self.job.asked = None,
             // A SIGCHLD that somebody sent may have hidden one from the kernel.
@@ -137,6 +138,7 @@ impl Child<'_> {
         self.sweep.forget(pid);
         if is_child {
             self.status = Some(status);
+            self.job.asked = None;
             self.reclaim_terminal();
             // The hints about a failure look at the command's own path, which may be relative.
             if let Some(directory) = self.directory.take() {
