@@ -164,7 +164,8 @@ impl Sweep {
             if self.told.contains_key(&pid) || is_new_helper || is_worker {
                 continue;
             }
-            match readers.get(&member.pid).and_then(|&reader| spare(pid, reader, earlier)) {
+            let reader = readers.get(&member.pid).copied().or(is_just_forked(member).then_some(Reader::Unfed));
+            match reader.and_then(|reader| spare(pid, reader, earlier)) {
                 Some(spared) => _ = self.readers.insert(pid, spared),
                 None => self.tell(processes, pid, processes.stop_signal_for(member)),
             }
@@ -187,6 +188,11 @@ impl Sweep {
             }
         }
     }
+}
+
+/// A subshell that has never slept may not have connected its input yet, as in `exec > >(tee log)`.
+fn is_just_forked(member: &Member) -> bool {
+    member.is_shell() && Task::main(Pid::from_raw(member.pid)).sleep_count() == Some(0)
 }
 
 /// None once a reader has had its time to end by itself.

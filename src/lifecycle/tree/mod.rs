@@ -65,7 +65,7 @@ impl Member {
         self.is_one_of(IDLERS.into_iter())
     }
 
-    fn is_shell(&self) -> bool {
+    pub fn is_shell(&self) -> bool {
         let is_busybox_script = self.executable == "busybox" && self.caught & bit(libc::SIGCHLD) != 0;
         self.is_one_of(SHELLS.into_iter()) || is_busybox_script
     }
