@@ -58,8 +58,8 @@ fn redis_saves_its_data_before_it_exits() {
         write!(client.get_mut(), "SET key{key} kept\r\n").unwrap();
         client.read_line(&mut String::new()).unwrap();
     }
-    let done = running.signal("TERM").finish().exits(0).quietly();
-    assert!(done.stdout.contains("DB saved on disk") && sandbox.read("dump.rdb").contains("key39"), "{done:?}");
+    let done = running.signal("TERM").finish().exits(0).never_says("exit code").never_says("restart ");
+    assert!(done.stdout.contains("DB saved on disk") && sandbox.read("dump.rdb").contains("key89"), "{done:?}");
 }
 
 pub fn postgres() -> Sandbox {
