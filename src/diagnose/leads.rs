@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{NamedProcess, Process, Socket, Wait, wording};
+use super::{NamedProcess, Process, wording};
 use crate::sys::signal;
 use crate::text;
 
@@ -82,18 +82,13 @@ pub fn ended_jobs(shell: &Process) -> Option<String> {
 
 /// What a child that has ended has left behind, and that still has the output which an event loop reads to its end.
 pub fn orphans_with_a_pipe(reader: &Process, processes: &[Process]) -> Option<String> {
-    let polled = reader.threads.iter().flat_map(|thread| match &thread.wait {
-        Some(Wait::Events { sockets }) => &sockets[..],
-        _ => &[],
-    });
-    let peers = polled.filter(|it| it.address == Socket::UNNAMED && !it.is_stdin).filter_map(|it| it.peer.as_ref());
     let parent_of = |&pid: &i32| processes.iter().find(|it| it.pid == pid).map(|it| it.parent);
     // The workers of one server share pipes, and have one name.
     let is_orphan = |writer: &&NamedProcess| {
         let mut line = std::iter::successors(Some(writer.pid), parent_of).take(processes.len() + 1);
         writer.pid > reader.pid && writer.name != reader.name && line.all(|pid| pid != reader.pid)
     };
-    let orphans = reader.pipe_writers.iter().chain(peers).filter(is_orphan).map(NamedProcess::to_string);
+    let orphans = reader.pipe_writers.iter().filter(is_orphan).map(NamedProcess::to_string);
     let orphans = wording::list_distinct(orphans, MAX_LISTED)?;
     Some(format!("the output of a child that has ended is still held open by {orphans}"))
 }

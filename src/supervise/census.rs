@@ -32,7 +32,7 @@ pub fn around(candidate: Pid, pids: &[Pid]) -> Tree {
     add_inputs(&mut members);
     let age = |task: Task| Some((task.stat()?.started, task.tid));
     // A runtime starts its second thread before it runs any of the program's code.
-    let runtime_began = proc::threads(candidate).into_iter().skip(1).filter_map(age).min();
+    let runtime_began = proc::oldest_threads(candidate, 2).into_iter().nth(1).and_then(age);
     let ancestors: Vec<Pid> = proc::lineage(candidate).skip(1).collect();
     for member in &mut members {
         let task = task(member);

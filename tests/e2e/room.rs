@@ -121,6 +121,23 @@ mod as_root {
         });
     }
 
+    #[test]
+    #[ignore = "needs root, to make a cgroup"]
+    fn a_program_whose_threads_cannot_even_be_listed_in_the_room_is_not_looked_at() {
+        let program = "import os, threading\ndone = threading.Event()\n\
+            for _ in range(1500): threading.Thread(target=done.wait, daemon=True).start()\n\
+            print('ready', flush=True)\nopen('look.fifo').read()\nos._exit(0)";
+        let cgroup = Cgroup::new("memory");
+        let sandbox = cgroup.around(with_fifo(sandbox().file("app.py", program).file("well", "")));
+        let line = r#"unwedge --diagnose-on "file://$PWD/well" --probe-interval 100ms python3 app.py"#;
+        let running = sandbox.start(line).wait_for("ready");
+        cgroup.leave_memory(2 * MIB);
+        std::fs::remove_file(sandbox.path("well")).unwrap();
+        let running = running.wait_for("cause: ");
+        std::fs::write(sandbox.path("look.fifo"), "\n").unwrap();
+        running.finish().exits(0).says("it was not looked at");
+    }
+
     /// Returns the log of a Node whose drain is reported as slow while it has `spare` bytes below its limit.
     fn slow_drain_of_node(spare: u64) -> String {
         let script = "const timer = setInterval(() => {}, 1e6);
@@ -155,7 +172,7 @@ mod as_root {
     fn is_explained_in_part(sandbox: Sandbox, command: &str, words: &[&str]) {
         let cgroup = Cgroup::new("memory");
         let sandbox = cgroup.around(with_fifo(sandbox));
-        explain_at_limit(&sandbox, command, || cgroup.leave_memory(4 * MIB));
+        explain_at_limit(&sandbox, command, || cgroup.leave_memory(5 * MIB));
         names(&sandbox.json("r.json"), &[words, &[MEMORY_IS_SHORT]].concat());
     }
 

@@ -150,15 +150,16 @@ impl<'a> BlockedCall<'a> {
         }
     }
 
-    /// The other processes that could write to the pipes which this call polls.
+    /// The other processes that could write to the pipes or socket pairs which this call polls.
     pub fn pipe_writers(&self) -> Vec<NamedProcess> {
+        let writers = |fd| match self.descriptor(fd, false) {
+            Some(Wait::Pipe { others, .. }) if self.task.access_mode(fd) == Some(libc::O_RDONLY) => others,
+            Some(Wait::Socket(socket)) if socket.address == Socket::UNNAMED => Vec::from_iter(socket.peer),
+            _ => Vec::new(),
+        };
         let polled = self.name.starts_with("epoll").then(|| self.epoll_set(self.args[0] as i32)).flatten();
-        let is_read =
-            |it: &Watched| it.fd != libc::STDIN_FILENO && self.task.access_mode(it.fd) == Some(libc::O_RDONLY);
-        let links = polled.into_iter().flatten().filter(is_read).filter_map(|it| self.task.descriptor(it.fd));
-        let pipes = links.filter(|link| descriptors::is_pipe(link));
-        let writers = pipes.flat_map(|pipe| self.context.descriptors.other_ends(&pipe, false));
-        writers.filter(|writer| writer.pid != self.task.pid.as_raw()).take(MAX_WATCHED).collect()
+        let polled = polled.into_iter().flatten().map(|it| it.fd).filter(|&fd| fd != libc::STDIN_FILENO);
+        polled.flat_map(writers).filter(|writer| writer.pid != self.task.pid.as_raw()).take(MAX_WATCHED).collect()
     }
 
     fn futex(&self) -> Wait {

@@ -7,14 +7,18 @@ mod mutexes;
 
 use self::accepts::Accepts;
 use self::mutexes::Mutexes;
+use super::budget;
 use super::runtime::{self, ExitState, Sighting, Watch};
 use crate::lifecycle::Sign;
 use crate::sys::Pid;
 use crate::sys::memory::Memory;
 use crate::sys::proc::Task;
+use crate::sys::room::Room;
 
 /// A runtime may be loaded and not yet be set up, so it is tried this often after each change of the code.
 const TRIES_TO_RECOGNISE: u8 = 3;
+/// A look at fewer threads costs less memory than the kernel's own count may be off by.
+const MANY_THREADS: u64 = 256;
 
 /// Watches one process.
 pub struct ProcessWatch {
@@ -24,6 +28,7 @@ pub struct ProcessWatch {
     /// How much code the process had mapped at the last look. An exec or a new library changes it.
     code_size: Option<(u64, u64)>,
     tries_left: u8,
+    threads: u64,
     mutexes: Mutexes,
 }
 
@@ -37,12 +42,13 @@ pub struct Seen {
 
 impl ProcessWatch {
     pub fn new(pid: Pid) -> Self {
-        Self { pid, runtime: None, code_size: None, tries_left: 0, mutexes: Mutexes::new(pid) }
+        Self { pid, runtime: None, code_size: None, tries_left: 0, threads: 0, mutexes: Mutexes::new(pid) }
     }
 
     /// Finds out which runtime the process has, if it may have a new one. False if the process has ended.
     pub fn recognise(&mut self) -> bool {
         let Some(status) = Task::main(self.pid).status() else { return false };
+        self.threads = status.threads().unwrap_or(0);
         if std::mem::replace(&mut self.code_size, status.code_size()) != status.code_size() {
             self.tries_left = TRIES_TO_RECOGNISE;
         }
@@ -65,10 +71,20 @@ impl ProcessWatch {
     }
 
     pub fn has_exit_worked(&mut self) -> Option<bool> {
+        if self.lacks_room() {
+            return None;
+        }
         self.runtime.as_mut()?.1.has_exit_worked()
     }
 
+    fn lacks_room(&self) -> bool {
+        self.threads > MANY_THREADS && Room::own().memory < budget::least_spare(self.threads)
+    }
+
     pub fn look(&mut self) -> Seen {
+        if self.lacks_room() {
+            return Seen::default();
+        }
         let mut sightings = self.runtime.as_mut().map_or_else(Vec::new, |(_, watch)| watch.signs());
         let has_own_locks = self.runtime.as_ref().is_some_and(|(_, watch)| watch.has_own_locks());
         let cycle = self.mutexes.look(has_own_locks);
@@ -84,6 +100,9 @@ impl ProcessWatch {
         if Memory::is_refused(Task::main(self.pid)) {
             let why = "we may not read its memory (another user, Yama, or a security profile)";
             return vec![format!("{why}, so its exit and its locks are not watched")];
+        }
+        if self.lacks_room() {
+            return vec!["too little memory is spare to list its threads, so it is not watched for now".to_owned()];
         }
         self.runtime.as_ref().map_or_else(Vec::new, |(_, watch)| watch.blind_spots())
     }

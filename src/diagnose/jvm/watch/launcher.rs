@@ -23,7 +23,7 @@ pub struct Launcher {
 
 impl Launcher {
     pub fn of(pid: Pid) -> Option<Self> {
-        let task = *proc::threads(pid).get(1)?;
+        let task = *proc::oldest_threads(pid, 2).get(1)?;
         Some(Self { task, nid: task.inner_tid().unwrap_or(task.tid.as_raw()), tries_left: TRIES, has_failed: None })
     }
 
