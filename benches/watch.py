@@ -49,7 +49,8 @@ def watch(binary: str) -> Iterator[Row]:
     programs = {
         "Python": ["python3", "-c", PYTHON],
         "Go": ["./idle-go"],
-        "Node": ["node", "-e", NODE],
+        # V8 would otherwise wake to give memory back, which would count as a pause.
+        "Node": ["node", "--no-memory-reducer", "-e", NODE],
         "a JVM of 200 threads": ["java", "-Xlog:safepoint:safepoints", "Idle"],
     }
     tini = subprocess.Popen([TINI, "-s", "--", "sleep", "600"])

@@ -7,7 +7,7 @@ const LINE_ENDS: [char; 2] = ['\n', '\r'];
 
 pub fn parse(source: Source) -> Document {
     let mut reader = Reader { text: &source.text, at: 0 };
-    let mut map = Map::new();
+    let mut map = Map::default();
     let mut first_keys = Vec::new();
     let mut problems = Vec::new();
     while reader.find_entry() {

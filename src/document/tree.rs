@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
 /// A map that keeps its keys in the order in which they were written.
-pub type Map<V = Entry> = IndexMap<String, V>;
+pub type Map<V = Entry> = IndexMap<String, V, foldhash::fast::RandomState>;
 
 /// A range of bytes in one of a document's sources.
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

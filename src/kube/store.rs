@@ -47,7 +47,7 @@ impl Store {
             _ => return None,
         };
         let node = object.place.node;
-        let mut items = Map::new();
+        let mut items = Map::default();
         // Where a Secret has a key twice, stringData wins.
         for section in [encoded, plain] {
             for (key, entry) in node.get(section).into_iter().flat_map(|map| map.entries()) {
@@ -136,7 +136,10 @@ pub struct Stores {
 
 impl Stores {
     pub fn add(&mut self, object: &Object, store: Store) {
-        let same_name = self.named.entry((store.kind, store.name.clone())).or_insert_with(|| Map::with_capacity(1));
+        let same_name = self
+            .named
+            .entry((store.kind, store.name.clone()))
+            .or_insert_with(|| Map::with_capacity_and_hasher(1, Default::default()));
         let files = same_name.entry(object.namespace.unwrap_or_default().to_owned()).or_default();
         files.insert(object.source.name.to_string(), self.all.len());
         self.all.push(store);

@@ -201,7 +201,7 @@ fn mounts(mount: &Node, volumes: &HashMap<&str, &Node>) -> Option<Vec<Mount>> {
 }
 
 fn paths_by_key(items: &[Node]) -> Map<Vec<String>> {
-    let mut paths = Map::<Vec<String>>::new();
+    let mut paths = Map::<Vec<String>>::default();
     for (key, path) in items.iter().filter_map(|item| text(item, &["key"]).zip(text(item, &["path"]))) {
         paths.entry(key.into()).or_default().push(normalise(&path));
     }

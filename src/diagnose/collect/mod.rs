@@ -8,7 +8,7 @@ mod sockets;
 mod waits;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use waits::add_waits;
 
@@ -20,7 +20,7 @@ use crate::sys::proc::{self, Stat, Task};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// On a crowded machine a spinning thread may get no turn between two looks.
-const MAX_LOOKS: usize = 3;
+const MAX_LOOKS: u32 = 3;
 const MAX_THREADS: usize = 10_000;
 
 type Look = HashMap<Pid, Stat>;
@@ -31,11 +31,12 @@ pub fn take(pids: &[Pid], budget: &Budget) -> Vec<Process> {
     let tasks = affordable_threads(pids, &budget);
     let Some(cgroup) = tasks.first().map(|&task| Cgroup::of(task)) else { return Vec::new() };
     let look = || -> Look { tasks.iter().filter_map(|task| Some((task.tid, task.stat()?))).collect() };
+    let began = Instant::now();
     let before = look();
     let earlier_throttlings = cgroup.throttlings();
     let mut now = Look::new();
-    for _ in 0..MAX_LOOKS {
-        std::thread::sleep(BETWEEN_LOOKS);
+    for round in 1..=MAX_LOOKS {
+        std::thread::sleep((BETWEEN_LOOKS * round).saturating_sub(began.elapsed()));
         now = look();
         if !may_hide_a_spinning_thread(&before, &now) {
             break;

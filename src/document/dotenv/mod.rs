@@ -25,7 +25,7 @@ struct Assignment<'a> {
 /// Gives a map of strings. A bare `NAME`, which the reader fills in from its own environment, is null.
 pub fn parse(source: Source, reader: Reader, context: &Context) -> Document {
     let text = source.text.as_str();
-    let mut map = Map::new();
+    let mut map = Map::default();
     let mut problems = Vec::new();
     let mut budget = super::MAX_EXPANSION;
     let span_of = |part: &str| {

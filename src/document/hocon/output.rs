@@ -59,7 +59,7 @@ impl Writer<'_> {
 
     fn map(&mut self, fields: Trie, span: Span, depth: usize) -> Fallible<Value> {
         let members = self.store.members(fields);
-        let mut map = Map::with_capacity(members.len());
+        let mut map = Map::with_capacity_and_hasher(members.len(), Default::default());
         for member in members {
             let name = self.store.keys.name(member.name);
             self.spend(NODE_BYTES + name.len(), span)?;

@@ -67,7 +67,9 @@ pub fn read(text: &str, mut take: impl FnMut(Event) -> Result<(), Problem>) -> R
     let mut reader = Reader { text, masked: &masked, anchors: HashMap::new(), anchor_count: 0 };
     let mut flow_depth = 0_usize;
     loop {
-        let parsed = parser.parse().map_err(|error| refusal::explain(&error, text, &masked))?;
+        // An event is large, so it is used where it lies.
+        let mut outcome = parser.parse();
+        let parsed = outcome.as_mut().map_err(|error| refusal::explain(error, text, &masked))?;
         if matches!(parsed.data, EventData::StreamEnd) {
             return Ok(());
         }
@@ -115,12 +117,13 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     /// Returns None for the events that mark where a stream or a document starts or ends.
-    fn event(&mut self, parsed: libyaml_safer::Event) -> Result<Option<Event>, Problem> {
+    fn event(&mut self, parsed: &mut libyaml_safer::Event) -> Result<Option<Event>, Problem> {
         let marks = [parsed.start_mark, parsed.end_mark];
         let [start, end] = marks.map(|mark| self.masked.original_offset(mark.index as usize).min(self.text.len()));
         let text = &self.text[..end];
         let (kind, span, anchor) = match parsed.data {
-            EventData::Scalar { anchor, tag, mut value, style, .. } => {
+            EventData::Scalar { ref mut anchor, ref tag, ref mut value, style, .. } => {
+                let mut value = std::mem::take(value);
                 let has_last_break = parsed.end_mark.index as usize > self.masked.text.len();
                 let is_open = has_last_break && value.ends_with(LAST_BREAK);
                 if is_open {
@@ -134,24 +137,24 @@ impl Reader<'_> {
                     Typing::String if is_open && !self.text.ends_with(BREAKS) => Typing::Unterminated,
                     typing => typing,
                 };
-                (Kind::Scalar(self.masked.restore(value), typing), scalar_span(text, start, style), anchor)
+                (Kind::Scalar(self.masked.restore(value), typing), scalar_span(text, start, style), anchor.take())
             }
-            EventData::SequenceStart { anchor, tag, style, .. } => {
+            EventData::SequenceStart { ref mut anchor, ref tag, style, .. } => {
                 let mut start = past_properties(text, start, anchor.as_deref(), tag.is_some());
                 // A list whose dashes are level with its key is reported at its first item.
                 if text[start..].starts_with('-') {
                     start = past_spaces_and_comment(self.text, end);
                 }
-                (Kind::List { is_flow: style == SequenceStyle::Flow }, opening(self.text, start), anchor)
+                (Kind::List { is_flow: style == SequenceStyle::Flow }, opening(self.text, start), anchor.take())
             }
-            EventData::MappingStart { anchor, tag, style, .. } => {
+            EventData::MappingStart { ref mut anchor, ref tag, style, .. } => {
                 let start = past_properties(text, start, anchor.as_deref(), tag.is_some());
-                (Kind::Map { is_flow: style == MappingStyle::Flow }, opening(self.text, start), anchor)
+                (Kind::Map { is_flow: style == MappingStyle::Flow }, opening(self.text, start), anchor.take())
             }
             EventData::SequenceEnd | EventData::MappingEnd => (Kind::End, Span::new(start, end), None),
-            EventData::Alias { anchor } => {
+            EventData::Alias { ref anchor } => {
                 let span = Span::new(start, end);
-                let id = self.anchors.get(&anchor).ok_or_else(|| refusal::unknown_anchor(span))?;
+                let id = self.anchors.get(anchor).ok_or_else(|| refusal::unknown_anchor(span))?;
                 (Kind::Alias(*id), span, None)
             }
             _ => return Ok(None),

@@ -28,7 +28,10 @@ impl<'a> Masked<'a> {
         let mut text = String::new();
         let mut replacements = Vec::new();
         let mut copied = 0;
-        for (at, found) in original.match_indices([':', '!', '#', BOM]) {
+        // A colon matters only before a comma or a closing bracket, and most texts have none there, nor any of the others.
+        let has = |part: &str| memchr::memmem::find(original.as_bytes(), part.as_bytes()).is_some();
+        let may_hide = !tags.is_empty() || [":,", ":]", ":}", "---#", "\u{feff}"].into_iter().any(has);
+        for (at, found) in (if may_hide { original } else { "" }).match_indices([':', '!', '#', BOM]) {
             let before = &original[..at];
             let end = at + found.len();
             let stand_in = match found {

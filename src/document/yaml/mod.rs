@@ -136,7 +136,7 @@ impl Builder {
             }
             Kind::Alias(target) => self.alias(target, span),
             Kind::List { .. } => self.begin(Value::List(Vec::new()), span, anchor),
-            Kind::Map { .. } => self.begin(Value::Map(Map::new()), span, anchor),
+            Kind::Map { .. } => self.begin(Value::Map(Map::default()), span, anchor),
             Kind::End => self.end(),
             Kind::NotForKubectl(problem) => {
                 self.problems.push(*problem);

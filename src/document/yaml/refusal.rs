@@ -75,7 +75,7 @@ pub fn of_kubectl(text: &str, span: Span, style: ScalarStyle, is_in_brackets: bo
         ScalarStyle::Plain if is_in_brackets => {
             (written.find('?')?, "kubectl refuses an unquoted `?` in brackets", QUOTE_IT)
         }
-        ScalarStyle::DoubleQuoted => {
+        ScalarStyle::DoubleQuoted if written.contains('\\') => {
             let is_escape = |at: &usize| (at - written[..*at].trim_end_matches('\\').len()).is_multiple_of(2);
             let at = written.match_indices(r"\/").map(|(at, _)| at).find(is_escape)?;
             (at, r"kubectl refuses the escape `\/`", "remove the backslash")
@@ -91,7 +91,7 @@ pub fn not_json(span: Span, what: &str) -> Problem {
 }
 
 pub fn crowded_separator(text: &str) -> Option<Problem> {
-    let (at, _) = text.match_indices("---").find(|(at, _)| *at == 0 || text[..*at].ends_with('\n'))?;
+    let at = memchr::memmem::find_iter(text.as_bytes(), "---").find(|&at| at == 0 || text[..at].ends_with('\n'))?;
     let rest = text[at + 3..].split(['\n', '\r']).next()?.trim();
     let problem = Problem::new(Flaw::NotForKubectl, Span::new(at, at), "kubectl takes only a comment after `---`");
     (!rest.is_empty() && !rest.starts_with('#')).then(|| problem.fix("begin the document on the next line"))

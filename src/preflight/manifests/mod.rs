@@ -60,7 +60,7 @@ impl<'a> Manifests<'a> {
             if !self.follows_mounts() {
                 findings.extend(embedded::check_unclaimed(self.policy, 0, &store, &Mounted::default()));
                 // The labels are dropped to save memory, since only the rules above read them.
-                store.labels = Map::new();
+                store.labels = Map::default();
                 // Keys named like files are dropped too, unless a rule for JSON may need one as the value
                 // of a variable.
                 let bytes = store.items.values().filter_map(|item| Some(item.text.as_ref()?.len())).sum();
