@@ -100,7 +100,7 @@ fn a_controller_whose_api_server_freezes_is_said_to_wait_for_it_and_a_healthy_on
     cause_with("no goroutine stands out");
 
     let _server = server.signal_to("kube-apiserver", "STOP");
-    let cause = cause_with("for an HTTP response");
+    let cause = cause_with("for a connection for an HTTP request");
     assert!(cause.contains("cache.(*Reflector)") && cause.contains(&format!("127.0.0.1:{port}")), "{cause}");
     assert!(!cause.contains("workqueue"), "{cause}");
 }
