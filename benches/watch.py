@@ -13,7 +13,8 @@ IDLE_SECONDS = 60
 MOST_PERCENT = 0.05
 
 PYTHON = "import socket; socket.create_server(('127.0.0.1', 0)).accept()"
-NODE = "require('http').createServer().listen(0, '127.0.0.1')"
+# The server would otherwise wake every 30 s to check its connections, which would count as a pause.
+NODE = "require('http').createServer({ connectionsCheckingInterval: 1e9 }).listen(0, '127.0.0.1')"
 GO = """package main
 import "net/http"
 func main() { http.ListenAndServe("127.0.0.1:0", nil) }
@@ -49,8 +50,7 @@ def watch(binary: str) -> Iterator[Row]:
     programs = {
         "Python": ["python3", "-c", PYTHON],
         "Go": ["./idle-go"],
-        # V8 would otherwise wake to give memory back, which would count as a pause.
-        "Node": ["node", "--no-memory-reducer", "-e", NODE],
+        "Node": ["node", "-e", NODE],
         "a JVM of 200 threads": ["java", "-Xlog:safepoint:safepoints", "Idle"],
     }
     tini = subprocess.Popen([TINI, "-s", "--", "sleep", "600"])

@@ -248,12 +248,15 @@ impl ChainWriter<'_> {
         let rank = |node: Node| (node.thread.weight(), is_in_a_task(node), self.graph.identical_count(node));
         candidates.sort_by_key(|&node| Reverse(rank(node)));
         let mut chains = Vec::from_iter(self.graph.chain_of_children(self.chain));
+        let ends_at_a_file =
+            self.chain.nodes.last().is_some_and(|it| matches!(it.thread.wait, Some(Wait::File { .. })));
         for node in candidates {
             let is_alike =
                 |other: &Node| other.thread.stack == node.thread.stack && other.thread.wait == node.thread.wait;
             let is_covered = chains.iter().chain([self.chain]).any(|chain| chain.nodes.iter().any(is_alike));
-            let is_bystander =
-                node.thread.is_serving() && (!chains.is_empty() || self.chain.weight() > Weight::Ordinary);
+            let has_an_answer = ends_at_a_file || chains.iter().any(|chain| chain.weight() >= Weight::NOTABLE);
+            let is_bystander = has_an_answer && node.thread.weight() < Weight::NOTABLE
+                || node.thread.is_serving() && (!chains.is_empty() || self.chain.weight() > Weight::Ordinary);
             if !is_covered && !is_bystander && chains.len() < MAX_SIDE_CHAINS {
                 chains.push(self.graph.side_chain(self.chain, node));
             }
