@@ -15,6 +15,10 @@ use crate::sys::{Pid, pipe, signal};
 
 /// A process that has been sent SIGKILL cannot fork, so a few rounds catch up with any tree.
 const MAX_KILL_ROUNDS: usize = 16;
+/// Nothing is reaped during those rounds, so a process that keeps moving to a new pid makes each one longer
+/// than the last. The loop then reaps first, and sweeps again.
+const LEAST_KILL_ROUNDS: usize = 3;
+const TIME_FOR_KILL_ROUNDS: Duration = Duration::from_millis(50);
 /// How often the readers that were left to finish are looked at again.
 const RECHECK: Duration = Duration::from_millis(250);
 /// How long a reader gets after its writers have ended. It is less than the default of `--kill-after`.
@@ -176,14 +180,15 @@ impl Sweep {
     pub fn kill_all(&mut self, processes: &mut impl Processes) {
         self.next_check = None;
         let mut killed = HashSet::new();
-        for _ in 0..MAX_KILL_ROUNDS {
+        let began = Instant::now();
+        for round in 1..=MAX_KILL_ROUNDS {
             let count = killed.len();
             for pid in processes.to_kill() {
                 if killed.insert(pid) {
                     self.send(processes, pid, libc::SIGKILL);
                 }
             }
-            if killed.len() == count {
+            if killed.len() == count || round >= LEAST_KILL_ROUNDS && began.elapsed() > TIME_FOR_KILL_ROUNDS {
                 break;
             }
         }

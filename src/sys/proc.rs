@@ -50,7 +50,7 @@ pub struct Family {
     scanned: Option<Vec<(Pid, Pid)>>,
 }
 
-const MANY_THREADS: u64 = 64;
+const MANY_THREADS: usize = 64;
 
 impl Family {
     pub fn now() -> Self {
@@ -86,9 +86,12 @@ impl Family {
             let from = &pairs[pairs.partition_point(|pair| pair.0 < pid)..];
             return from.iter().take_while(|pair| pair.0 == pid).map(|pair| pair.1).collect();
         }
+        let first = oldest_threads(pid, MANY_THREADS);
+        if first.len() < MANY_THREADS {
+            return first.into_iter().flat_map(Task::children).collect();
+        }
         // Each file of /proc that we open costs our cgroup a kilobyte, so the shorter of the two lists is read.
-        let count = Task::main(pid).stat().map_or(0, |stat| stat.threads);
-        if count > MANY_THREADS && (processes().len() as u64) < count {
+        if Task::main(pid).stat().is_some_and(|stat| stat.threads > processes().len() as u64) {
             return Self::scan().children(pid);
         }
         threads(pid).into_iter().flat_map(Task::children).collect()

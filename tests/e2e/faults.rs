@@ -47,7 +47,8 @@ fn a_child_that_forks_without_pause_or_calls_setsid_leaves_nothing() {
     let spawner = r#"sh -c 'trap "" TERM; while :; do setsid sleep 600 & done'"#;
     let sandbox = with_program("hopper").with_census();
     for child in [spawner, "./hopper"] {
-        sandbox.run(&format!("unwedge {STALL} {child}")).exits(121).says("cause: ");
+        // The limit leaves pids for the other tests, whatever happens.
+        sandbox.run(&format!("prlimit --nproc=20000 unwedge {STALL} {child}")).exits(121).says("cause: ");
     }
 }
 

@@ -112,12 +112,13 @@ impl Child<'_> {
             }
             reaped += 1;
         }
-        self.has_more_to_reap = reaped == BATCH;
+        let had_more = std::mem::replace(&mut self.has_more_to_reap, reaped == BATCH);
         if !self.tree.is_child_alive() && (!has_children || self.tree.has_nobody_to_wait_for()) {
             self.dismiss_group();
             self.tree.note_empty();
             events.push_back(Event::AllExited);
-        } else if reaped > 0 {
+        } else if (reaped > 0 || had_more) && !self.has_more_to_reap {
+            // A sweep would have to read every zombie, so it waits until they are gone.
             self.deal_with_new_orphans();
         }
         self.follow_child_into_suspense();

@@ -100,6 +100,10 @@ impl Child<'_> {
         if self.tree.is_child_alive() || !proc::is_usable() {
             self.tree.signal_blindly(libc::SIGKILL);
         }
+        // The newest orphan may move to a new pid before the whole tree has been read.
+        if let Some(&newest) = self.tree.descendants.roots(&proc::Family::now()).last() {
+            self.sweep.send(&self.tree, newest, libc::SIGKILL);
+        }
         self.sweep.kill_all(&mut self.tree);
     }
 
