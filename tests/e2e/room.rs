@@ -169,10 +169,10 @@ mod as_root {
     }
 
     /// Explains a large program with 4 MiB to spare. The report has `words`, and says that it is not whole.
-    fn is_explained_in_part(sandbox: Sandbox, command: &str, words: &[&str]) {
+    fn is_explained_in_part(sandbox: Sandbox, command: &str, spare: u64, words: &[&str]) {
         let cgroup = Cgroup::new("memory");
         let sandbox = cgroup.around(with_fifo(sandbox));
-        explain_at_limit(&sandbox, command, || cgroup.leave_memory(5 * MIB));
+        explain_at_limit(&sandbox, command, || cgroup.leave_memory(spare));
         names(&sandbox.json("r.json"), &[words, &[MEMORY_IS_SHORT]].concat());
     }
 
@@ -189,13 +189,14 @@ for _ in range(800):
     arrived.acquire()
 print('ready', flush=True)
 t.Event().wait()";
-        is_explained_in_part(sandbox().file("app.py", program), "python3 app.py", &["app.py", "some threads"]);
+        // A debug build takes 3 MiB of this before it looks, and 800 threads would need more than 12 MiB.
+        is_explained_in_part(sandbox().file("app.py", program), "python3 app.py", 9 * MIB, &["app.py", "some threads"]);
     }
 
     #[test]
     #[ignore = "needs root, to make a cgroup"]
     fn a_jvm_with_no_memory_for_a_dump_is_read_from_memory() {
         let command = format!("{JAVA} MonitorDeadlock");
-        is_explained_in_part(with_java("MonitorDeadlock"), &command, &["deadlock", "a thread dump"]);
+        is_explained_in_part(with_java("MonitorDeadlock"), &command, 5 * MIB, &["deadlock", "a thread dump"]);
     }
 }
