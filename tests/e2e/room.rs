@@ -164,11 +164,12 @@ mod as_root {
     #[test]
     #[ignore = "needs root, to make a cgroup"]
     fn a_look_that_does_not_fit_is_cut_down_and_says_so() {
-        let log = slow_drain_of_node(MIB);
+        // The kernel counts ahead by 256 KiB for each core, so more than this may turn out to be spare.
+        let log = slow_drain_of_node(3 * MIB / 4);
         assert!(log.contains(MEMORY_IS_SHORT), "{log}");
     }
 
-    /// Explains a large program with 4 MiB to spare. The report has `words`, and says that it is not whole.
+    /// Explains a large program with `spare` bytes below its limit. The report has `words`, and says that it is not whole.
     fn is_explained_in_part(sandbox: Sandbox, command: &str, spare: u64, words: &[&str]) {
         let cgroup = Cgroup::new("memory");
         let sandbox = cgroup.around(with_fifo(sandbox));
