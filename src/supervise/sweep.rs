@@ -168,7 +168,7 @@ impl Sweep {
             if self.told.contains_key(&pid) || is_new_helper || is_worker {
                 continue;
             }
-            let reader = readers.get(&member.pid).copied().or(is_just_forked(member).then_some(Reader::Unfed));
+            let reader = readers.get(&member.pid).copied().or_else(|| is_just_forked(member).then_some(Reader::Unfed));
             match reader.and_then(|reader| spare(pid, reader, earlier)) {
                 Some(spared) => _ = self.readers.insert(pid, spared),
                 None => self.tell(processes, pid, processes.stop_signal_for(member)),
