@@ -59,6 +59,9 @@ fn redis_saves_its_data_before_it_exits() {
         client.read_line(&mut String::new()).unwrap();
     }
     let done = running.signal("TERM").finish().exits(0).never_says("exit code").never_says("restart ");
+    // The save outlasts the notice of a slow shutdown, which is all that may be said.
+    let is_of_the_notice = |line: &str| line.starts_with("unwedge: slow shutdown") || line.starts_with("  ");
+    assert!(done.stderr.lines().all(is_of_the_notice), "{}", done.stderr);
     assert!(done.stdout.contains("DB saved on disk") && sandbox.read("dump.rdb").contains("key89"), "{done:?}");
 }
 
